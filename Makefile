@@ -1,0 +1,20 @@
+# A thin front. Plain CMake builds the C++ alone: see the README.
+PY := $(CURDIR)/.venv/bin/python
+TOOLCHAIN := $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR),\
+  -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22)
+
+.PHONY: build setup test lint
+
+build: setup
+	@test -f build/build.ninja || cmake -S . -B build -G Ninja $(TOOLCHAIN) -DFP8_PYTHON=$(PY)
+	cmake --build build -j $$(nproc)
+
+setup:
+	@scripts/setup.sh
+
+test: build
+	ctest --test-dir build --output-on-failure
+	$(PY) -m pytest -q
+
+lint: build
+	scripts/lint.sh

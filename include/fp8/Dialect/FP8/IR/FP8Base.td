@@ -1,0 +1,120 @@
+#ifndef FP8_BASE_TD
+#define FP8_BASE_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def FP8_Dialect : Dialect {
+  let name = "fp8";
+  let cppNamespace = "::mlir::fp8";
+  let summary = "Scaled 8-bit floating point tensors and their products";
+  let description = [{
+    The ops work on *matrices*: tensors of rank 2, or of rank 3 with a leading
+    batch axis. A quantized matrix is three things that travel together:
+
+    - *Codes*, of type `f8E4M3FN`, `f8E5M2`, or `i8` for HiF8.
+    - A *block*, with one entry for each axis: the number of elements that share
+      a scale along it, or 0 for all of them. A batch axis has the entry 1.
+      Blocks start at index 0, and the last may be partial. Without a block, the
+      whole tensor shares one scale.
+    - *Scales*, one for each block: a tensor of the matrix's rank, or of rank 0
+      when there is no block. `scale` multiplies on the way into FP8 and
+      `scale_inv` on the way out.
+
+    All arithmetic is IEEE f32 with subnormals kept. Narrower inputs are widened
+    first.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+  let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+class FP8_Enum<string name, string summary, list<I32EnumAttrCase> cases>
+    : I32EnumAttr<name, summary, cases> {
+  let cppNamespace = "::mlir::fp8";
+}
+
+def FP8_Format : FP8_Enum<"Format", "an 8-bit encoding", [
+  I32EnumAttrCase<"E4M3", 0, "e4m3">,
+  I32EnumAttrCase<"E5M2", 1, "e5m2">,
+  I32EnumAttrCase<"HiF8", 2, "hif8">]>;
+
+def FP8_ScaleRule : FP8_Enum<"ScaleRule", "how a scale is found", [
+  I32EnumAttrCase<"Ratio", 0, "ratio">,
+  I32EnumAttrCase<"Stored", 1, "stored">,
+  I32EnumAttrCase<"ExponentCeil", 2, "rceil">,
+  I32EnumAttrCase<"ExponentFloor", 3, "floor">]>;
+
+def FP8_TensorRole : FP8_Enum<"TensorRole", "a tensor's part in a layer", [
+  I32EnumAttrCase<"Input", 0, "input">,
+  I32EnumAttrCase<"Weight", 1, "weight">,
+  I32EnumAttrCase<"Grad", 2, "grad">]>;
+
+class FP8_Attr<string name, string attrMnemonic> : AttrDef<FP8_Dialect, name> {
+  let mnemonic = attrMnemonic;
+}
+
+def FP8_RecipeAttr : FP8_Attr<"Recipe", "recipe"> {
+  let summary = "Recipe options for the products in a scope";
+  let description = [{
+    Attached under the name `fp8.recipe` to a product, a call, an op with
+    regions, a function or the module. The keys are the recipe options, with `_`
+    for `-`. The innermost attribute wins, and any attribute wins over pipeline
+    options. One that names a `recipe` starts from that recipe's defaults; one
+    that does not inherits.
+
+    ```mlir
+    module attributes {fp8.recipe = #fp8.recipe<recipe = delayed, margin = 1,
+                                                keep_gemms = [wgrad]>} {
+    }
+    ```
+  }];
+  let parameters = (ins "::mlir::DictionaryAttr":$values);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kAttrName = "fp8.recipe";
+    static RecipeAttr get(::mlir::MLIRContext *context, const Options &options);
+    Options getOptions() const;
+  }];
+}
+
+def FP8_UpdateAttr : FP8_Attr<"Update", "update"> {
+  let summary = "How delayed scales follow their amax history";
+  let description = [{
+    Slots with equal update rules share state buffers, and one
+    `fp8.update_scale`.
+  }];
+  let parameters = (ins "int64_t":$history_len, "int64_t":$interval,
+                        "bool":$most_recent, "bool":$pow2);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def FP8_SlotAttr : FP8_Attr<"Slot", "slot"> {
+  let summary = "The delayed-scaling state of one tensor of one site";
+  let description = [{
+    The site's name and the tensor's role identify the slot, also in state
+    files. Its scale maps amax to the format's largest value times
+    2^-`margin`.
+  }];
+  let parameters = (ins "::mlir::StringAttr":$site,
+                        EnumParameter<FP8_TensorRole>:$role,
+                        EnumParameter<FP8_Format>:$format, "int64_t":$margin,
+                        "UpdateAttr":$update);
+  let assemblyFormat = [{
+    `<` $site `,` $role `,` $format `,` `margin` `=` $margin `,` $update `>`
+  }];
+}
+
+def FP8_Wide : AnyTypeOf<[F32, BF16, F16]>;
+def FP8_Code : AnyTypeOf<[F8E4M3FN, F8E5M2, I8]>;
+def FP8_WideMatrix : TensorRankOf<[FP8_Wide], [2, 3]>;
+def FP8_CodeMatrix : TensorRankOf<[FP8_Code], [2, 3]>;
+def FP8_Scales : RankedTensorOf<[F32]>;
+def FP8_InverseScales : RankedTensorOf<[F32, F8E8M0FNU]>;
+def FP8_Block : OptionalAttr<DenseI64ArrayAttr>;
+
+#endif // FP8_BASE_TD

@@ -1,0 +1,262 @@
+#ifndef FP8_OPS_TD
+#define FP8_OPS_TD
+
+include "fp8/Dialect/FP8/IR/FP8Base.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class FP8_Op<string mnemonic, list<Trait> traits = []>
+    : Op<FP8_Dialect, mnemonic, traits>;
+
+// An op that computes on tensors, and folds when its operands are constants.
+class FP8_TensorOp<string mnemonic, list<Trait> traits = []>
+    : FP8_Op<mnemonic, traits # [Pure]> {
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def FP8_AmaxOp : FP8_TensorOp<"amax"> {
+  let summary = "Finds the largest magnitude in each block";
+  let description = [{
+    NaN is skipped and infinity counts. An empty or all-NaN block gives 0.
+
+    ```mlir
+    %amax = fp8.amax %x {block = array<i64: 1, 32>}
+        : (tensor<4x40xbf16>) -> tensor<4x2xf32>
+    ```
+  }];
+  let arguments = (ins FP8_WideMatrix:$input, FP8_Block:$block);
+  let results = (outs FP8_Scales:$result);
+  let hasFolder = 1;
+}
+
+def FP8_ScaleOp : FP8_TensorOp<"scale", [
+    AllShapesMatch<["input", "scale", "scale_inv"]>]> {
+  let summary = "Finds each block's scale and its inverse";
+  let description = [{
+    | rule | input | scale |
+    |---|---|---|
+    | `ratio` | amax | `target / max(amax, epsilon)`, at most the largest f32; 1 if that amax is 0 or not finite; rounded down to a power of two with `pow2` |
+    | `stored` | a delayed scale | the input, or 1 if it is 0 |
+    | `rceil` | amax | the largest power of two that maps amax to at most `target` |
+    | `floor` | amax | the power of two that gives amax the exponent of `target` |
+
+    `scale_inv` is `1 / scale`: an `f8E8M0FNU` under `rceil` and `floor`, and
+    otherwise an f32.
+
+    ```mlir
+    %scale, %scale_inv = fp8.scale ratio %amax {target = 448.0 : f32}
+        : (tensor<f32>) -> (tensor<f32>, tensor<f32>)
+    ```
+  }];
+  let arguments = (ins FP8_ScaleRule:$rule, FP8_Scales:$input,
+                       OptionalAttr<F32Attr>:$target,
+                       OptionalAttr<F32Attr>:$epsilon, UnitAttr:$pow2);
+  let results = (outs FP8_Scales:$scale, FP8_InverseScales:$scale_inv);
+  let assemblyFormat = [{
+    $rule $input attr-dict `:` functional-type(operands, results)
+  }];
+  let hasFolder = 1;
+}
+
+def FP8_QuantizeOp : FP8_TensorOp<"quantize", [
+    AllShapesMatch<["input", "result"]>]> {
+  let summary = "Scales a matrix and rounds it to an FP8 format";
+  let description = [{
+    Computes `input * scale`, clamps it to the format's finite range and rounds
+    once: ties to even, or away from zero for HiF8. A NaN or infinite input
+    gives the NaN code. `scale` must be finite and positive.
+
+    ```mlir
+    %codes = fp8.quantize %x, %scale
+        : (tensor<4x8xbf16>, tensor<f32>) -> tensor<4x8xf8E4M3FN>
+    ```
+  }];
+  let arguments = (ins FP8_WideMatrix:$input, FP8_Scales:$scale,
+                       FP8_Block:$block);
+  let results = (outs FP8_CodeMatrix:$result);
+  let hasFolder = 1;
+}
+
+def FP8_DequantizeOp : FP8_TensorOp<"dequantize", [
+    AllShapesMatch<["input", "result"]>]> {
+  let summary = "Widens codes and undoes their scale";
+  let description = [{
+    Computes `decode(input) * scale_inv` and rounds once to the result's type.
+    It never cancels against `fp8.quantize`.
+
+    ```mlir
+    %x = fp8.dequantize %codes, %scale_inv
+        : (tensor<4x8xf8E4M3FN>, tensor<f32>) -> tensor<4x8xbf16>
+    ```
+  }];
+  let arguments = (ins FP8_CodeMatrix:$input, FP8_InverseScales:$scale_inv,
+                       FP8_Block:$block);
+  let results = (outs FP8_WideMatrix:$result);
+  let hasFolder = 1;
+}
+
+def FP8_TransposeOp : FP8_TensorOp<"transpose", [
+    SameOperandsAndResultElementType]> {
+  let summary = "Swaps the last two axes of codes or of their scales";
+  let description = [{
+    The block of the result is the block of the input with its last two entries
+    swapped.
+
+    ```mlir
+    %t = fp8.transpose %codes : (tensor<4x8xf8E4M3FN>) -> tensor<8x4xf8E4M3FN>
+    ```
+  }];
+  let arguments = (ins TensorRankOf<[FP8_Code, F32, F8E8M0FNU], [2, 3]>:$input);
+  let results = (outs AnyRankedTensor:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
+  let hasFolder = 1;
+}
+
+def FP8_DotOp : FP8_TensorOp<"dot"> {
+  let summary = "Multiplies two quantized matrices";
+  let description = [{
+    `lhs` is [M, K], `rhs` is [N, K] and the result is [M, N], each with or
+    without a batch axis. Both operands have K last because tensor cores read
+    them so. Their blocks must have the same length along K.
+
+    For each block of K, the products of the decoded codes are summed in f32 and
+    multiplied by both inverse scales. The blocks are added, and the sum is
+    rounded once to the result's type. The order of summation is free. Without
+    `split_accumulator`, a tensor core may keep partial sums in its own narrower
+    accumulator.
+
+    ```mlir
+    %y = fp8.dot %x, %x_inv, %w, %w_inv {split_accumulator}
+        : (tensor<4x8xf8E4M3FN>, tensor<f32>, tensor<2x8xf8E5M2>, tensor<f32>)
+        -> tensor<4x2xbf16>
+    ```
+  }];
+  let arguments = (ins FP8_CodeMatrix:$lhs, FP8_InverseScales:$lhs_scale_inv,
+                       FP8_CodeMatrix:$rhs, FP8_InverseScales:$rhs_scale_inv,
+                       FP8_Block:$lhs_block, FP8_Block:$rhs_block,
+                       UnitAttr:$split_accumulator);
+  let results = (outs FP8_WideMatrix:$result);
+}
+
+def FP8_UpdateScaleOp : FP8_TensorOp<"update_scale", [
+    AllTypesMatch<["scale", "amax", "target", "new_scale"]>,
+    AllTypesMatch<["history", "new_history"]>,
+    AllTypesMatch<["steps", "new_steps"]>,
+    AllShapesMatch<["scale", "steps"]>]> {
+  let summary = "Commits one step of delayed scaling for many slots";
+  let description = [{
+    For each slot, `history[0]` first takes its maximum with `amax`. If that is
+    0, only `steps` advances. Otherwise let `a` be `history[0]` with
+    `most_recent`, or else the largest entry of the history. If `steps` is a
+    multiple of `interval` and `a` is finite, the scale becomes that of
+    `fp8.scale ratio` for `a` and `target`. The history then rotates left by
+    one, and `history[0]` becomes 0.
+
+    ```mlir
+    %new:3 = fp8.update_scale %scale, %history, %steps, %amax, %target
+        {update = #fp8.update<history_len = 16, interval = 1,
+                              most_recent = false, pow2 = false>}
+        : (tensor<3xf32>, tensor<3x16xf32>, tensor<3xi32>, tensor<3xf32>,
+           tensor<3xf32>) -> (tensor<3xf32>, tensor<3x16xf32>, tensor<3xi32>)
+    ```
+  }];
+  let arguments = (ins 1DTensorOf<[F32]>:$scale, 2DTensorOf<[F32]>:$history,
+                       1DTensorOf<[I32]>:$steps, 1DTensorOf<[F32]>:$amax,
+                       1DTensorOf<[F32]>:$target, FP8_UpdateAttr:$update);
+  let results = (outs 1DTensorOf<[F32]>:$new_scale,
+                      2DTensorOf<[F32]>:$new_history,
+                      1DTensorOf<[I32]>:$new_steps);
+}
+
+def FP8_ReadScaleOp : FP8_Op<"read_scale", [Pure]> {
+  let summary = "Reads a slot's stored scale";
+  let description = [{
+    State does not change during a step, so every read of a slot gives the same
+    value. `fp8-thread-state` replaces the op by a slice of a state argument.
+
+    ```mlir
+    %stored = fp8.read_scale <"fc/kernel", input, e4m3, margin = 0,
+        <history_len = 16, interval = 1, most_recent = false, pow2 = false>>
+        : tensor<f32>
+    ```
+  }];
+  let arguments = (ins FP8_SlotAttr:$slot);
+  let results = (outs 0DTensorOf<[F32]>:$result);
+  let assemblyFormat = "$slot attr-dict `:` type($result)";
+}
+
+def FP8_RecordAmaxOp : FP8_Op<"record_amax", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Notes an amax for a slot's update at the end of the step";
+  let description = [{
+    Several records for one slot combine by maximum. `fp8-thread-state` gathers
+    them into `fp8.update_scale`.
+
+    ```mlir
+    fp8.record_amax %amax, <"fc/kernel", input, e4m3, margin = 0,
+        <history_len = 16, interval = 1, most_recent = false, pow2 = false>>
+        : tensor<f32>
+    ```
+  }];
+  let arguments = (ins 0DTensorOf<[F32]>:$amax, FP8_SlotAttr:$slot);
+  let assemblyFormat = "$amax `,` $slot attr-dict `:` type($amax)";
+}
+
+def FP8_KernelOp : FP8_Op<"kernel", [
+    Pure, IsolatedFromAbove, SingleBlock]> {
+  let summary = "Ops that run as one launch";
+  let description = [{
+    The body takes the operands and yields the results. It has one of three
+    forms:
+
+    - A *cast* reads one wide matrix, once. It holds `fp8.amax` and
+      `fp8.quantize` of that matrix, `fp8.scale` for those, and `fp8.transpose`
+      of codes and inverse scales. An amax over a whole axis is complete only
+      when the kernel ends, so it can only be yielded.
+    - A *product* holds one `fp8.dot`.
+    - An *update* holds one `fp8.update_scale`.
+
+    ```mlir
+    %out:2 = fp8.kernel(%x, %scale) : (tensor<4x8xbf16>, tensor<f32>)
+        -> (tensor<4x8xf8E4M3FN>, tensor<f32>) {
+    ^bb0(%in: tensor<4x8xbf16>, %s: tensor<f32>):
+      %codes = fp8.quantize %in, %s
+          : (tensor<4x8xbf16>, tensor<f32>) -> tensor<4x8xf8E4M3FN>
+      %amax = fp8.amax %in : (tensor<4x8xbf16>) -> tensor<f32>
+      fp8.yield %codes, %amax : tensor<4x8xf8E4M3FN>, tensor<f32>
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    `(` $inputs `)` attr-dict `:` functional-type($inputs, $results) $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def FP8_YieldOp : FP8_Op<"yield", [Pure, Terminator, HasParent<"KernelOp">]> {
+  let summary = "Gives a kernel its results";
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def FP8_LaunchOp : FP8_Op<"launch", [Pure]> {
+  let summary = "Runs a compiled kernel";
+  let description = [{
+    `image` is a kernel image, as `fp8KernelLoad` takes it, built for `target`.
+
+    ```mlir
+    %amax = fp8.launch "amax"(%x) {image = "{}", target = "cpu"}
+        : (tensor<4x8xbf16>) -> tensor<f32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$entry, Variadic<AnyRankedTensor>:$inputs,
+                       StrAttr:$target, StrAttr:$image);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let assemblyFormat = [{
+    $entry `(` $inputs `)` attr-dict `:` functional-type($inputs, $results)
+  }];
+}
+
+#endif // FP8_OPS_TD

@@ -1,0 +1,44 @@
+// Formats and block shapes: how a quantized matrix is stored.
+
+#ifndef FP8_DIALECT_FP8_IR_LAYOUT_H
+#define FP8_DIALECT_FP8_IR_LAYOUT_H
+
+#include "fp8/Dialect/FP8/IR/FP8Ops.h"
+
+namespace mlir::fp8 {
+
+/// The format of a code type, or of a tensor of codes.
+Format getFormat(Type codes);
+Type getCodeType(MLIRContext *context, Format format);
+/// The largest finite value.
+float getLargest(Format format);
+
+/// The elements of a matrix that share a scale.
+struct BlockShape {
+  /// An extent that covers its whole axis.
+  static constexpr int64_t kWhole = 0;
+
+  int64_t rows = kWhole;
+  int64_t cols = kWhole;
+
+  /// Reads an op's `block` attribute, which may be null.
+  static BlockShape get(DenseI64ArrayAttr block);
+  /// The attribute for a matrix of `rank`; null if one scale serves it all.
+  DenseI64ArrayAttr getAttr(MLIRContext *context, int64_t rank) const;
+
+  BlockShape transposed() const { return {cols, rows}; }
+  bool isPerTensor() const { return rows == kWhole && cols == kWhole; }
+  /// Whether a tile of bounded size can hold the block.
+  bool isLocal() const { return rows != kWhole && cols != kWhole; }
+  bool operator==(BlockShape other) const {
+    return rows == other.rows && cols == other.cols;
+  }
+};
+
+/// The type that has one `element` for each block of `matrix`.
+RankedTensorType getScaleType(Type matrix, DenseI64ArrayAttr block,
+                              Type element);
+
+} // namespace mlir::fp8
+
+#endif // FP8_DIALECT_FP8_IR_LAYOUT_H

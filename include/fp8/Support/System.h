@@ -1,0 +1,53 @@
+// Errors, files and child processes.
+
+#ifndef FP8_SUPPORT_SYSTEM_H
+#define FP8_SUPPORT_SYSTEM_H
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::fp8 {
+
+template <typename... Args>
+llvm::Error makeError(const char *format, Args &&...args) {
+  return llvm::createStringError(
+      llvm::formatv(format, std::forward<Args>(args)...).str());
+}
+
+/// The candidate closest to a misspelt `name`; empty if none is close.
+StringRef findNearest(StringRef name, ArrayRef<StringRef> candidates);
+
+llvm::Expected<std::string> readFile(const Twine &path);
+/// Replaces `path` atomically.
+llvm::Error writeFile(const Twine &path, StringRef content);
+
+/// A private folder that is removed with its contents.
+class ScratchFolder {
+public:
+  static llvm::Expected<ScratchFolder> create();
+  ScratchFolder(ScratchFolder &&other) : path(std::move(other.path)) {
+    other.path.clear();
+  }
+  ~ScratchFolder();
+
+  StringRef getPath() const { return path; }
+  std::string operator/(const Twine &name) const {
+    return (path + "/" + name).str();
+  }
+
+private:
+  ScratchFolder() = default;
+  SmallString<128> path;
+};
+
+/// Runs a program without a shell. The error holds what it wrote to stderr.
+llvm::Error runProgram(StringRef program, ArrayRef<StringRef> arguments);
+/// Runs `python -m module` with the Python named by $FP8_PYTHON, or else the
+/// one that the build was configured with.
+llvm::Error runPython(StringRef module, ArrayRef<StringRef> arguments);
+
+} // namespace mlir::fp8
+
+#endif // FP8_SUPPORT_SYSTEM_H

@@ -1,0 +1,70 @@
+// What the back ends share: a kernel's signature in, an image out.
+
+#ifndef FP8_TARGET_BACKEND_H
+#define FP8_TARGET_BACKEND_H
+
+#include "fp8/Dialect/FP8/IR/Layout.h"
+#include "llvm/Support/JSON.h"
+
+namespace mlir::fp8 {
+
+/// A kernel's buffers, with shapes in terms of a few sizes that are passed at
+/// launch. Code that reads only these serves every shape.
+struct KernelSignature {
+  enum class Form { Cast, Product, Update };
+
+  struct Size {
+    /// B (with a batch axis only), then R C for a cast and M N K for a product.
+    /// S L for an update.
+    char name;
+    /// The value in this module, for choosing tiles; may be dynamic.
+    int64_t value;
+    /// What the code assumes the size is a multiple of. A back end may raise
+    /// it, and the runtime checks it.
+    int64_t multiple = 1;
+  };
+  /// An axis has ceil(sizes[size] / block) entries, or one if block is kWhole.
+  struct Axis {
+    unsigned size;
+    int64_t block;
+  };
+  using Shape = SmallVector<Axis, 3>;
+
+  /// Fails, with a diagnostic, if the body has none of the three forms.
+  static FailureOr<KernelSignature> get(KernelOp kernel);
+
+  Form form;
+  SmallVector<Size, 4> sizes;
+  /// The body's arguments, then the values that it yields.
+  SmallVector<Value> buffers;
+  unsigned numInputs;
+  /// The shape of every value in the body.
+  DenseMap<Value, Shape> shapes;
+};
+
+struct KernelImage {
+  std::string entry;
+  /// The JSON text that the runtime loads.
+  std::string text;
+};
+
+/// Wraps machine code in the image format of docs/formats.md. `launch` holds
+/// the fields that belong to the back end.
+KernelImage packImage(const KernelSignature &signature, StringRef target,
+                      StringRef entry, llvm::json::Object launch,
+                      StringRef binary);
+
+/// Each back end returns one image for each kernel, and compiles identical
+/// kernels once. `options` are those of OptionGroup::Target. A failure has
+/// been diagnosed.
+FailureOr<SmallVector<KernelImage>> compileForCPU(ArrayRef<KernelOp> kernels,
+                                                  const Options &options);
+FailureOr<SmallVector<KernelImage>>
+compileWithTriton(ArrayRef<KernelOp> kernels, const Options &options);
+
+/// Adds the dialects and translations that compileForCPU builds with.
+void registerCPUDependencies(DialectRegistry &registry);
+
+} // namespace mlir::fp8
+
+#endif // FP8_TARGET_BACKEND_H

@@ -1,0 +1,130 @@
+// The one list of options.
+
+#include "fp8/Support/Options.h"
+#include "fp8/Support/System.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+ArrayRef<OptionInfo> fp8::getOptionTable() {
+  using K = OptionKind;
+  constexpr auto recipe = OptionGroup::Recipe, module = OptionGroup::Module,
+                 target = OptionGroup::Target, output = OptionGroup::Output;
+  static constexpr OptionInfo table[] = {
+      {"enabled", recipe, K::Switch, "",
+       "Off keeps the scope in high precision. Default: on"},
+      {"recipe", recipe, K::Choice,
+       "current|tensorwise|delayed|rowwise|mxfp8|mxfp8-32x32|blockwise",
+       "How scales are found; tensorwise is current. Default: current"},
+      {"format", recipe, K::Choice, "e4m3|hybrid|e5m2|hif8",
+       "The encodings. Default: hybrid for current and delayed, else e4m3"},
+      {"margin", recipe, K::Integer, "-100|100",
+       "Delayed: powers of two of headroom above amax. Default: 0"},
+      {"interval", recipe, K::Integer, "1|2147483647",
+       "Delayed: steps between changes of scale. Default: 1"},
+      {"amax-history-len", recipe, K::Integer, "1|1048576",
+       "Delayed: steps of amax that are kept. Default: 1024"},
+      {"amax-compute-algo", recipe, K::Choice, "max|most_recent",
+       "Delayed: which amax of the history sets the scale. Default: max"},
+      {"reduce-amax", recipe, K::Switch, "",
+       "Delayed: keep scales equal on all devices. Default: on"},
+      {"amax-axes", recipe, K::List, "",
+       "Delayed: the mesh axes that amax is reduced over. Default: all"},
+      {"calibrate", recipe, K::Switch, "",
+       "Delayed: multiply in high precision, and record amax. Default: off"},
+      {"pow2", recipe, K::Switch, "",
+       "Round scales down to powers of two. Default: on for rowwise and "
+       "blockwise"},
+      {"input-pow2", recipe, K::Switch, "", "pow2, for inputs alone"},
+      {"weight-pow2", recipe, K::Switch, "", "pow2, for weights alone"},
+      {"grad-pow2", recipe, K::Switch, "", "pow2, for gradients alone"},
+      {"amax-epsilon", recipe, K::Number, "",
+       "Current, rowwise and blockwise: the least amax. Default: 0"},
+      {"input-amax-epsilon", recipe, K::Number, "",
+       "amax-epsilon, for inputs alone"},
+      {"weight-amax-epsilon", recipe, K::Number, "",
+       "amax-epsilon, for weights alone"},
+      {"grad-amax-epsilon", recipe, K::Number, "",
+       "amax-epsilon, for gradients alone"},
+      {"mx-rounding", recipe, K::Choice, "rceil|floor",
+       "MXFP8: the rule for a block's exponent. Default: rceil"},
+      {"input-block-dim", recipe, K::Integer, "1|2",
+       "Blockwise: 1 for runs of 128 inputs, 2 for tiles. Default: 1"},
+      {"weight-block-dim", recipe, K::Integer, "1|2",
+       "Blockwise: the same for weights. Default: 2"},
+      {"grad-block-dim", recipe, K::Integer, "1|2",
+       "Blockwise: the same for gradients. Default: 1"},
+      {"split-accumulator", recipe, K::Choices, "fprop|dgrad|wgrad",
+       "Products that must accumulate in f32. Default: dgrad,wgrad; all for "
+       "blockwise"},
+      {"keep-gemms", recipe, K::Choices, "fprop|dgrad|wgrad",
+       "Products that stay in high precision. Default: none"},
+      {"keep-eval", recipe, K::Switch, "",
+       "A graph with no gradients stays in high precision. Default: off"},
+      {"dpa", recipe, K::Switch, "", "FP8 attention. Not available yet"},
+      {"mha", recipe, K::Switch, "",
+       "dpa with no casts around attention. Not available yet"},
+
+      {"config", module, K::Text, "",
+       "A recipe file: fp8-opt's own, accelerate, Gaudi, DeepSpeed, Megatron "
+       "or MindSpeed"},
+      {"weights", module, K::List, "",
+       "Globs or indices of the arguments that are weights. Default: inferred"},
+      {"include", module, K::List, "",
+       "Globs of the only sites to convert, whatever their size or precision"},
+      {"exclude", module, K::List, "",
+       "Globs of sites that stay in high precision"},
+      {"min-size", module, K::Integer, "0|2147483647",
+       "A weight with a shorter side stays in high precision. Default: 16"},
+      {"strict", module, K::Switch, "",
+       "A weight's product that stays unconverted, unless excluded, is an "
+       "error. Default: off"},
+      {"reuse-weights", module, K::Switch, "",
+       "Take weights already quantized, as arguments. Default: off"},
+      {"keep-first", module, K::Integer, "0|2147483647",
+       "Leading layers that stay in high precision. Not available yet"},
+      {"keep-last", module, K::Integer, "0|2147483647",
+       "Trailing layers that stay in high precision. Not available yet"},
+      {"msamp-level", module, K::Choice, "O1|O2|O3",
+       "MS-AMP's storage level. Not available yet"},
+      {"zero-stage", module, K::Integer, "0|3",
+       "The ZeRO stage, for msamp-level. Not available yet"},
+      {"data-axis", module, K::Text, "",
+       "The mesh axis that ZeRO partitions over. Not available yet"},
+      {"param-gather", module, K::Switch, "",
+       "Gather weights as FP8. Not available yet"},
+
+      {"target", target, K::Choice,
+       "dialect|portable|cpu|sm_89|sm_90|sm_100|sm_120",
+       "What FP8 ops are lowered to. Default: portable"},
+      {"cpu-isa", target, K::Choice, "native|avx512bf16|avx512|avx2|generic",
+       "The instructions that target=cpu uses. Default: native"},
+      {"fuse", target, K::Switch, "",
+       "Off gives each FP8 op a kernel of its own. Default: on"},
+      {"gemm", target, K::Choice, "kernel|host",
+       "Who runs per-tensor products: our kernel or the host. Default: kernel"},
+      {"dump-kernels", target, K::Text, "",
+       "A folder for each kernel's source and machine code"},
+
+      {"report", output, K::Text, "", "A .json file for the report"},
+      {"stats", output, K::Switch, "",
+       "Record statistics of each tensor. Not available yet"},
+  };
+  return table;
+}
+
+llvm::Expected<const OptionInfo &> fp8::findOption(StringRef name) {
+  std::string dashed = name.str();
+  llvm::replace(dashed, '_', '-');
+  SmallVector<StringRef> names;
+  for (const OptionInfo &option : getOptionTable()) {
+    if (option.name == dashed)
+      return option;
+    names.push_back(option.name);
+  }
+  StringRef nearest = findNearest(dashed, names);
+  if (nearest.empty())
+    return makeError("unknown option '{0}'; the options are {1}", name,
+                     llvm::join(names, ", "));
+  return makeError("unknown option '{0}'; did you mean '{1}'?", name, nearest);
+}

@@ -1,0 +1,92 @@
+#include "fp8/Support/System.h"
+#include "fp8/Support/Config.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Program.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+using llvm::Expected;
+
+StringRef fp8::findNearest(StringRef name, ArrayRef<StringRef> candidates) {
+  StringRef nearest;
+  unsigned least = std::max<size_t>(2, name.size() / 3) + 1;
+  for (StringRef candidate : candidates) {
+    unsigned distance = name.edit_distance_insensitive(
+        candidate, /*AllowReplacements=*/true, least);
+    if (distance < least) {
+      least = distance;
+      nearest = candidate;
+    }
+  }
+  return nearest;
+}
+
+Expected<std::string> fp8::readFile(const Twine &path) {
+  auto buffer = llvm::MemoryBuffer::getFile(path);
+  if (!buffer)
+    return makeError("cannot read '{0}': {1}", path.str(),
+                     buffer.getError().message());
+  return (*buffer)->getBuffer().str();
+}
+
+llvm::Error fp8::writeFile(const Twine &path, StringRef content) {
+  std::string name = path.str();
+  llvm::Error error = llvm::writeToOutput(name, [&](raw_ostream &os) {
+    os << content;
+    return llvm::Error::success();
+  });
+  if (!error)
+    return error;
+  return makeError("cannot write '{0}': {1}", name,
+                   errorToErrorCode(std::move(error)).message());
+}
+
+Expected<ScratchFolder> ScratchFolder::create() {
+  ScratchFolder folder;
+  if (auto error = llvm::sys::fs::createUniqueDirectory("fp8", folder.path)) {
+    folder.path.clear();
+    return makeError("cannot make a temporary folder: {0}", error.message());
+  }
+  (void)llvm::sys::fs::setPermissions(folder.path, llvm::sys::fs::owner_all);
+  return folder;
+}
+
+ScratchFolder::~ScratchFolder() {
+  if (!path.empty())
+    (void)llvm::sys::fs::remove_directories(path);
+}
+
+llvm::Error fp8::runProgram(StringRef program, ArrayRef<StringRef> arguments) {
+  auto path = llvm::sys::findProgramByName(program);
+  if (!path)
+    return makeError("cannot find the program '{0}'", program);
+  Expected<ScratchFolder> folder = ScratchFolder::create();
+  if (!folder)
+    return folder.takeError();
+
+  SmallVector<StringRef> argv{*path};
+  llvm::append_range(argv, arguments);
+  std::string log = *folder / "stderr", failure;
+  // Our stdout may carry the module, so the child must not write there.
+  std::optional<StringRef> redirects[] = {"", "", log};
+  int status = llvm::sys::ExecuteAndWait(*path, argv, std::nullopt, redirects,
+                                         0, 0, &failure);
+  if (status == 0)
+    return llvm::Error::success();
+  std::string text = llvm::expectedToOptional(readFile(log)).value_or("");
+  if (status > 0 && !text.empty())
+    return makeError("{0}", StringRef(text).trim());
+  return makeError("'{0}' failed with status {1}: {2} {3}", program, status,
+                   failure, StringRef(text).trim());
+}
+
+llvm::Error fp8::runPython(StringRef module, ArrayRef<StringRef> arguments) {
+  // -P: a file in the working folder must not be imported in place of a module.
+  SmallVector<StringRef> argv{"-P", "-m", module};
+  llvm::append_range(argv, arguments);
+  return runProgram(
+      llvm::sys::Process::GetEnv("FP8_PYTHON").value_or(FP8_DEFAULT_PYTHON),
+      argv);
+}

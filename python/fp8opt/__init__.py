@@ -1,0 +1,1 @@
+"""Runs unmodified JAX models in FP8."""

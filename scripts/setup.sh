@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Installs whatever is missing: Debian's packages, then the locked Python environment.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+packages=(ccache cmake libgtest-dev ninja-build nlohmann-json3-dev python3-venv)
+if [ -z "${MLIR_DIR:-}" ]; then
+  packages+=(clang-22 clang-format-22 clang-tidy-22 libmlir-22-dev lld-22 llvm-22-dev
+    llvm-22-tools mlir-22-tools)
+fi
+
+if command -v dpkg-query >/dev/null; then
+  missing=()
+  for package in "${packages[@]}"; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+      missing+=("$package")
+  done
+  if [ ${#missing[@]} -gt 0 ]; then
+    echo "Installing ${missing[*]}"
+    as_root=()
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" || {
+      echo "error: apt could not install these. If it has no MLIR 22, set MLIR_DIR to one." >&2
+      exit 1
+    }
+  fi
+elif [ -z "${MLIR_DIR:-}" ]; then
+  echo "error: this is not Debian: set MLIR_DIR to the lib/cmake/mlir folder of an MLIR 22." >&2
+  exit 1
+fi
+
+# The copy of the lock file is written last, so an interrupted install is redone.
+if ! cmp -s requirements.lock .venv/requirements.lock; then
+  echo "Installing the Python packages into .venv"
+  [ -x .venv/bin/pip ] || "${PYTHON:-python3}" -m venv .venv
+  .venv/bin/pip install --quiet --disable-pip-version-check --no-deps -r requirements.lock
+  .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
+  cp requirements.lock .venv/requirements.lock
+fi

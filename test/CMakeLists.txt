@@ -1,0 +1,5 @@
+if(FP8_BUILD_COMPILER)
+  configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+  find_program(FP8_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+  add_test(NAME lit COMMAND ${FP8_PYTHON} ${FP8_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR})
+endif()
