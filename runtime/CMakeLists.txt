@@ -2,7 +2,20 @@
 find_package(nlohmann_json 3 REQUIRED)
 find_package(Threads REQUIRED)
 
-add_library(fp8rt SHARED lib/Status.cpp)
+add_library(fp8rt SHARED lib/Json.cpp lib/Kernel.cpp lib/Signature.cpp lib/Status.cpp)
 target_include_directories(fp8rt PUBLIC include PRIVATE lib)
 target_link_libraries(fp8rt PRIVATE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(fp8rt PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+# Found without importing jaxlib, which is slow.
+execute_process(
+  COMMAND ${FP8_PYTHON} -c
+    "import importlib.util as u; print(u.find_spec('jaxlib').submodule_search_locations[0])"
+  OUTPUT_VARIABLE jaxlib OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_path(FP8_XLA_INCLUDE_DIR xla/ffi/api/c_api.h HINTS ${jaxlib}/include)
+if(FP8_XLA_INCLUDE_DIR)
+  target_sources(fp8rt PRIVATE lib/Xla.cpp)
+  target_include_directories(fp8rt SYSTEM PRIVATE ${FP8_XLA_INCLUDE_DIR})
+else()
+  message(STATUS "${FP8_PYTHON} has no jaxlib: libfp8rt will have no XLA handlers")
+endif()

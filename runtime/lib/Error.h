@@ -14,6 +14,14 @@ struct Error : std::runtime_error {
   Fp8StatusCode code;
 };
 
+/// Checks the C API argument called `name`.
+template <typename T>
+T *notNull(T *pointer, const char *name) {
+  if (!pointer)
+    throw Error(FP8_INVALID_ARGUMENT, std::string(name) + " must not be NULL");
+  return pointer;
+}
+
 /// The status for the exception that is being handled.
 Fp8Status *statusOfCurrentException() noexcept;
 

@@ -14,6 +14,9 @@ namespace fp8rt {
 class Launcher {
 public:
   virtual ~Launcher() = default;
+  /// Readies the device of `stream`, so that a launch there can be captured in
+  /// a graph. Optional, and called before every step. Throws Error.
+  virtual void prepare(void *stream) const {}
   /// `buffers` and `sizes` are in the image's order. Several threads may launch
   /// at once. Allocates nothing, and throws Error.
   virtual void launch(void *const *buffers, const int64_t *sizes,

@@ -1,0 +1,144 @@
+"""Finds the built tools, and binds libfp8rt's kernel API. Imports no JAX until it must."""
+
+import ctypes
+import functools
+import json
+import os
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from fp8opt._errors import Error
+
+_DTYPES = {
+    "f32": np.float32,
+    "bf16": ml_dtypes.bfloat16,
+    "f16": np.float16,
+    "i32": np.int32,
+    "i8": np.int8,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
+}
+
+
+def _find(relative: str) -> Path:
+    home = os.environ.get("FP8_HOME") or Path(__file__).resolve().parents[2] / "build"
+    path = Path(home, relative).absolute()
+    if not path.is_file():
+        raise Error(
+            f"cannot find '{path}'; run `make` in the fp8-opt checkout, "
+            f"or set FP8_HOME to the folder that holds {relative}"
+        )
+    return path
+
+
+def compiler_path() -> Path:
+    return _find("bin/fp8-opt")
+
+
+def library_path() -> Path:
+    return _find("lib/libfp8rt.so")
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(library_path()))
+    loaded.fp8StatusGetMessage.restype = ctypes.c_char_p
+    return loaded
+
+
+def call(name: str, *arguments: Any, error: type[Error] = Error) -> None:
+    """Calls a C function that returns a status. Pointers and sizes must be ctypes values."""
+    function = getattr(library(), name)
+    function.restype = ctypes.c_void_p
+    status = ctypes.c_void_p(function(*arguments))
+    if status:
+        message = library().fp8StatusGetMessage(status).decode(errors="replace")
+        library().fp8StatusDestroy(status)
+        raise error(message)
+
+
+class Buffer(ctypes.Structure):
+    """Fp8Buffer."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("rank", ctypes.c_size_t),
+    )
+
+
+class Kernel:
+    """A loaded kernel image."""
+
+    def __init__(self, image: str | bytes) -> None:
+        data = image.encode() if isinstance(image, str) else image
+        self._handle = ctypes.c_void_p()
+        call("fp8KernelLoad", data, ctypes.c_size_t(len(data)), ctypes.byref(self._handle))
+        weakref.finalize(self, library().fp8KernelDestroy, self._handle)
+        self.image: dict[str, Any] = json.loads(data)
+        self.dtypes = [np.dtype(_DTYPES[buffer["type"]]) for buffer in self.image["buffers"]]
+
+    def __call__(self, *inputs: Any) -> list[np.ndarray]:
+        """Runs on NumPy arrays, and returns new outputs."""
+        arrays = [np.asarray(array, order="C") for array in inputs]
+        outputs = self.allocate_outputs([array.shape for array in arrays])
+        self.launch(*arrays, *outputs)
+        return outputs
+
+    def allocate_outputs(self, input_shapes: Sequence[Sequence[int]]) -> list[np.ndarray]:
+        count, buffers = self.image["inputs"], self.image["buffers"]
+        if len(input_shapes) != count:
+            raise Error(f"the kernel takes {count} inputs, but got {len(input_shapes)}")
+        sizes = {
+            size: length
+            for buffer, shape in zip(buffers, input_shapes, strict=False)
+            for (size, block), length in zip(buffer["shape"], shape, strict=False)
+            if block == 1
+        }
+        # A size that is missing comes from an input of the wrong rank, which the launch names.
+        return [
+            np.empty([-(-sizes.get(s, 0) // b) if b else 1 for s, b in buffer["shape"]], dtype)
+            for buffer, dtype in zip(buffers[count:], self.dtypes[count:], strict=True)
+        ]
+
+    def launch(self, *arrays: np.ndarray, stream: int | None = None) -> None:
+        """Runs on the inputs and then the outputs, in place."""
+        for index, (array, dtype) in enumerate(zip(arrays, self.dtypes, strict=False)):
+            if array.dtype != dtype and (array.dtype, dtype) != (np.uint8, np.int8):
+                raise Error(f"buffer {index} must hold {dtype}, but holds {array.dtype}")
+            if not array.flags.c_contiguous:
+                raise Error(f"buffer {index} must be dense and row-major")
+        self.launch_at([(array.ctypes.data, array.shape) for array in arrays], stream)
+
+    def launch_at(
+        self, buffers: Sequence[tuple[int, Sequence[int]]], stream: int | None = None
+    ) -> None:
+        """Runs on pairs of an address, in the memory of the kernel's device, and a shape."""
+        described = (Buffer * len(buffers))(
+            *(Buffer(at, (ctypes.c_int64 * len(dims))(*dims), len(dims)) for at, dims in buffers)
+        )
+        count = ctypes.c_size_t(len(buffers))
+        call("fp8KernelLaunch", self._handle, described, count, ctypes.c_void_p(stream))
+
+
+@functools.cache
+def register_ffi() -> None:
+    """Lets XLA run the custom calls `fp8_launch_cpu` and `fp8_launch_cuda`."""
+    import jax
+
+    if not hasattr(library(), "fp8XlaLaunchCpu"):
+        raise Error(
+            f"'{library_path()}' was built without jaxlib's headers; "
+            "build it again with FP8_PYTHON set to a Python that has JAX"
+        )
+    cpu = jax.ffi.pycapsule(library().fp8XlaLaunchCpu)
+    jax.ffi.register_ffi_target("fp8_launch_cpu", {"instantiate": cpu, "execute": cpu}, "cpu")
+    cuda = jax.ffi.pycapsule(library().fp8XlaLaunchCuda)
+    stages = dict.fromkeys(("instantiate", "initialize", "execute"), cuda)
+    jax.ffi.register_ffi_target("fp8_launch_cuda", stages, "CUDA")

@@ -1,0 +1,64 @@
+// A loaded kernel image: the signature that it declares, and its code.
+
+#ifndef FP8RT_LIB_KERNEL_H
+#define FP8RT_LIB_KERNEL_H
+
+#include "Launcher.h"
+#include "fp8rt/kernel.h"
+#include <vector>
+
+namespace fp8rt {
+
+/// A launch keeps its arguments on the stack, so their number is bounded.
+constexpr size_t kMaxBuffers = 256, kMaxSizes = 16;
+
+enum class ElementType { F32, BF16, F16, I32, I8, E4M3, E5M2, E8M0 };
+
+/// The spelling in a kernel image.
+const char *getName(ElementType type);
+
+struct Signature {
+  struct Size {
+    std::string name;
+    int64_t multiple;
+    /// The axis that the size is read from.
+    size_t buffer, axis;
+  };
+  /// Has ceil(sizes[size] / block) entries, or one if `block` is 0.
+  struct Axis {
+    size_t size;
+    int64_t block;
+  };
+  struct Buffer {
+    ElementType type;
+    std::vector<Axis> shape;
+  };
+
+  /// Throws Error.
+  static Signature parse(const nlohmann::json &image);
+
+  /// Checks the shapes of `given` and writes the sizes that they imply. Throws
+  /// Error, and otherwise allocates nothing.
+  void bind(const Fp8Buffer *given, size_t count, int64_t *values) const;
+  /// Starts a message about one buffer: "kernel 'k' expects input 0".
+  std::string describe(size_t buffer) const;
+
+  std::string entry;
+  std::vector<Size> sizes;
+  std::vector<Buffer> buffers;
+  size_t numInputs;
+};
+
+} // namespace fp8rt
+
+struct Fp8Kernel {
+  /// Both throw Error.
+  explicit Fp8Kernel(std::string_view image);
+  void launch(const Fp8Buffer *buffers, size_t count, void *stream) const;
+
+  std::string target;
+  fp8rt::Signature signature;
+  std::unique_ptr<fp8rt::Launcher> launcher;
+};
+
+#endif // FP8RT_LIB_KERNEL_H
