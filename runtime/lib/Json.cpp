@@ -7,6 +7,9 @@ void JsonReader::fail(const std::string &reason) const {
 }
 
 Json JsonReader::parse(std::string_view text) const {
+  // The parser would take a NUL for the end, and ignore the rest.
+  if (size_t at = text.find('\0'); at != std::string_view::npos)
+    fail("its JSON is malformed at byte " + std::to_string(at + 1));
   // Copying and printing a value recurse, so its depth must be bounded.
   auto limitDepth = [&](int depth, Json::parse_event_t, Json &) {
     if (depth > 32)

@@ -1,0 +1,63 @@
+// Scaling state: its layout and its values. Everything here throws Error.
+
+#ifndef FP8RT_LIB_STATE_H
+#define FP8RT_LIB_STATE_H
+
+#include "fp8rt/state.h"
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fp8rt {
+
+class JsonReader;
+
+struct StateLayout {
+  struct Slot {
+    std::string site, tensor, format;
+    size_t group, row;
+  };
+
+  static StateLayout parse(const JsonReader &reader, std::string_view text);
+  int64_t getHistoryLength(const Slot &slot) const {
+    return shapes[slot.group][1];
+  }
+
+  std::string text;
+  bool updates;
+  /// The slots of several graphs, so no one graph need have them all.
+  bool isShared;
+  /// Each group's number of slots and history length.
+  std::vector<std::array<int64_t, 2>> shapes;
+  std::vector<Slot> slots;
+};
+
+/// As fp8StateMatch.
+std::vector<int64_t> matchSlots(const StateLayout &graph,
+                                const StateLayout &source);
+/// Refuses the unmatched sites that fp8StateAssign does.
+void checkSitesAgree(const StateLayout &graph, const StateLayout &source,
+                     const std::vector<int64_t> &matches);
+
+/// The contents of a state file, and back. `path` is for messages.
+std::string encodeState(const Fp8State &state);
+Fp8State decodeState(std::string_view bytes, const std::string &path);
+
+} // namespace fp8rt
+
+struct Fp8State {
+  struct Group {
+    std::vector<float> scales, histories;
+    std::vector<int32_t> counts;
+  };
+
+  /// All zeros.
+  explicit Fp8State(fp8rt::StateLayout layout);
+  void assign(const Fp8State &source);
+
+  fp8rt::StateLayout layout;
+  std::vector<Group> groups;
+};
+
+#endif // FP8RT_LIB_STATE_H

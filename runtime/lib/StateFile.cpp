@@ -1,0 +1,165 @@
+// The state file: safetensors, with a version, the layout and a checksum.
+
+#include "Json.h"
+#include "State.h"
+#include <charconv>
+#include <cstring>
+
+using namespace fp8rt;
+using std::to_string;
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+              "values are copied to the file as they lie in memory");
+
+namespace {
+
+template <typename Byte>
+struct Tensor {
+  std::string name;
+  const char *type;
+  std::vector<int64_t> shape;
+  Byte *data;
+  size_t size;
+};
+
+} // namespace
+
+/// The file's tensors, in the order of the checksum. They point into `state`.
+template <typename Byte, typename State>
+static std::vector<Tensor<Byte>> listTensors(State &state) {
+  std::vector<Tensor<Byte>> tensors;
+  for (const StateLayout::Slot &slot : state.layout.slots) {
+    auto &group = state.groups[slot.group];
+    int64_t length = state.layout.getHistoryLength(slot);
+    auto add = [&](const char *name, const char *type, auto *data,
+                   std::vector<int64_t> shape) {
+      size_t size = sizeof(*data) * (shape.empty() ? 1 : shape[0]);
+      tensors.push_back({slot.site + "/" + slot.tensor + "/" + name, type,
+                         std::move(shape), reinterpret_cast<Byte *>(data),
+                         size});
+    };
+    add("scale", "F32", &group.scales[slot.row], {});
+    add("amax_history", "F32", &group.histories[slot.row * length], {length});
+    add("steps", "I32", &group.counts[slot.row], {});
+  }
+  return tensors;
+}
+
+/// zlib's CRC-32.
+static uint32_t updateCrc(uint32_t crc, std::string_view bytes) {
+  static const std::array<uint32_t, 256> table = [] {
+    std::array<uint32_t, 256> entries{};
+    for (uint32_t i = 0; i < entries.size(); ++i) {
+      entries[i] = i;
+      for (int bit = 0; bit < 8; ++bit)
+        entries[i] = entries[i] >> 1 ^ (entries[i] & 1 ? 0xEDB88320 : 0);
+    }
+    return entries;
+  }();
+  crc = ~crc;
+  for (unsigned char byte : bytes)
+    crc = table[(crc ^ byte) & 0xFF] ^ crc >> 8;
+  return ~crc;
+}
+
+/// Covers the content, not its place, so that other tools may reorder tensors.
+static std::string getChecksum(const Fp8State &state) {
+  uint32_t crc = updateCrc(0, state.layout.text);
+  for (const auto &tensor : listTensors<const char>(state))
+    crc = updateCrc(crc, {tensor.data, tensor.size});
+  return to_string(crc);
+}
+
+std::string fp8rt::encodeState(const Fp8State &state) {
+  Json header;
+  header["__metadata__"] = {{"fp8.version", "1"},
+                            {"fp8.state_layout", state.layout.text},
+                            {"fp8.crc32", getChecksum(state)}};
+  std::string data;
+  for (const auto &tensor : listTensors<const char>(state)) {
+    header[tensor.name] = {
+        {"dtype", tensor.type},
+        {"shape", tensor.shape},
+        {"data_offsets", {data.size(), data.size() + tensor.size}}};
+    data.append(tensor.data, tensor.size);
+  }
+  std::string text = header.dump();
+  text.append(-text.size() % 8, ' ');
+  uint64_t size = text.size();
+  return std::string(reinterpret_cast<char *>(&size), sizeof(size)) + text +
+         data;
+}
+
+/// Takes the header off the front of `bytes`.
+static Json consumeHeader(const JsonReader &reader, std::string_view &bytes) {
+  uint64_t size;
+  if (bytes.size() < sizeof(size))
+    reader.fail("it is truncated to " + to_string(bytes.size()) + " bytes");
+  std::memcpy(&size, bytes.data(), sizeof(size));
+  bytes.remove_prefix(sizeof(size));
+  if (!bytes.empty() && bytes.front() != '{')
+    reader.fail("it does not start as a safetensors file does");
+  if (size > bytes.size())
+    reader.fail("it is truncated within its header");
+  Json header = reader.parse(bytes.substr(0, size));
+  bytes.remove_prefix(size);
+  return header;
+}
+
+static StateLayout readLayout(const JsonReader &reader, const Json &metadata) {
+  const std::string &text = reader.getText(metadata, "fp8.version");
+  const char *end = text.data() + text.size();
+  int64_t version = 0;
+  if (std::from_chars(text.data(), end, version).ptr != end || version < 1)
+    reader.fail("'" + text + "' is not a version");
+  reader.checkVersion(version, 1);
+  return StateLayout::parse(reader,
+                            reader.getText(metadata, "fp8.state_layout"));
+}
+
+/// Runs before the state is allocated, so that a file cannot ask for more
+/// memory than it holds.
+static void checkDataSize(const JsonReader &reader, const StateLayout &layout,
+                          size_t size) {
+  uint64_t expected = 0;
+  for (const StateLayout::Slot &slot : layout.slots)
+    expected += 4 * (layout.getHistoryLength(slot) + 2);
+  if (size != expected)
+    reader.fail((size < expected ? "it is truncated: it has " : "it has ") +
+                to_string(size) + " bytes of data, and its layout needs " +
+                to_string(expected));
+}
+
+static void readTensor(const JsonReader &reader, const Json &entry,
+                       std::string_view data, const Tensor<char> &tensor) {
+  const Json &offsets = reader.getList(entry, "data_offsets");
+  if (reader.getText(entry, "dtype") != tensor.type ||
+      reader.getList(entry, "shape") != tensor.shape || offsets.size() != 2)
+    reader.fail("'" + tensor.name + "' does not fit the layout");
+  std::string name = "an offset of '" + tensor.name + "'";
+  size_t begin = reader.toInteger(offsets[0], name, 0, data.size());
+  size_t end = reader.toInteger(offsets[1], name, 0, data.size());
+  if (begin + tensor.size != end)
+    reader.fail("'" + tensor.name + "' has the wrong number of bytes");
+  std::memcpy(tensor.data, data.data() + begin, tensor.size);
+}
+
+Fp8State fp8rt::decodeState(std::string_view bytes, const std::string &path) {
+  JsonReader reader("the state file '" + path + "'");
+  Json header = consumeHeader(reader, bytes);
+  auto metadata = header.find("__metadata__");
+  if (metadata == header.end() || !metadata->contains("fp8.version"))
+    throw Error(FP8_INVALID_ARGUMENT,
+                "'" + path +
+                    "' is not a state file: its metadata has no 'fp8.version'");
+  StateLayout layout = readLayout(reader, *metadata);
+  checkDataSize(reader, layout, bytes.size());
+
+  Fp8State state(std::move(layout));
+  for (const auto &tensor : listTensors<char>(state))
+    readTensor(reader, reader.getField(header, tensor.name.c_str()), bytes,
+               tensor);
+  if (getChecksum(state) != reader.getText(*metadata, "fp8.crc32"))
+    reader.fail("its checksum does not match its contents");
+  return state;
+}
