@@ -32,6 +32,8 @@ static std::unique_ptr<Launcher> loadLauncher(const std::string &target,
                                               const std::string &entry,
                                               const Json &image,
                                               std::string_view binary) {
+  if (target.rfind("sm_", 0) == 0)
+    return loadCudaLauncher(target, entry, image, binary);
   throw Error(FP8_UNSUPPORTED, "kernel '" + entry + "' is for the target '" +
                                    target + "', which this runtime lacks");
 }

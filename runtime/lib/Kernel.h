@@ -9,6 +9,8 @@
 
 namespace fp8rt {
 
+class JsonReader;
+
 /// A launch keeps its arguments on the stack, so their number is bounded.
 constexpr size_t kMaxBuffers = 256, kMaxSizes = 16;
 
@@ -26,6 +28,13 @@ struct Signature {
   };
   /// Has ceil(sizes[size] / block) entries, or one if `block` is 0.
   struct Axis {
+    /// Throws Error.
+    static Axis parse(const JsonReader &reader, const nlohmann::json &json,
+                      int64_t numSizes);
+    int64_t getLength(const int64_t *sizes) const {
+      return block == 0 ? 1 : sizes[size] / block + (sizes[size] % block != 0);
+    }
+
     size_t size;
     int64_t block;
   };

@@ -13,6 +13,14 @@ const char *fp8rt::getName(ElementType type) {
   return kTypeNames[static_cast<size_t>(type)];
 }
 
+Signature::Axis Signature::Axis::parse(const JsonReader &reader,
+                                       const Json &json, int64_t numSizes) {
+  if (!json.is_array() || json.size() != 2)
+    reader.fail("an axis is not a pair of a size and a block");
+  size_t size = reader.toInteger(json[0], "an axis's size", 0, numSizes - 1);
+  return {size, reader.toInteger(json[1], "an axis's block", 0)};
+}
+
 static Signature::Buffer parseBuffer(const JsonReader &reader, const Json &json,
                                      int64_t numSizes) {
   const std::string &type = reader.getText(json, "type");
@@ -22,13 +30,8 @@ static Signature::Buffer parseBuffer(const JsonReader &reader, const Json &json,
     reader.fail("'" + type + "' is not an element type");
 
   Signature::Buffer buffer{static_cast<ElementType>(found - kTypeNames), {}};
-  for (const Json &axis : reader.getList(json, "shape")) {
-    if (!axis.is_array() || axis.size() != 2)
-      reader.fail("an axis is not a pair of a size and a block");
-    size_t size = reader.toInteger(axis[0], "an axis's size", 0, numSizes - 1);
-    buffer.shape.push_back(
-        {size, reader.toInteger(axis[1], "an axis's block", 0)});
-  }
+  for (const Json &axis : reader.getList(json, "shape"))
+    buffer.shape.push_back(Signature::Axis::parse(reader, axis, numSizes));
   return buffer;
 }
 
@@ -77,9 +80,9 @@ static void checkBuffer(const Signature &signature, size_t index,
                         const Fp8Buffer &given, const int64_t *sizes) {
   bool isEmpty = false;
   for (size_t axis = 0; axis < given.rank; ++axis) {
-    auto [size, block] = signature.buffers[index].shape[axis];
-    int64_t expected =
-        block == 0 ? 1 : sizes[size] / block + (sizes[size] % block != 0);
+    const Signature::Axis &declared = signature.buffers[index].shape[axis];
+    size_t size = declared.size;
+    int64_t expected = declared.getLength(sizes);
     if (given.shape[axis] != expected)
       refuse(signature.describe(index) + " to have " + to_string(expected) +
              " entries on axis " + to_string(axis) + ", since " +

@@ -33,6 +33,10 @@ FP8_API Fp8Status *fp8KernelLoad(const void *image, size_t imageSize,
 /// shapes. A CUDA kernel is queued on `stream`, a CUstream; a CPU kernel
 /// ignores it and has finished on return.
 ///
+/// The stream's context must be current in the calling thread. A kernel's first
+/// launch in a context loads its code, which then stays until the context ends.
+/// Any launch can be captured in a CUDA graph.
+///
 /// Several threads may launch one kernel at once.
 FP8_API Fp8Status *fp8KernelLaunch(const Fp8Kernel *kernel,
                                    const Fp8Buffer *buffers, size_t numBuffers,
