@@ -1,1 +1,7 @@
 add_subdirectory(Support)
+add_subdirectory(Dialect/FP8/IR)
+add_subdirectory(Host)
+add_subdirectory(Transforms)
+add_subdirectory(Target)
+add_subdirectory(Conversion)
+add_subdirectory(Pipelines)

@@ -10,5 +10,10 @@ mlir_tablegen(Dialect/FP8/IR/FP8Ops.h.inc -gen-op-decls)
 mlir_tablegen(Dialect/FP8/IR/FP8Ops.cpp.inc -gen-op-defs)
 mlir_tablegen(dialect.md -gen-dialect-doc)
 
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/Transforms)
+set(LLVM_TARGET_DEFINITIONS Transforms/Passes.td)
+mlir_tablegen(Transforms/Passes.h.inc -gen-pass-decls -name FP8)
+mlir_tablegen(passes.md -gen-pass-doc)
+
 add_public_tablegen_target(FP8Generated)
 configure_file(Support/Config.h.in Support/Config.h)

@@ -37,6 +37,8 @@ Value buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
 /// A code's value, which bf16 also holds exactly.
 Value buildDecode(ImplicitLocOpBuilder &b, Value code, Format format,
                   Casts casts);
+Value buildDequantize(ImplicitLocOpBuilder &b, Value code, Value scaleInv,
+                      Format format, Casts casts);
 
 /// One slot of fp8.update_scale.
 struct SlotState {

@@ -1,0 +1,124 @@
+// The dialect that a model is written in, as the passes see it.
+
+#ifndef FP8_HOST_HOST_H
+#define FP8_HOST_HOST_H
+
+#include "fp8/Host/HostBuilder.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::fp8 {
+
+using Axes = SmallVector<int64_t, 4>;
+
+/// A product of an op's first two operands. The result has the batch axes,
+/// then the free axes of each operand.
+struct Contraction {
+  RankedTensorType getType(unsigned side) const {
+    return cast<RankedTensorType>(op->getOperand(side).getType());
+  }
+  Axes getFree(unsigned side) const;
+
+  Operation *op = nullptr;
+  Axes batch[2] = {}, contracted[2] = {};
+  /// The author asked for more than the default precision.
+  bool isPrecise = false;
+  /// What the op is, if it is no plain product. Its axes are then unknown.
+  StringRef unsupported = {};
+};
+
+/// How a value comes from another one that has the same elements.
+struct View {
+  enum class Kind {
+    /// To another float type.
+    Convert,
+    Transpose,
+    Reshape,
+    /// Takes the entry `index` of the first axis, which stays, with size 1.
+    Index,
+    /// Keeps recomputation apart from the forward pass.
+    Barrier,
+    /// Says where data lives or how it is rounded, so no cast may cross it.
+    /// Between devices, the sizes of axes may change.
+    Fence,
+  };
+
+  Kind kind;
+  Value source;
+  Axes permutation = {};
+  Value index = {};
+};
+
+enum class OpKind {
+  /// Keeps the shape of its operands, and is none of the kinds below.
+  Elementwise,
+  Exponential,
+  Broadcast,
+  Reduce,
+  /// Gathers or scatters.
+  Lookup,
+  /// Carries operand i as argument i, yielded value i and result i.
+  Loop,
+  /// Runs one of its regions, chosen by its operand.
+  Branch,
+  /// Runs its region on each device's shard of the operands.
+  PerDevice,
+  /// Passes operand i on as result i.
+  Barrier,
+  Other,
+};
+
+/// The devices that a module runs on.
+struct Devices {
+  int64_t partitions = 1;
+  int64_t replicas = 1;
+  SmallVector<std::string> meshAxes;
+};
+
+class Host {
+public:
+  virtual ~Host() = default;
+  /// Finds the host of `module` and checks the ops that it reads. Returns null
+  /// after a diagnostic.
+  static const Host *get(ModuleOp module);
+
+  virtual std::unique_ptr<HostBuilder> makeBuilder(Operation *before) const = 0;
+
+  virtual OpKind getKind(Operation *op) const = 0;
+  /// Whether `op` itself must run even if its results are unused.
+  virtual bool hasEffects(Operation *op) const = 0;
+  virtual std::optional<Contraction> getContraction(Operation *op) const = 0;
+  virtual std::optional<View> getView(Value value) const = 0;
+  /// The entry of the first axis that `value` is, if a constant chooses it.
+  virtual std::optional<int64_t> getFixedIndex(Value value) const = 0;
+  /// The value of a constant op; null for any other value.
+  virtual DenseElementsAttr getConstant(Value value) const = 0;
+
+  virtual Block &getLoopBody(Operation *loop) const = 0;
+  virtual std::optional<int64_t> getTripCount(Operation *loop) const = 0;
+  /// If the loop's result is filled one entry of its first axis at a time:
+  /// that entry, with an axis of size 1 in front, and its index.
+  virtual std::optional<std::pair<Value, Value>>
+  getStackedEntry(OpResult result) const = 0;
+
+  virtual Devices getDevices(ModuleOp module) const = 0;
+  /// Whether the host's compiler will split `op` among devices. It cannot do
+  /// that to a kernel.
+  virtual bool isPartitioned(Operation *op) const = 0;
+
+  /// Removes from `op` the options of the scopes that a front end traced it in,
+  /// and returns them, outermost first.
+  virtual SmallVector<std::string> takeScopes(Operation *op) const = 0;
+  /// Whether the call says nothing about where or how its callee runs.
+  virtual bool canInline(func::CallOp call) const = 0;
+};
+
+/// `main`, or else the only public function. Returns null after a diagnostic.
+func::FuncOp findEntry(ModuleOp module);
+
+/// Adds stand-ins for the host dialects that `registry` lacks.
+void registerHostDialects(DialectRegistry &registry);
+
+} // namespace mlir::fp8
+
+#endif // FP8_HOST_HOST_H

@@ -1,0 +1,130 @@
+#include "Portable.h"
+#include "fp8/Host/Host.h"
+#include "fp8/Transforms/Passes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::fp8 {
+#define GEN_PASS_DEF_CONVERTTOHOST
+#include "fp8/Transforms/Passes.h.inc"
+} // namespace mlir::fp8
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+/// The sizes of the results of a launch, or none if they are all static. The
+/// image says how each follows from the operands.
+static FailureOr<SmallVector<Sizes>> getResultSizes(HostBuilder &b,
+                                                    LaunchOp op) {
+  SmallVector<Sizes> results;
+  if (llvm::all_of(op.getResultTypes(), [](Type type) {
+        return cast<ShapedType>(type).hasStaticShape();
+      }))
+    return results;
+
+  auto image = llvm::expectedToOptional(llvm::json::parse(op.getImage()));
+  const llvm::json::Object *fields = image ? image->getAsObject() : nullptr;
+  const llvm::json::Array *buffers =
+      fields ? fields->getArray("buffers") : nullptr;
+  if (!buffers || buffers->size() != op->getNumOperands() + op.getNumResults())
+    return failure();
+  DenseMap<int64_t, Size> known;
+  for (auto [index, buffer] : llvm::enumerate(*buffers)) {
+    std::vector<std::vector<int64_t>> shape;
+    llvm::json::Path::Root root;
+    llvm::json::ObjectMapper mapper(buffer, root);
+    if (!mapper || !mapper.map("shape", shape) ||
+        llvm::any_of(shape, [](auto &axis) { return axis.size() != 2; }))
+      return failure();
+    if (index < op->getNumOperands()) {
+      for (auto [axis, size] :
+           llvm::zip(shape, b.getSizes(op->getOperand(index))))
+        if (axis[1] == 1)
+          known.try_emplace(axis[0], size);
+      continue;
+    }
+    Sizes &sizes = results.emplace_back();
+    for (const std::vector<int64_t> &axis : shape) {
+      if (!known.contains(axis[0]))
+        return failure();
+      sizes.push_back(axis[1] ? b.divideCeil(known[axis[0]], axis[1])
+                              : b.getIndexAttr(1));
+    }
+  }
+  return results;
+}
+
+namespace {
+class Converter {
+public:
+  Converter(ModuleOp module, const Host &host) : host(host), symbols(module) {}
+
+  LogicalResult convert(Operation *op) {
+    if (isa<ReadScaleOp, RecordAmaxOp>(op))
+      return op->emitOpError("has no state yet: run fp8-thread-state first");
+    if (isa<KernelOp, YieldOp>(op))
+      return op->emitOpError("has no code yet: run fp8-compile-kernels first");
+
+    std::unique_ptr<HostBuilder> b = host.makeBuilder(op);
+    if (auto launch = dyn_cast<LaunchOp>(op)) {
+      FailureOr<SmallVector<Sizes>> sizes = getResultSizes(*b, launch);
+      if (failed(sizes))
+        return op->emitOpError("has an image that does not fit its operands");
+      // Shapes are refined one caller at a time, so those calls stay apart.
+      op->replaceAllUsesWith(sizes->empty() ? callLauncher(*b, launch)
+                                            : b->launch(launch, *sizes));
+    } else if (isa<arith::ConstantOp>(op)) {
+      op->getResult(0).replaceAllUsesWith(
+          b->constant(host.getConstant(op->getResult(0))));
+    } else {
+      op->replaceAllUsesWith(buildPortable(*b, op));
+    }
+    op->erase();
+    return success();
+  }
+
+private:
+  /// An image is large, so the module holds it once for each list of types.
+  ValueRange callLauncher(HostBuilder &b, LaunchOp op) {
+    FunctionType type =
+        b.getFunctionType(op.getOperandTypes(), op.getResultTypes());
+    func::FuncOp &launcher = launchers[{op.getImageAttr(), type}];
+    if (!launcher) {
+      launcher = func::FuncOp::create(b.getUnknownLoc(),
+                                      ("fp8_" + op.getEntry()).str(), type);
+      launcher.setPrivate();
+      symbols.insert(launcher);
+      OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPointToStart(launcher.addEntryBlock());
+      auto inner = cast<LaunchOp>(b.clone(*op));
+      inner->setOperands(launcher.getArguments());
+      func::ReturnOp::create(b, b.launch(inner, {}));
+      inner.erase();
+    }
+    return func::CallOp::create(b, launcher, op.getInputs()).getResults();
+  }
+
+  const Host &host;
+  SymbolTable symbols;
+  DenseMap<std::pair<Attribute, Type>, func::FuncOp> launchers;
+};
+
+struct ConvertToHost final : fp8::impl::ConvertToHostBase<ConvertToHost> {
+  void runOnOperation() override {
+    const Host *host = Host::get(getOperation());
+    if (!host)
+      return signalPassFailure();
+    SmallVector<Operation *> ops;
+    getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
+      op->removeDiscardableAttr(RecipeAttr::kAttrName);
+      if (isa_and_present<FP8Dialect>(op->getDialect()) ||
+          (isa<arith::ConstantOp>(op) && host->getConstant(op->getResult(0))))
+        ops.push_back(op);
+    });
+    Converter converter(getOperation(), *host);
+    for (Operation *op : ops)
+      if (failed(converter.convert(op)))
+        return signalPassFailure();
+  }
+};
+} // namespace

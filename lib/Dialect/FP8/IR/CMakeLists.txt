@@ -1,0 +1,3 @@
+fp8_add_library(FP8Dialect
+  Codecs.cpp FP8Attrs.cpp FP8Ops.cpp Folders.cpp Formula.cpp Layout.cpp Scaling.cpp
+  USES FP8Support)

@@ -1,0 +1,142 @@
+// The ops' builders and verifiers.
+
+#include "fp8/Dialect/FP8/IR/Layout.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+#define GET_OP_CLASSES
+#include "fp8/Dialect/FP8/IR/FP8Ops.cpp.inc"
+
+/// Checks that `scales` has one element for each `block` of `matrix`.
+static LogicalResult verifyBlocks(Operation *op, Value matrix,
+                                  DenseI64ArrayAttr block, Value scales) {
+  int64_t rank = cast<ShapedType>(matrix.getType()).getRank();
+  if (block) {
+    if (block.size() != rank ||
+        llvm::any_of(block.asArrayRef(), [](int64_t n) { return n < 0; }))
+      return op->emitOpError()
+             << "expects a block of " << rank
+             << " extents that are 0 or more, but got " << block;
+    if (rank == 3 && block[0] != 1)
+      return op->emitOpError()
+             << "expects the extent 1 on the batch axis, but got " << block[0];
+    if (rank == 2 && BlockShape::get(block).isPerTensor())
+      return op->emitOpError()
+             << "expects no block for a scale that serves the whole matrix";
+  }
+  Type expected =
+      getScaleType(matrix.getType(), block, getElementTypeOrSelf(scales));
+  if (scales.getType() != expected)
+    return op->emitOpError() << "expects one scale for each block, as in "
+                             << expected << ", but got " << scales.getType();
+  return success();
+}
+
+LogicalResult AmaxOp::verify() {
+  return verifyBlocks(*this, getInput(), getBlockAttr(), getResult());
+}
+
+LogicalResult QuantizeOp::verify() {
+  return verifyBlocks(*this, getInput(), getBlockAttr(), getScale());
+}
+
+LogicalResult DequantizeOp::verify() {
+  return verifyBlocks(*this, getInput(), getBlockAttr(), getScaleInv());
+}
+
+LogicalResult ScaleOp::verify() {
+  StringRef rule = stringifyScaleRule(getRule());
+  bool isStored = getRule() == ScaleRule::Stored,
+       isRatio = getRule() == ScaleRule::Ratio;
+  if (isStored == getTarget().has_value())
+    return emitOpError() << "expects " << (isStored ? "no" : "a")
+                         << " target under the rule " << rule;
+  if (getTarget() && (!getTarget()->isNormal() || getTarget()->isNegative()))
+    return emitOpError() << "expects a positive, finite target, but got "
+                         << getTargetAttr();
+  if (!isRatio && (getEpsilon() || getPow2()))
+    return emitOpError() << "expects no epsilon or pow2 under the rule "
+                         << rule;
+  if (getEpsilon() && (!getEpsilon()->isFinite() || getEpsilon()->isNegative()))
+    return emitOpError()
+           << "expects a finite epsilon that is not negative, but got "
+           << getEpsilonAttr();
+  Type element = getScaleInv().getType().getElementType();
+  if (element.isF32() != (isStored || isRatio))
+    return emitOpError() << "expects inverse scales of type "
+                         << (element.isF32() ? "f8E8M0FNU" : "f32")
+                         << " under the rule " << rule << ", but got "
+                         << element;
+  return success();
+}
+
+static RankedTensorType getTransposedType(Value matrix) {
+  auto type = cast<RankedTensorType>(matrix.getType());
+  SmallVector<int64_t> shape(type.getShape());
+  std::swap(shape.end()[-2], shape.end()[-1]);
+  return type.clone(shape);
+}
+
+void TransposeOp::build(OpBuilder &builder, OperationState &state,
+                        Value input) {
+  build(builder, state, getTransposedType(input), input);
+}
+
+LogicalResult TransposeOp::verify() {
+  if (Type expected = getTransposedType(getInput()); getType() != expected)
+    return emitOpError() << "expects the result " << expected << ", but got "
+                         << getType();
+  return success();
+}
+
+LogicalResult DotOp::verify() {
+  ArrayRef<int64_t> lhs = getLhs().getType().getShape(),
+                    rhs = getRhs().getType().getShape();
+  if (lhs.drop_back(2) != rhs.drop_back(2) || lhs.back() != rhs.back())
+    return emitOpError() << "expects operands that agree in their batch axis "
+                            "and their last axis, but got "
+                         << getLhs().getType() << " and " << getRhs().getType();
+  SmallVector<int64_t> shape(lhs);
+  shape.back() = rhs.end()[-2];
+  if (Type expected = getType().clone(shape); getType() != expected)
+    return emitOpError() << "expects the result " << expected << ", but got "
+                         << getType();
+  if (failed(
+          verifyBlocks(*this, getLhs(), getLhsBlockAttr(), getLhsScaleInv())) ||
+      failed(
+          verifyBlocks(*this, getRhs(), getRhsBlockAttr(), getRhsScaleInv())))
+    return failure();
+  int64_t lhsLength = BlockShape::get(getLhsBlockAttr()).cols,
+          rhsLength = BlockShape::get(getRhsBlockAttr()).cols;
+  if (lhsLength != rhsLength)
+    return emitOpError()
+           << "expects blocks of one length along the last axis, but got "
+           << lhsLength << " and " << rhsLength;
+  return success();
+}
+
+LogicalResult UpdateScaleOp::verify() {
+  RankedTensorType history = getHistory().getType();
+  Type expected = history.clone(
+      {getScale().getType().getDimSize(0), getUpdate().getHistoryLen()});
+  if (history != expected)
+    return emitOpError() << "expects a history for each slot, as in "
+                         << expected << ", but got " << history;
+  return success();
+}
+
+LogicalResult KernelOp::verifyRegions() {
+  Block &body = getRegion().front();
+  if (body.getArgumentTypes() != getOperandTypes())
+    return emitOpError("expects a body that takes the operands' types");
+  auto yield = dyn_cast<YieldOp>(body.back());
+  if (!yield || yield.getOperandTypes() != getResultTypes())
+    return emitOpError("expects a body that yields the results' types");
+  for (Operation &op : body.without_terminator())
+    if (!isa<AmaxOp, ScaleOp, QuantizeOp, TransposeOp, DotOp, UpdateScaleOp>(
+            op))
+      return op.emitOpError("cannot be in a kernel");
+  return success();
+}

@@ -1,0 +1,106 @@
+// From amax to scales, and the update of delayed scales.
+//
+// Magnitudes are compared as integers, which no target flushes or reorders.
+
+#include "Lanes.h"
+#include "fp8/Dialect/FP8/IR/Formulas.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+using namespace mlir::fp8::detail;
+
+constexpr int32_t kLargestE8M0 = 254;
+
+Value fp8::buildMagnitude(ImplicitLocOpBuilder &b, Value x) {
+  Lanes magnitude = Lanes(b, x).bits() & kMagnitudeMask;
+  return (magnitude > kInfinity).select(0, magnitude);
+}
+
+static Lanes isPositiveAndFinite(Lanes bits) {
+  Lanes isPositive = bits > 0;
+  return isPositive & (bits < kInfinity);
+}
+
+/// `target / amax`, for the bits of an amax that is positive and finite.
+static Lanes buildRatio(Lanes amax, Lanes target, bool pow2) {
+  Lanes ratio = target.apply<arith::DivFOp>(amax.asReal()).bits();
+  ratio = ratio.min(bitsOf(std::numeric_limits<float>::max()));
+  return (pow2 ? ratio & kInfinity : ratio).asReal();
+}
+
+/// The E8M0 byte of the inverse scale, as an i32.
+static Lanes buildExponent(Lanes amax, ScaleRule rule, float target) {
+  if (rule == ScaleRule::ExponentFloor) {
+    Lanes bits = amax.bits();
+    Lanes exponent = ((bits >> kMantissaBits) - std::ilogb(target)).max(0);
+    return (bits < kInfinity).select(exponent, kLargestE8M0);
+  }
+  Lanes ratio = amax.apply<arith::MulFOp>(amax.real(1 / target)).bits();
+  Lanes exponent = ((ratio + kMantissaMask) >> kMantissaBits).min(kLargestE8M0);
+  return (ratio > bitsOf(0x1p-127f)).select(exponent, 0);
+}
+
+/// 2^(exponent - 127), which is subnormal for an exponent of 0.
+static Lanes buildPowerOfTwo(Lanes exponent) {
+  return (exponent << kMantissaBits).max(bitsOf(0x1p-127f));
+}
+
+Scales fp8::buildScale(ImplicitLocOpBuilder &b, ScaleOp op, Value input) {
+  Lanes in(b, input);
+  ScaleRule rule = op.getRule();
+  float target = op.getTarget() ? op.getTarget()->convertToFloat() : 0;
+  if (rule == ScaleRule::ExponentCeil || rule == ScaleRule::ExponentFloor) {
+    Lanes exponent = buildExponent(in, rule, target);
+    Lanes scale = buildPowerOfTwo(in.integer(kLargestE8M0) - exponent).asReal();
+    return {scale, exponent.lowByte()};
+  }
+
+  Lanes one = in.real(1), bits = in.bits(), scale = in;
+  if (rule == ScaleRule::Stored) {
+    scale = (bits == 0).select(one, in);
+  } else {
+    if (op.getEpsilon())
+      bits = bits.max(bitsOf(op.getEpsilon()->convertToFloat()));
+    Lanes ratio = buildRatio(bits, in.real(target), op.getPow2());
+    scale = isPositiveAndFinite(bits).select(ratio, one);
+  }
+  return {scale, one.apply<arith::DivFOp>(scale)};
+}
+
+Value fp8::buildWidenScale(ImplicitLocOpBuilder &b, Value scaleInv) {
+  if (getElementTypeOrSelf(scaleInv).isF32())
+    return scaleInv;
+  Lanes exponent = Lanes(b, scaleInv).signExtended() & 0xff;
+  Lanes power = buildPowerOfTwo(exponent);
+  return (exponent > kLargestE8M0).select(kQuietNaN, power).asReal();
+}
+
+SlotState fp8::buildUpdate(ImplicitLocOpBuilder &b, UpdateAttr update,
+                           SlotState state, Value peak, Value amax,
+                           Value target) {
+  Lanes observed = Lanes(b, amax).bits() & kMagnitudeMask;
+  Lanes latest = observed.max(Lanes(b, state.latest).bits());
+  Lanes chosen = latest;
+  if (!update.getMostRecent())
+    chosen = Lanes(b, buildMagnitude(b, latest.asReal())).max(Lanes(b, peak));
+
+  Lanes steps(b, state.steps);
+  Lanes changes = isPositiveAndFinite(chosen);
+  changes = changes & (latest > 0);
+  if (update.getInterval() > 1)
+    changes = changes & (steps % int32_t(update.getInterval()) == 0);
+  Lanes ratio = buildRatio(chosen, {b, target}, update.getPow2());
+  return {changes.select(ratio, Lanes(b, state.scale)), steps + 1,
+          latest.asReal()};
+}
+
+Value fp8::buildHistoryEntry(ImplicitLocOpBuilder &b, UpdateAttr update,
+                             Value index, Value same, Value next,
+                             Value latest) {
+  Lanes position(b, index), newest(b, latest);
+  Lanes isLast = position == int32_t(update.getHistoryLen() - 1);
+  Lanes rotated = isLast.select(newest, Lanes(b, next));
+  Lanes entry = (newest.bits() == 0).select(Lanes(b, same), rotated);
+  Lanes zero = position.real(0);
+  return (position == 0).select(zero, entry);
+}

@@ -1,0 +1,52 @@
+#include "fp8/Host/Host.h"
+#include "StableHLO/StableHLO.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+Axes Contraction::getFree(unsigned side) const {
+  Axes free;
+  for (int64_t axis : llvm::seq(getType(side).getRank()))
+    if (!llvm::is_contained(batch[side], axis) &&
+        !llvm::is_contained(contracted[side], axis))
+      free.push_back(axis);
+  return free;
+}
+
+const Host *Host::get(ModuleOp module) {
+  WalkResult checked = module.walk([](Operation *op) -> WalkResult {
+    StringRef dialect = op->getName().getDialectNamespace();
+    if (llvm::is_contained({"linalg", "tosa", "torch", "mhlo", "vhlo"},
+                           dialect))
+      return op->emitError() << "expected a StableHLO module, but got an op of "
+                                "the dialect '"
+                             << dialect << "'";
+    return hlo::verify(op);
+  });
+  return checked.wasInterrupted() ? nullptr : &hlo::getHost();
+}
+
+func::FuncOp fp8::findEntry(ModuleOp module) {
+  SmallVector<func::FuncOp> candidates;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function.getName() == "main") {
+      candidates = {function};
+      break;
+    }
+    if (function.isPublic())
+      candidates.push_back(function);
+  }
+  if (candidates.size() != 1) {
+    emitError(module.getLoc())
+        << "expected a function named 'main' or exactly one public function, "
+           "but the module has "
+        << candidates.size() << " public functions";
+    return nullptr;
+  }
+  if (!candidates.front().getBody().hasOneBlock()) {
+    candidates.front().emitError(
+        "expected the entry function to have a body of one block");
+    return nullptr;
+  }
+  return candidates.front();
+}

@@ -1,0 +1,301 @@
+// Builds StableHLO ops on tensors.
+
+#include "StableHLO.h"
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+static RankedTensorType typeOf(Value value) {
+  return cast<RankedTensorType>(value.getType());
+}
+
+static RankedTensorType typeWith(ArrayRef<Size> sizes, Type element) {
+  return RankedTensorType::get(
+      llvm::map_to_vector(sizes,
+                          [](Size size) {
+                            return isa<Value>(size)
+                                       ? ShapedType::kDynamic
+                                       : *getConstantIntValue(size);
+                          }),
+      element);
+}
+
+static bool isUnchanged(Value x, RankedTensorType type) {
+  return x.getType() == type && type.hasStaticShape();
+}
+
+Operation *hlo::Builder::make(StringRef name, TypeRange results,
+                              ValueRange operands,
+                              ArrayRef<NamedAttribute> attributes,
+                              unsigned regions) {
+  OperationState state(getLoc(), ("stablehlo." + name).str(), operands, results,
+                       attributes);
+  while (state.regions.size() < regions)
+    state.addRegion();
+  return OpBuilder::create(state);
+}
+
+NamedAttribute hlo::Builder::parsed(StringRef name, const Twine &text) {
+  return {name, parseAttribute(text.str(), getContext())};
+}
+
+Value hlo::Builder::getSize(Value tensor, int64_t axis) {
+  return makeValue("get_dimension_size",
+                   RankedTensorType::get({}, getI32Type()), tensor,
+                   {{"dimension", getI64IntegerAttr(axis)}});
+}
+
+Value hlo::Builder::makeShape(ArrayRef<Size> sizes) {
+  return concatenate(llvm::map_to_vector(sizes,
+                                         [&](Size size) {
+                                           return reshape(materialize(size),
+                                                          ArrayRef<int64_t>{1});
+                                         }),
+                     0);
+}
+
+Value hlo::Builder::constant(DenseElementsAttr value) {
+  return makeValue("constant", value.getType(), {}, {{"value", value}});
+}
+
+Value hlo::Builder::translate(Operation &op, ValueRange operands,
+                              ArrayRef<Size> sizes) {
+  Type element = op.getResult(0).getType(), type = typeWith(sizes, element);
+  if (auto scalar = dyn_cast<arith::ConstantOp>(op))
+    return broadcast(
+        constant(DenseElementsAttr::get(RankedTensorType::get({}, element),
+                                        Attribute(scalar.getValue()))),
+        sizes);
+  if (auto compare = dyn_cast<arith::CmpIOp>(op)) {
+    StringRef predicate = stringifyCmpIPredicate(compare.getPredicate());
+    assert(!predicate.starts_with("u") && "StableHLO's i32 is signed");
+    return makeValue("compare", type, operands,
+                     parsed("comparison_direction",
+                            "#stablehlo<comparison_direction " +
+                                predicate.take_back(2).upper() + ">"));
+  }
+  StringRef name = llvm::StringSwitch<StringRef>(op.getName().stripDialect())
+                       .Cases({"addi", "addf"}, "add")
+                       .Cases({"subi", "subf"}, "subtract")
+                       .Cases({"muli", "mulf"}, "multiply")
+                       .Cases({"divsi", "divf"}, "divide")
+                       .Case("remsi", "remainder")
+                       .Case("andi", "and")
+                       .Case("ori", "or")
+                       .Case("xori", "xor")
+                       .Case("shli", "shift_left")
+                       .Case("shrui", "shift_right_logical")
+                       .Case("minsi", "minimum")
+                       .Case("maxsi", "maximum")
+                       .Case("select", "select")
+                       .Case("bitcast", "bitcast_convert")
+                       .Cases({"extsi", "trunci", "extf", "truncf"}, "convert")
+                       .Default("");
+  assert(!name.empty() && "formulas hold no other op");
+  return makeValue(name, type, operands);
+}
+
+SmallVector<Value> hlo::Builder::map(ValueRange inputs, Formula::Body body) {
+  Formula formula(getLoc(),
+                  llvm::map_to_vector(
+                      inputs, [](Value x) { return getElementTypeOrSelf(x); }),
+                  body);
+  Sizes sizes = getSizes(inputs.front());
+  IRMapping tensors;
+  tensors.map(formula.getBlock().getArguments(), inputs);
+  auto lookUp = [&](Value scalar) { return tensors.lookup(scalar); };
+  for (Operation &op : formula.getBlock())
+    tensors.map(
+        op.getResult(0),
+        translate(op, llvm::map_to_vector(op.getOperands(), lookUp), sizes));
+  return llvm::map_to_vector(formula.getResults(), lookUp);
+}
+
+Value hlo::Builder::convert(Value x, Type element) {
+  if (getElementTypeOrSelf(x) == element)
+    return x;
+  return makeValue("convert", typeOf(x).clone(element), x);
+}
+
+Value hlo::Builder::reshape(Value x, ArrayRef<Size> sizes) {
+  RankedTensorType type = typeWith(sizes, getElementTypeOrSelf(x));
+  // One dynamic size follows from the others.
+  if (x.getType() == type && type.getNumDynamicDims() <= 1)
+    return x;
+  if (type.hasStaticShape())
+    return makeValue("reshape", type, x);
+  return makeValue("dynamic_reshape", type, {x, makeShape(sizes)});
+}
+
+Value hlo::Builder::transpose(Value x, ArrayRef<int64_t> permutation) {
+  if (isIdentityPermutation(permutation))
+    return x;
+  return makeValue(
+      "transpose",
+      typeOf(x).clone(applyPermutation(typeOf(x).getShape(), permutation)), x,
+      integers("permutation", permutation));
+}
+
+Value hlo::Builder::broadcast(Value x, ArrayRef<Size> sizes) {
+  RankedTensorType type = typeWith(sizes, getElementTypeOrSelf(x));
+  if (x.getType() == type)
+    return x;
+  NamedAttribute axes = integers(
+      "broadcast_dimensions", llvm::to_vector(llvm::seq(typeOf(x).getRank())));
+  if (type.hasStaticShape())
+    return makeValue("broadcast_in_dim", type, x, axes);
+  return makeValue("dynamic_broadcast_in_dim", type, {x, makeShape(sizes)},
+                   axes);
+}
+
+Value hlo::Builder::pad(Value x, ArrayRef<Size> sizes) {
+  RankedTensorType type = typeWith(sizes, getElementTypeOrSelf(x));
+  if (isUnchanged(x, type))
+    return x;
+  Value zero = zeros({}, type.getElementType());
+  Axes none(sizes.size(), 0), high;
+  if (!type.hasStaticShape()) {
+    Value noPadding = makeShape(getSizes(none)), have = makeShape(getSizes(x));
+    Value extra =
+        makeValue("subtract", have.getType(), {makeShape(sizes), have});
+    return makeValue("dynamic_pad", type,
+                     {x, zero, noPadding, extra, noPadding});
+  }
+  for (auto [to, from] : llvm::zip_equal(type.getShape(), typeOf(x).getShape()))
+    high.push_back(to - from);
+  return makeValue("pad", type, {x, zero},
+                   {integers("edge_padding_low", none),
+                    integers("edge_padding_high", high),
+                    integers("interior_padding", none)});
+}
+
+Value hlo::Builder::slice(Value x, ArrayRef<int64_t> starts,
+                          ArrayRef<Size> sizes) {
+  RankedTensorType type = typeWith(sizes, getElementTypeOrSelf(x));
+  if (isUnchanged(x, type))
+    return x;
+  Axes strides(sizes.size(), 1), limits;
+  if (!type.hasStaticShape()) {
+    Value start = makeShape(getSizes(starts));
+    Value limit = makeValue("add", start.getType(), {start, makeShape(sizes)});
+    return makeValue("real_dynamic_slice", type,
+                     {x, start, limit, makeShape(getSizes(strides))});
+  }
+  for (auto [start, size] : llvm::zip_equal(starts, type.getShape()))
+    limits.push_back(start + size);
+  return makeValue("slice", type, x,
+                   {integers("start_indices", starts),
+                    integers("limit_indices", limits),
+                    integers("strides", strides)});
+}
+
+Value hlo::Builder::concatenate(ValueRange parts, int64_t axis) {
+  if (parts.size() == 1)
+    return parts.front();
+  Axes shape(typeOf(parts.front()).getShape());
+  for (Value part : parts.drop_front())
+    shape[axis] += typeOf(part).getDimSize(axis);
+  return makeValue("concatenate", typeOf(parts.front()).clone(shape), parts,
+                   {{"dimension", getI64IntegerAttr(axis)}});
+}
+
+Value hlo::Builder::iota(ArrayRef<int64_t> shape, int64_t axis) {
+  return makeValue("iota", RankedTensorType::get(shape, getI32Type()), {},
+                   {{"iota_dimension", getI64IntegerAttr(axis)}});
+}
+
+Value hlo::Builder::reduceMax(Value x, ArrayRef<int64_t> axes) {
+  Axes shape;
+  for (auto [axis, size] : llvm::enumerate(typeOf(x).getShape()))
+    if (!llvm::is_contained(axes, int64_t(axis)))
+      shape.push_back(size);
+  Operation *reduce =
+      make("reduce", typeOf(x).clone(shape), {x, zeros({}, getI32Type())},
+           integers("dimensions", axes), /*regions=*/1);
+  fillWithMaximum(reduce->getRegion(0));
+  return reduce->getResult(0);
+}
+
+Value hlo::Builder::matmul(Value lhs, Value rhs, bool isPrecise) {
+  Axes shape(typeOf(lhs).getShape());
+  shape.back() = typeOf(rhs).getShape().end()[-2];
+  StringRef batch = shape.size() == 2 ? ""
+                                      : "lhs_batching_dimensions = [0], "
+                                        "rhs_batching_dimensions = [0], ";
+  return makeValue(
+      "dot_general", RankedTensorType::get(shape, getF32Type()), {lhs, rhs},
+      {parsed("dot_dimension_numbers",
+              llvm::formatv("#stablehlo.dot<{0}lhs_contracting_dimensions = "
+                            "[{1}], rhs_contracting_dimensions = [{1}]>",
+                            batch, shape.size() - 1)),
+       parsed("precision_config",
+              llvm::formatv(
+                  "[#stablehlo<precision {0}>, #stablehlo<precision {0}>]",
+                  isPrecise ? "HIGHEST" : "DEFAULT"))});
+}
+
+ValueRange hlo::Builder::launch(LaunchOp op, ArrayRef<Sizes> resultSizes) {
+  SmallVector<Value> operands(op.getInputs());
+  SmallVector<NamedAttribute> attributes{
+      {"call_target_name",
+       getStringAttr(op.getTarget() == "cpu" ? "fp8_launch_cpu"
+                                             : "fp8_launch_cuda")},
+      {"api_version", getI32IntegerAttr(4)},
+      {"backend_config", getDictionaryAttr({{"image", op.getImageAttr()}})}};
+
+  if (!resultSizes.empty()) {
+    Axes positions;
+    for (const Sizes &sizes : resultSizes) {
+      positions.push_back(operands.size());
+      operands.push_back(sizes.empty() ? zeros(0, getI32Type())
+                                       : makeShape(sizes));
+    }
+    attributes.emplace_back("indices_of_shape_operands",
+                            getI64TensorAttr(positions));
+  }
+
+  // Without layouts, XLA may choose any, and the kernels are row-major.
+  auto getLayouts = [&](TypeRange types) {
+    return getArrayAttr(llvm::map_to_vector(types, [&](Type type) -> Attribute {
+      return getIndexTensorAttr(llvm::to_vector(
+          llvm::reverse(llvm::seq(cast<ShapedType>(type).getRank()))));
+    }));
+  };
+  attributes.emplace_back("operand_layouts", getLayouts(ValueRange(operands)));
+  attributes.emplace_back("result_layouts", getLayouts(op.getResultTypes()));
+  return make("custom_call", op.getResultTypes(), operands, attributes)
+      ->getResults();
+}
+
+/// The position of entry `index` of the first axis.
+static SmallVector<Value> getStarts(HostBuilder &b, Value stack, Value index) {
+  SmallVector<Value> starts(typeOf(stack).getRank(),
+                            b.zeros({}, getElementTypeOrSelf(index)));
+  starts.front() = index;
+  return starts;
+}
+
+Value hlo::Builder::readEntry(Value stack, Value index) {
+  Axes shape(typeOf(stack).getShape());
+  shape.front() = 1;
+  SmallVector<Value> operands{stack};
+  operands.append(getStarts(*this, stack, index));
+  Value entry = makeValue("dynamic_slice", typeOf(stack).clone(shape), operands,
+                          integers("slice_sizes", shape));
+  return reshape(entry, ArrayRef(shape).drop_front());
+}
+
+Value hlo::Builder::writeEntry(Value stack, Value entry, Value index) {
+  Axes shape(typeOf(stack).getShape());
+  shape.front() = 1;
+  SmallVector<Value> operands{stack, reshape(entry, shape)};
+  operands.append(getStarts(*this, stack, index));
+  return makeValue("dynamic_update_slice", stack.getType(), operands);
+}

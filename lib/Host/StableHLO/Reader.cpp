@@ -1,0 +1,330 @@
+// Reads StableHLO as JAX writes it.
+
+#include "StableHLO.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+using hlo::getName;
+
+constexpr StringLiteral kFrontendAttributes = "mhlo.frontend_attributes";
+
+namespace {
+class Reader final : public Host {
+  std::unique_ptr<HostBuilder> makeBuilder(Operation *before) const override {
+    return std::make_unique<hlo::Builder>(before);
+  }
+  OpKind getKind(Operation *op) const override;
+  bool hasEffects(Operation *op) const override;
+  std::optional<Contraction> getContraction(Operation *op) const override;
+  std::optional<View> getView(Value value) const override;
+  std::optional<int64_t> getFixedIndex(Value value) const override;
+  DenseElementsAttr getConstant(Value value) const override;
+  Block &getLoopBody(Operation *loop) const override {
+    return loop->getRegion(1).front();
+  }
+  std::optional<int64_t> getTripCount(Operation *loop) const override;
+  std::optional<std::pair<Value, Value>>
+  getStackedEntry(OpResult result) const override;
+  Devices getDevices(ModuleOp module) const override;
+  bool isPartitioned(Operation *op) const override;
+  SmallVector<std::string> takeScopes(Operation *op) const override;
+  bool canInline(func::CallOp call) const override;
+
+  std::optional<int64_t> getInteger(Value value) const;
+};
+} // namespace
+
+const Host &hlo::getHost() {
+  static const Reader reader;
+  return reader;
+}
+
+OpKind Reader::getKind(Operation *op) const {
+  StringRef fullName = op->getName().getStringRef();
+  if (fullName == hlo::kManualComputation)
+    return OpKind::PerDevice;
+  static const llvm::StringSet<> elementwise = {"abs",
+                                                "add",
+                                                "and",
+                                                "atan2",
+                                                "bitcast_convert",
+                                                "cbrt",
+                                                "ceil",
+                                                "clamp",
+                                                "compare",
+                                                "convert",
+                                                "cosine",
+                                                "divide",
+                                                "exponential_minus_one",
+                                                "floor",
+                                                "is_finite",
+                                                "log",
+                                                "log_plus_one",
+                                                "logistic",
+                                                "maximum",
+                                                "minimum",
+                                                "multiply",
+                                                "negate",
+                                                "not",
+                                                "or",
+                                                "power",
+                                                "reduce_precision",
+                                                "remainder",
+                                                "round_nearest_afz",
+                                                "round_nearest_even",
+                                                "rsqrt",
+                                                "select",
+                                                "sign",
+                                                "sine",
+                                                "sqrt",
+                                                "subtract",
+                                                "tan",
+                                                "tanh",
+                                                "xor"};
+  if (elementwise.contains(getName(op)) ||
+      llvm::is_contained({"chlo.square", "chlo.erf", "chlo.erfc"}, fullName))
+    return OpKind::Elementwise;
+  return llvm::StringSwitch<OpKind>(getName(op))
+      .Case("exponential", OpKind::Exponential)
+      .Cases({"broadcast_in_dim", "dynamic_broadcast_in_dim"},
+             OpKind::Broadcast)
+      .Case("reduce", OpKind::Reduce)
+      .Cases({"gather", "dynamic_gather", "scatter"}, OpKind::Lookup)
+      .Case("while", OpKind::Loop)
+      .Cases({"case", "if"}, OpKind::Branch)
+      .Case("optimization_barrier", OpKind::Barrier)
+      .Default(OpKind::Other);
+}
+
+bool Reader::hasEffects(Operation *op) const {
+  StringRef dialect = op->getName().getDialectNamespace();
+  if (llvm::is_contained({"stablehlo", "chlo", "sdy"}, dialect))
+    return hlo::hasEffects(op);
+  return !isMemoryEffectFree(op);
+}
+
+std::optional<Contraction> Reader::getContraction(Operation *op) const {
+  StringRef name = getName(op);
+  if (name == "dot_general" || name == "dot")
+    return hlo::readProduct(op);
+  Contraction other{op};
+  if (name == "convolution" || name == "dynamic_conv")
+    other.unsupported = "a convolution";
+  else if (op->getName().getStringRef() == "chlo.ragged_dot")
+    other.unsupported = "a ragged product";
+  else
+    return std::nullopt;
+  return other;
+}
+
+DenseElementsAttr Reader::getConstant(Value value) const {
+  DenseElementsAttr constant;
+  if (Operation *op = value.getDefiningOp(); getName(op) == "constant")
+    constant = op->getAttrOfType<DenseElementsAttr>("value");
+  else
+    matchPattern(value, m_Constant(&constant));
+  return constant && constant.getType() == value.getType() ? constant : nullptr;
+}
+
+std::optional<int64_t> Reader::getInteger(Value value) const {
+  auto constant = dyn_cast_if_present<DenseIntElementsAttr>(getConstant(value));
+  if (!constant || !constant.isSplat())
+    return std::nullopt;
+  return constant.getSplatValue<APInt>().trySExtValue();
+}
+
+/// Whether `entry` has the shape of one entry of the first axis of `stack`.
+static bool isEntryOf(Value entry, Value stack) {
+  ArrayRef<int64_t> part = cast<ShapedType>(entry.getType()).getShape(),
+                    whole = cast<ShapedType>(stack.getType()).getShape();
+  return !part.empty() && part.front() == 1 &&
+         part.drop_front() == whole.drop_front() &&
+         !ShapedType::isDynamic(whole.front());
+}
+
+std::optional<int64_t> Reader::getFixedIndex(Value value) const {
+  Operation *op = value.getDefiningOp();
+  StringRef name = getName(op);
+  if ((name != "slice" && name != "dynamic_slice") ||
+      !isEntryOf(value, op->getOperand(0)))
+    return std::nullopt;
+  if (name == "slice")
+    return hlo::getIntegers(op, "start_indices").front();
+  return getInteger(op->getOperand(1));
+}
+
+static bool isFence(Operation *op) {
+  auto target = op->getAttrOfType<StringAttr>("call_target_name");
+  return llvm::is_contained({"stablehlo.reduce_precision",
+                             "stablehlo.all_gather", "sdy.sharding_constraint",
+                             "sdy.reshard"},
+                            op->getName().getStringRef()) ||
+         (target && target == "Sharding");
+}
+
+std::optional<View> Reader::getView(Value value) const {
+  using Kind = View::Kind;
+  Operation *op = value.getDefiningOp();
+  auto to = dyn_cast<RankedTensorType>(value.getType());
+  if (!op || !to || op->getNumOperands() == 0)
+    return std::nullopt;
+  StringRef name = getName(op);
+  if (name == "optimization_barrier")
+    return View{Kind::Barrier,
+                op->getOperand(cast<OpResult>(value).getResultNumber())};
+
+  Value source = op->getOperand(0);
+  auto from = dyn_cast<RankedTensorType>(source.getType());
+  if (!from || op->getNumResults() != 1)
+    return std::nullopt;
+  if (isFence(op) && from.getRank() == to.getRank())
+    return View{Kind::Fence, source};
+  if (name == "convert" && isa<FloatType>(from.getElementType()) &&
+      isa<FloatType>(to.getElementType()))
+    return View{Kind::Convert, source};
+  if (name == "transpose")
+    return View{Kind::Transpose, source, hlo::getIntegers(op, "permutation")};
+  if (name == "dynamic_slice" && isEntryOf(value, source) &&
+      !getInteger(op->getOperand(1)))
+    return View{Kind::Index, source, {}, op->getOperand(1)};
+
+  bool keepsOrder =
+      name == "reshape" ||
+      (name == "broadcast_in_dim" &&
+       llvm::is_sorted(hlo::getIntegers(op, "broadcast_dimensions")));
+  if (keepsOrder && from.hasStaticShape() && to.hasStaticShape() &&
+      from.getNumElements() == to.getNumElements())
+    return View{Kind::Reshape, source};
+  return std::nullopt;
+}
+
+/// Matches `for (i = start; i < limit; i += step)` on constants.
+std::optional<int64_t> Reader::getTripCount(Operation *loop) const {
+  Block &condition = loop->getRegion(0).front(), &body = getLoopBody(loop);
+  Operation *compare = condition.back().getOperand(0).getDefiningOp();
+  if (getName(compare) != "compare" || compare->getNumOperands() != 2 ||
+      !StringRef(hlo::getText(compare, "comparison_direction")).contains(" LT"))
+    return std::nullopt;
+  auto counter = dyn_cast<BlockArgument>(compare->getOperand(0));
+  if (!counter || counter.getOwner() != &condition)
+    return std::nullopt;
+
+  // A constant may also come in as a carried value that never changes.
+  auto resolve = [&](Value value) {
+    auto argument = dyn_cast<BlockArgument>(value);
+    if (!argument || argument.getOwner()->getParentOp() != loop)
+      return getInteger(value);
+    unsigned i = argument.getArgNumber();
+    return body.back().getOperand(i) == body.getArgument(i)
+               ? getInteger(loop->getOperand(i))
+               : std::nullopt;
+  };
+  unsigned i = counter.getArgNumber();
+  Operation *add = body.back().getOperand(i).getDefiningOp();
+  if (getName(add) != "add" || add->getNumOperands() != 2 ||
+      add->getOperand(0) != body.getArgument(i))
+    return std::nullopt;
+  auto start = getInteger(loop->getOperand(i)),
+       limit = resolve(compare->getOperand(1)),
+       step = resolve(add->getOperand(1));
+  if (!start || !limit || !step || *step <= 0)
+    return std::nullopt;
+  return *limit > *start ? llvm::divideCeil(uint64_t(*limit) - *start, *step)
+                         : 0;
+}
+
+std::optional<std::pair<Value, Value>>
+Reader::getStackedEntry(OpResult result) const {
+  Block &body = getLoopBody(result.getOwner());
+  Value stack = body.getArgument(result.getResultNumber());
+  Operation *write =
+      body.back().getOperand(result.getResultNumber()).getDefiningOp();
+  if (getName(write) != "dynamic_update_slice" ||
+      write->getOperand(0) != stack || !stack.hasOneUse() ||
+      !isEntryOf(write->getOperand(1), stack))
+    return std::nullopt;
+  return std::pair(write->getOperand(1), write->getOperand(2));
+}
+
+Operation *hlo::findMesh(Operation *manualComputation) {
+  auto module = manualComputation->getParentOfType<ModuleOp>();
+  std::string text = getText(manualComputation, "out_shardings") +
+                     getText(manualComputation, "in_shardings");
+  StringRef name = StringRef(text).split('@').second.split(',').first.trim();
+  for (Operation &op : *module.getBody()) {
+    auto symbol = op.getAttrOfType<StringAttr>("sym_name");
+    if (op.getName().getStringRef() == "sdy.mesh" && symbol && symbol == name)
+      return &op;
+  }
+  return nullptr;
+}
+
+static int64_t getCount(ModuleOp module, StringRef attribute) {
+  auto count = module->getAttrOfType<IntegerAttr>(attribute);
+  return count ? count.getValue().getSExtValue() : 1;
+}
+
+Devices Reader::getDevices(ModuleOp module) const {
+  Devices devices{getCount(module, "mhlo.num_partitions"),
+                  getCount(module, "mhlo.num_replicas"),
+                  {}};
+  for (Operation &op : *module.getBody())
+    if (op.getName().getStringRef() == "sdy.mesh")
+      for (auto &[name, size] : hlo::parseMeshAxes(hlo::getText(&op, "mesh")))
+        if (!llvm::is_contained(devices.meshAxes, name))
+          devices.meshAxes.push_back(name);
+  return devices;
+}
+
+bool Reader::isPartitioned(Operation *op) const {
+  int64_t left =
+      getCount(op->getParentOfType<ModuleOp>(), "mhlo.num_partitions");
+  for (op = op->getParentOp(); op && left > 1; op = op->getParentOp()) {
+    if (getKind(op) != OpKind::PerDevice)
+      continue;
+    auto manual = hlo::parseMeshAxes(hlo::getText(op, "manual_axes"));
+    for (auto &[name, size] :
+         hlo::parseMeshAxes(hlo::getText(hlo::findMesh(op), "mesh")))
+      if (size > 0 && llvm::is_contained(llvm::make_first_range(manual), name))
+        left /= size;
+  }
+  return left > 1;
+}
+
+/// fp8opt.autocast sets the frontend attribute `fp8_scope_<depth>`.
+SmallVector<std::string> Reader::takeScopes(Operation *op) const {
+  auto attributes = op->getAttrOfType<DictionaryAttr>(kFrontendAttributes);
+  if (!attributes)
+    return {};
+  std::map<unsigned, std::string> scopes;
+  NamedAttrList others;
+  for (NamedAttribute entry : attributes) {
+    StringRef name = entry.getName();
+    auto text = dyn_cast<StringAttr>(entry.getValue());
+    unsigned depth;
+    if (text && name.consume_front("fp8_scope_") &&
+        !name.getAsInteger(10, depth))
+      scopes[depth] = text.str();
+    else
+      others.push_back(entry);
+  }
+  if (others.empty())
+    op->removeAttr(kFrontendAttributes);
+  else
+    op->setAttr(kFrontendAttributes, others.getDictionary(op->getContext()));
+  return llvm::to_vector(llvm::make_second_range(scopes));
+}
+
+bool Reader::canInline(func::CallOp call) const {
+  if (call.getNoInline() || call->hasAttr("mhlo.sharding"))
+    return false;
+  auto attributes = call->getAttrOfType<DictionaryAttr>(kFrontendAttributes);
+  return !attributes || llvm::none_of(attributes, [](NamedAttribute entry) {
+    return entry.getName().strref().starts_with("_") ||
+           entry.getName() == "inlineable";
+  });
+}

@@ -1,0 +1,154 @@
+// Builds and changes StableHLO ops that have regions.
+
+#include "StableHLO.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+void hlo::Builder::fillWithMaximum(Region &region) {
+  InsertionGuard guard(*this);
+  Type scalar = RankedTensorType::get({}, getI32Type());
+  Block *body =
+      createBlock(&region, {}, {scalar, scalar}, {getLoc(), getLoc()});
+  make("return", {}, makeValue("maximum", scalar, body->getArguments()));
+}
+
+Value hlo::Builder::maxOverReplicas(Value x, int64_t replicas) {
+  auto groups =
+      DenseElementsAttr::get(RankedTensorType::get({1, replicas}, getI64Type()),
+                             ArrayRef(llvm::to_vector(llvm::seq(replicas))));
+  Operation *op = make("all_reduce", x.getType(), x,
+                       {{"replica_groups", groups}}, /*regions=*/1);
+  fillWithMaximum(op->getRegion(0));
+  return op->getResult(0);
+}
+
+Value hlo::Builder::choose(Value condition, function_ref<Value()> ifTrue,
+                           function_ref<Value()> ifFalse) {
+  Operation *op = make("if", getNoneType(), condition, {}, /*regions=*/2);
+  for (auto [region, body] :
+       llvm::zip_equal(op->getRegions(), std::array{ifTrue, ifFalse})) {
+    InsertionGuard guard(*this);
+    createBlock(&region);
+    Value result = body();
+    make("return", {}, result);
+    op->getResult(0).setType(result.getType());
+  }
+  return op->getResult(0);
+}
+
+Operation *hlo::Builder::rebuild(Operation *op, TypeRange results) {
+  setInsertionPointAfter(op);
+  Operation *copy = insert(
+      Operation::create(op->getLoc(), op->getName(), results, op->getOperands(),
+                        op->getRawDictionaryAttrs(), op->getPropertiesStorage(),
+                        {}, op->getNumRegions()));
+  for (auto [to, from] : llvm::zip_equal(copy->getRegions(), op->getRegions()))
+    to.takeBody(from);
+  // These list one entry for each result, and XLA infers them again.
+  copy->removeAttr("mhlo.sharding");
+  copy->removeAttr("sdy.sharding");
+  return copy;
+}
+
+ValueRange hlo::Builder::appendResults(Operation *op, TypeRange types) {
+  SmallVector<Type> results(op->getResultTypes());
+  llvm::append_range(results, types);
+  Operation *copy = rebuild(op, results);
+  op->replaceAllUsesWith(copy->getResults().drop_back(types.size()));
+  op->erase();
+  return copy->getResults().take_back(types.size());
+}
+
+static void appendOperands(Operation *op, ValueRange values) {
+  op->insertOperands(op->getNumOperands(), values);
+}
+
+ValueRange
+hlo::Builder::addCarries(Operation *op, ValueRange inits,
+                         function_ref<SmallVector<Value>(ValueRange)> next) {
+  appendOperands(op, inits);
+  for (Region &region : op->getRegions())
+    for (Type type : inits.getTypes())
+      region.addArgument(type, getLoc());
+  Block &body = getHost().getLoopBody(op);
+  setInsertionPoint(&body.back());
+  appendOperands(&body.back(),
+                 next(body.getArguments().take_back(inits.size())));
+  return appendResults(op, inits.getTypes());
+}
+
+Value hlo::Builder::addResult(Operation *op,
+                              function_ref<Value(Block &)> yield) {
+  Value value;
+  for (Region &region : op->getRegions()) {
+    setInsertionPoint(&region.front().back());
+    value = yield(region.front());
+    appendOperands(&region.front().back(), value);
+  }
+  return appendResults(op, value.getType()).front();
+}
+
+void hlo::Builder::appendSharding(Operation *op, StringRef attribute,
+                                  StringRef axes) {
+  std::string text = getText(op, attribute);
+  StringRef others =
+      StringRef(text).split("<[").second.rsplit("]>").first.trim();
+  NamedAttribute shardings = parsed(
+      attribute,
+      llvm::formatv(
+          "#sdy.sharding_per_value<[{0}{1}<@{2}, [{3}]>]>", others,
+          others.empty() ? "" : ", ",
+          findMesh(op)->getAttrOfType<StringAttr>("sym_name").strref(), axes));
+  op->setAttr(attribute, shardings.getValue());
+}
+
+Value hlo::Builder::addWholeOperand(Operation *op, Value value) {
+  SmallVector<StringRef> whole(cast<ShapedType>(value.getType()).getRank(),
+                               "{}");
+  appendSharding(op, "in_shardings", llvm::join(whole, ", "));
+  appendOperands(op, value);
+  return op->getRegion(0).addArgument(value.getType(), getLoc());
+}
+
+Value hlo::Builder::gatherResult(Operation *op, function_ref<Value()> yield) {
+  Operation *terminator = &op->getRegion(0).front().back();
+  setInsertionPoint(terminator);
+  Value vector = yield();
+  auto type = cast<RankedTensorType>(vector.getType());
+  appendOperands(terminator,
+                 reshape(vector, ArrayRef<int64_t>{1, type.getDimSize(0)}));
+
+  auto manual = parseMeshAxes(getText(op, "manual_axes"));
+  SmallVector<std::string> names;
+  int64_t devices = 1;
+  for (auto &[name, size] : parseMeshAxes(getText(findMesh(op), "mesh"))) {
+    if (!llvm::is_contained(llvm::make_first_range(manual), name))
+      continue;
+    names.push_back('"' + name + '"');
+    devices *= size;
+  }
+  appendSharding(op, "out_shardings", "{" + llvm::join(names, ", ") + "}, {}");
+  return appendResults(op, type.clone({devices, type.getDimSize(0)})).front();
+}
+
+void hlo::Builder::dropResults(Operation *op, const BitVector &unused) {
+  OpKind kind = getHost().getKind(op);
+  if (kind != OpKind::Branch)
+    op->eraseOperands(unused);
+  for (Region &region : op->getRegions()) {
+    Block &block = region.front();
+    if (kind == OpKind::Branch || &block == &getHost().getLoopBody(op))
+      block.back().eraseOperands(unused);
+    if (kind == OpKind::Loop)
+      block.eraseArguments(unused);
+  }
+  SmallVector<Value> kept;
+  for (OpResult result : op->getResults())
+    if (!unused[result.getResultNumber()])
+      kept.push_back(result);
+  for (auto [from, to] :
+       llvm::zip_equal(kept, rebuild(op, ValueRange(kept))->getResults()))
+    from.replaceAllUsesWith(to);
+  op->erase();
+}

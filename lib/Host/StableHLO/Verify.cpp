@@ -1,0 +1,152 @@
+// Checks the ops whose structure the passes rely on.
+
+#include "StableHLO.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+static bool areTensors(TypeRange types) {
+  return llvm::all_of(types, llvm::IsaPred<RankedTensorType>);
+}
+
+static bool areDistinctAxes(Axes axes, int64_t rank) {
+  llvm::sort(axes);
+  return std::adjacent_find(axes.begin(), axes.end()) == axes.end() &&
+         (axes.empty() || (axes.front() >= 0 && axes.back() < rank));
+}
+
+static Axes pick(ShapedType type, ArrayRef<int64_t> axes) {
+  return llvm::map_to_vector<4>(
+      axes, [&](int64_t axis) { return type.getDimSize(axis); });
+}
+
+static bool isConsistent(const Contraction &dot) {
+  Axes paired[2];
+  for (unsigned side : {0, 1}) {
+    Axes axes = dot.batch[side];
+    axes.append(dot.contracted[side]);
+    if (!areDistinctAxes(axes, dot.getType(side).getRank()))
+      return false;
+    paired[side] = pick(dot.getType(side), axes);
+  }
+  Axes shape = pick(dot.getType(0), dot.batch[0]);
+  for (unsigned side : {0, 1})
+    shape.append(pick(dot.getType(side), dot.getFree(side)));
+  return dot.batch[0].size() == dot.batch[1].size() &&
+         succeeded(verifyCompatibleShape(paired[0], paired[1])) &&
+         succeeded(verifyCompatibleShape(
+             shape, cast<ShapedType>(dot.op->getResultTypes()[0]).getShape()));
+}
+
+FailureOr<Contraction> hlo::readProduct(Operation *op) {
+  if (op->getNumOperands() != 2 || op->getNumResults() != 1 ||
+      !areTensors(op->getOperandTypes()) || !areTensors(op->getResultTypes()))
+    return failure();
+  Contraction dot{op};
+  std::string numbers = getText(op, "dot_dimension_numbers");
+  for (unsigned side : {0, 1}) {
+    std::string prefix = side ? "rhs_" : "lhs_";
+    auto batch = parseAxes(numbers, prefix + "batching_dimensions"),
+         contracted = parseAxes(numbers, prefix + "contracting_dimensions");
+    if (failed(batch) || failed(contracted))
+      return failure();
+    dot.batch[side] = *batch;
+    dot.contracted[side] = *contracted;
+    if (getName(op) == "dot")
+      dot.contracted[side] = {side ? 0 : dot.getType(0).getRank() - 1};
+  }
+  dot.isPrecise =
+      op->getAttr("algorithm") ||
+      StringRef(getText(op, "precision_config")).contains("HIGHEST");
+  if (!isConsistent(dot))
+    return failure();
+  return dot;
+}
+
+static bool isViewConsistent(Operation *op, StringRef name) {
+  if (op->getNumOperands() == 0 || op->getNumResults() != 1 ||
+      !areTensors(op->getOperandTypes()) || !areTensors(op->getResultTypes()))
+    return false;
+  auto from = cast<ShapedType>(op->getOperand(0).getType()),
+       to = cast<ShapedType>(op->getResult(0).getType());
+  size_t rank = from.getRank();
+  if (name == "transpose") {
+    Axes permutation = hlo::getIntegers(op, "permutation");
+    return permutation.size() == rank && areDistinctAxes(permutation, rank) &&
+           succeeded(
+               verifyCompatibleShape(pick(from, permutation), to.getShape()));
+  }
+  if (name == "reshape")
+    return !from.hasStaticShape() || !to.hasStaticShape() ||
+           from.getNumElements() == to.getNumElements();
+  if (name == "broadcast_in_dim")
+    return hlo::getIntegers(op, "broadcast_dimensions").size() == rank;
+  if (name == "dynamic_update_slice")
+    return op->getNumOperands() == rank + 2 && from == to &&
+           cast<ShapedType>(op->getOperand(1).getType()).getRank() ==
+               int64_t(rank);
+  if (name == "convert")
+    return succeeded(verifyCompatibleShape(from, to));
+  return size_t(to.getRank()) == rank &&
+         (name != "dynamic_slice" || op->getNumOperands() == rank + 1) &&
+         (name != "slice" ||
+          hlo::getIntegers(op, "start_indices").size() == rank);
+}
+
+/// The one block of a region, if its last op has no results.
+static Block *getBody(Region &region) {
+  Block *block = region.hasOneBlock() ? &region.front() : nullptr;
+  return block && !block->empty() && block->back().getNumResults() == 0
+             ? block
+             : nullptr;
+}
+
+static bool isLoopConsistent(Operation *op) {
+  if (op->getNumRegions() != 2)
+    return false;
+  Block *condition = getBody(op->getRegion(0)),
+        *body = getBody(op->getRegion(1));
+  size_t count = op->getNumResults();
+  return condition && body && op->getNumOperands() == count &&
+         condition->getNumArguments() == count &&
+         condition->back().getNumOperands() == 1 &&
+         body->getNumArguments() == count &&
+         body->back().getNumOperands() == count;
+}
+
+static bool areBodiesConsistent(Operation *op, size_t numArguments) {
+  return op->getNumRegions() > 0 &&
+         llvm::all_of(op->getRegions(), [&](Region &region) {
+           Block *body = getBody(region);
+           return body && body->getNumArguments() == numArguments &&
+                  body->back().getNumOperands() == op->getNumResults();
+         });
+}
+
+static bool isWellFormed(Operation *op) {
+  StringRef name = hlo::getName(op);
+  if (name == "dot_general" || name == "dot")
+    return succeeded(hlo::readProduct(op));
+  if (llvm::is_contained({"transpose", "reshape", "broadcast_in_dim", "convert",
+                          "slice", "dynamic_slice", "dynamic_update_slice"},
+                         name))
+    return isViewConsistent(op, name);
+  if (name == "while")
+    return isLoopConsistent(op);
+  if (name == "case" || name == "if")
+    return op->getNumOperands() == 1 && areBodiesConsistent(op, 0);
+  if (name == "optimization_barrier")
+    return op->getOperandTypes() == op->getResultTypes();
+  if (op->getName().getStringRef() == hlo::kManualComputation)
+    return op->getNumRegions() == 1 &&
+           areBodiesConsistent(op, op->getNumOperands()) && hlo::findMesh(op);
+  return true;
+}
+
+LogicalResult hlo::verify(Operation *op) {
+  if (isWellFormed(op))
+    return success();
+  return op->emitOpError("is malformed: its operands, results, regions and "
+                         "attributes do not agree");
+}

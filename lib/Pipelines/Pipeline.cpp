@@ -1,0 +1,67 @@
+#include "fp8/Host/Host.h"
+#include "fp8/Pipelines/Pipelines.h"
+#include "fp8/Transforms/Passes.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/Passes.h"
+#include <deque>
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+namespace {
+#define GEN_PASS_REGISTRATION
+#include "fp8/Transforms/Passes.h.inc"
+} // namespace
+
+llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &options) {
+  std::string text = options.str();
+  StringRef target = options.getText("target", "portable");
+  if (target != "dialect" && target != "portable") {
+    pm.addPass(createFormKernels({text}));
+    pm.addPass(createCompileKernels({text}));
+  }
+  if (target != "dialect") {
+    pm.addPass(createConvertToHost());
+    pm.addPass(createCSEPass());
+  }
+  return llvm::Error::success();
+}
+
+/// Shows the table of options to --help.
+static void describeOptions(
+    function_ref<void(const mlir::detail::PassOptions &)> describe) {
+  mlir::detail::PassOptions list;
+  std::deque<mlir::detail::PassOptions::Option<std::string>> entries;
+  for (const OptionInfo &option : getOptionTable()) {
+    bool isChoice =
+        option.kind == OptionKind::Choice || option.kind == OptionKind::Choices;
+    entries.emplace_back(list, option.name, llvm::cl::desc(option.help))
+        .setValueStr(isChoice ? StringRef(option.values)
+                     : option.kind == OptionKind::Switch  ? StringRef("on|off")
+                     : option.kind == OptionKind::Integer ? "integer"
+                     : option.kind == OptionKind::Number  ? "number"
+                     : option.kind == OptionKind::List    ? "list"
+                                                          : "text");
+  }
+  describe(list);
+}
+
+void fp8::registerPasses() {
+  registerFP8Passes();
+  registerPassPipeline(
+      "fp8-pipeline", "Rewrites a model's matrix products to FP8",
+      [](OpPassManager &pm, StringRef text,
+         function_ref<LogicalResult(const Twine &)> fail) {
+        llvm::Expected<Options> options = Options::parse(text);
+        if (llvm::Error error =
+                options ? buildPipeline(pm, *options) : options.takeError())
+          return fail(toString(std::move(error)));
+        return success();
+      },
+      describeOptions);
+}
+
+void fp8::registerDialects(DialectRegistry &registry) {
+  registry.insert<FP8Dialect, func::FuncDialect>();
+  registerHostDialects(registry);
+}

@@ -1,0 +1,1 @@
+fp8_add_library(FP8Target Backend.cpp USES FP8Dialect)

@@ -1,0 +1,31 @@
+"""Rewrites StableHLO's custom syntax or portable bytecode as generic text, for fp8-opt."""
+
+import sys
+from pathlib import Path
+
+from jax.extend.mlir import deserialize_portable_artifact, ir
+from jax.interpreters.mlir import make_ir_context
+
+
+def to_generic(content: bytes) -> str:
+    with make_ir_context() as context:
+        context.allow_unregistered_dialects = True  # for #fp8.recipe
+        if content.startswith(b"ML\xefR"):
+            module = deserialize_portable_artifact(content)
+        else:
+            module = ir.Module.parse(content)
+        return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
+
+
+def main(source: str, destination: str, name: str) -> None:
+    try:
+        text = to_generic(Path(source).read_bytes())
+    except (ir.MLIRError, RuntimeError, ValueError) as error:
+        sys.exit(str(error).replace('"-":', f"{name}:"))
+    # Places in the text belong to the user's file.
+    escaped = "".join(f"\\{byte:02X}" for byte in name.encode(errors="surrogateescape"))
+    Path(destination).write_text(text.replace('loc("-":', f'loc("{escaped}":'), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
