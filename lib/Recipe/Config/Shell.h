@@ -1,0 +1,37 @@
+// The commands that a shell script would run, found without running anything.
+
+#ifndef FP8_RECIPE_CONFIG_SHELL_H
+#define FP8_RECIPE_CONFIG_SHELL_H
+
+#include "Tree.h"
+#include <map>
+
+namespace mlir::fp8::config {
+
+struct Word {
+  std::string text;
+  /// Where the text is written, which may be in a variable's assignment.
+  unsigned line;
+  /// Why the word cannot be known from the script alone; empty if it can.
+  std::string doubt = {};
+};
+
+using Command = std::vector<Word>;
+
+struct Script {
+  static Expected<Script> parse(StringRef text);
+  /// One command, from a YAML or JSON list of its arguments.
+  static Script fromList(const Node &list);
+
+  /// With variables expanded, and quoted command lines split into words.
+  std::vector<Command> commands;
+  /// The words of the variables that nothing uses, as one command. A file that
+  /// is meant to be sourced has only these.
+  Command unused;
+  /// The last value of each variable.
+  std::map<std::string, Word, std::less<>> variables;
+};
+
+} // namespace mlir::fp8::config
+
+#endif // FP8_RECIPE_CONFIG_SHELL_H

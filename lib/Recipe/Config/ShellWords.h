@@ -1,0 +1,99 @@
+// The words of a shell script: quotes, variables and what cannot be known.
+
+#ifndef FP8_RECIPE_CONFIG_SHELLWORDS_H
+#define FP8_RECIPE_CONFIG_SHELLWORDS_H
+
+#include "Shell.h"
+
+namespace mlir::fp8::config {
+
+/// One character of expanded text, which remembers where it came from.
+struct Letter {
+  char value;
+  bool quoted;
+  /// Set on the blank between an array's items, which quotes do not join.
+  bool endsItem;
+  /// Its offset in the script.
+  uint32_t origin;
+  /// 0 if it is certain; otherwise see WordReader::addDoubt.
+  uint32_t doubt;
+};
+
+using Letters = std::vector<Letter>;
+
+std::string getText(ArrayRef<Letter> letters);
+bool isCertain(ArrayRef<Letter> letters);
+
+/// Whether the script gets to a place.
+struct Reach {
+  bool never = false;
+  /// Non-zero if that depends on something unknown.
+  uint32_t doubt = 0;
+};
+
+/// A cursor in a script, and the script's variables. After the first failure
+/// the cursor stays at the end.
+class WordReader {
+public:
+  explicit WordReader(StringRef text) : text(text), lines(text) {}
+
+  StringRef getRest() const { return text.substr(failure ? text.size() : at); }
+  bool consume(StringRef prefix);
+  /// Skips blanks, continued lines and a comment, but not the end of a line.
+  void skipBlanks();
+  bool atWordEnd() const;
+  /// Reads and expands one word.
+  Letters readWord();
+  /// Takes `size` characters as they stand.
+  Letters readVerbatim(size_t size);
+
+  void assign(StringRef name, Letters value, bool append);
+  /// A number that stands for `reason` in letters.
+  uint32_t addDoubt(const Twine &reason);
+  unsigned getLine() const { return lines.getLine(at); }
+  Word makeWord(ArrayRef<Letter> letters) const;
+
+  void fail(unsigned line, const Twine &message);
+  /// Counts work, so that no script can ask for an endless amount.
+  void spend(size_t letters);
+  /// Counts one more level of recursion for as long as it lives.
+  struct Nested {
+    explicit Nested(WordReader &reader);
+    ~Nested() { --reader.depth; }
+    WordReader &reader;
+  };
+
+  struct Variable {
+    Letters value;
+    /// False if every assignment to it is in a branch that is not taken.
+    bool isSet = false;
+    bool isUsed = false;
+  };
+
+  size_t at = 0;
+  Reach reach;
+  std::map<std::string, Variable, std::less<>> variables;
+  std::optional<std::pair<unsigned, std::string>> failure;
+
+private:
+  void readPart(Letters &word, bool quoted);
+  void readQuoted(Letters &word);
+  void readSubstitution(Letters &word, char open, char close);
+  void readBraces(Letters &word, bool quoted);
+  void expand(Letters &word, StringRef name, size_t start, bool quoted);
+  void addUnknown(Letters &word, StringRef shown, size_t start,
+                  const Twine &reason);
+
+  StringRef text;
+  LineIndex lines;
+  std::vector<std::string> doubts;
+  size_t spent = 0;
+  unsigned depth = 0;
+};
+
+/// The name of a variable that `text` starts with; may be empty.
+StringRef takeName(StringRef text);
+
+} // namespace mlir::fp8::config
+
+#endif // FP8_RECIPE_CONFIG_SHELLWORDS_H

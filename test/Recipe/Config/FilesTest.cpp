@@ -1,0 +1,149 @@
+// Whole files, as people save them.
+
+#include "Check.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+static std::string replaceAll(StringRef text, StringRef from, StringRef to) {
+  return llvm::join(llvm::split(text, from), to);
+}
+
+static std::string toUTF16(StringRef ascii, bool bigEndian) {
+  std::string bytes;
+  for (char c : ascii)
+    bytes += bigEndian ? std::string{0, c} : std::string{c, 0};
+  return bytes;
+}
+
+static void expectSample(const std::string &name, StringRef base,
+                         StringRef changes = "") {
+  std::string text = readSample(name), crlf = replaceAll(text, "\n", "\r\n");
+  for (const std::string &saved : {
+           text,
+           StringRef(text).rtrim().str(),
+           "\xEF\xBB\xBF" + crlf,
+           "\xFF\xFE" + toUTF16(crlf, false),
+           "\xFE\xFF" + toUTF16(text, true),
+           toUTF16(text, false),
+           replaceAll(text, "\n", "\r"),
+           replaceAll(text, "\n", " \t\n"),
+           replaceAll(text, "\n  ", "\n\t"),
+           replaceAll(text, ": ", ":\t"),
+           replaceAll(text, " ", "\xC2\xA0"),
+           "\n# caf\xE9: --fp8-margin 9\n\n" + text,
+       })
+    expectOptions(saved, base, changes);
+
+  // A file that is cut short gives options or an error, and never a crash.
+  for (size_t size = 0; size < text.size(); size += 3) {
+    std::string got = readContent(text.substr(0, size));
+    EXPECT_TRUE(StringRef(got).starts_with("file:") ||
+                !llvm::errorToBool(Options::parse(got).takeError()))
+        << got;
+  }
+}
+
+TEST(Samples, Accelerate) {
+  expectSample("accelerate.yaml", accelerateDefaults,
+               "format=e4m3 margin=1 interval=2 amax-history-len=32 "
+               "amax-compute-algo=max keep-gemms=wgrad");
+}
+
+TEST(Samples, Gaudi) {
+  expectSample("gaudi.json",
+               "recipe=delayed format=e5m2 margin=2 interval=8 "
+               "amax-history-len=4 amax-compute-algo=max reduce-amax=on");
+}
+
+TEST(Samples, DeepSpeed) {
+  expectSample("deepspeed.json", "msamp-level=O3 zero-stage=2");
+}
+
+TEST(Samples, Megatron) {
+  expectSample("megatron.sh", megatronDefaults,
+               "amax-history-len=512 amax-compute-algo=max keep-gemms=wgrad");
+}
+
+TEST(Samples, RecipeFileVersion1) {
+  expectSample("recipe-v1.yaml",
+               "recipe=blockwise format=hybrid grad-amax-epsilon=1e-12 "
+               "weight-pow2=off keep-gemms=wgrad exclude=lm_head/*,h_[01]/* "
+               "min-size=32");
+}
+
+TEST(JSON, CommentsAndCommas) {
+  for (const char *text : {
+           "// it's\n{\"margin\": 2, // \"interval\": 1\n}",
+           "/* a\nb */{/*c*/\"margin\"/*d*/:2 /* \"interval\": 1 */}",
+           "{\"margin\": 2, # it's\n\"//\": \"a // b /* \\\" \",}",
+           "{\"margin\"\n  :\n  2}",
+           "{\"\\u006dargin\":2}",
+           "{margin: 2}",
+       })
+    expectOptions(text, gaudiDefaults, "margin=2");
+  expectError("/*\n\n*/ {\n\"margin\": \"x\"}", 4, "takes an integer");
+  expectOptions(R"({"exclude": ["\ud83d\ude00",]})",
+                "recipe=current exclude=\xF0\x9F\x98\x80");
+}
+
+TEST(JSON, Mistakes) {
+  expectError("{\n\"margin\": 1\n\"interval\": 2\n}", 3, "not valid JSON");
+  expectError("{\"msamp\": {},\n\"a\": \"b\"\n\"c\": 2}", 3, "not valid JSON");
+  expectError("{\n\"margin\": 1,\n", 2, "not valid JSON");
+  expectError("{\"bf16\": {}},\n\"msamp\": {}}", 1, "not valid JSON");
+}
+
+TEST(YAML, AnchorsAndDocuments) {
+  expectOptions("%YAML 1.1\n---\n"
+                "a: &a {margin: 1, interval: 3}\n"
+                "b: &b {interval: 4, amax_history_len: 5}\n"
+                "c: &c fp8\n"
+                "mixed_precision: *c\n"
+                "fp8_config:\n"
+                "  margin: 2\n"
+                "  <<: [*a, *b]\n"
+                "  format: >\n"
+                "    E4M3\n"
+                "...\n",
+                accelerateDefaults,
+                "margin=2 interval=3 amax-history-len=5 format=e4m3");
+  expectError("recipe: mxfp8\n---\nrecipe: delayed", 3, "more follows");
+  expectError("recipe: mxfp8\n<<: a", 1, "'<<' takes mappings");
+  expectError("recipe: delayed\n  margin: 1", 2, "cannot parse this line");
+}
+
+TEST(Files, OfNoSource) {
+  for (const char *text : {"", " \n", "# a\n", "{}", "---\n"})
+    expectError(text, 1, "the file sets nothing; config= takes an fp8-opt");
+  for (const char *text :
+       {"It's prose.", "[1, 2]", "a: b", "module {}", "ls --all",
+        R"({"name": "a", "version": "1.0.0"})", "[tool]\na = 1"})
+    expectError(text, 1, "no known kind of file; config= takes an fp8-opt");
+}
+
+TEST(Files, ThatCannotBeRead) {
+  EXPECT_EQ(toString(readConfig("no/such").takeError()),
+            "cannot read the config file 'no/such': No such file or directory");
+  EXPECT_TRUE(StringRef(toString(readConfig(FP8_TEST_DATA).takeError()))
+                  .ends_with("Is a directory"));
+  EXPECT_EQ(readContent(std::string("PK\3\4\0\0", 6)),
+            "file: a config file is UTF-8 or UTF-16 text, but this one is not");
+}
+
+TEST(Files, Limits) {
+  std::string largest = "recipe: mxfp8\n";
+  largest.resize(4 << 20, '#');
+  EXPECT_EQ(readContent(largest), "recipe=mxfp8");
+  EXPECT_EQ(readContent(largest + "#"),
+            "file: a config file has at most 4 MiB, but this one has more");
+  for (std::string start : {"a: ", "{\"a\": "})
+    expectError(start + std::string(100000, '['), 1, "deeper than 64 levels");
+
+  // Written out, these aliases would be 2^60 items.
+  std::string aliases = "mixed_precision: fp8\na0: &a0 [1]\n";
+  for (int i = 0; i < 60; ++i)
+    aliases += llvm::formatv("a{0}: &a{0} [*a{1}, *a{1}]\n", i + 1, i);
+  expectOptions(aliases, accelerateDefaults);
+}

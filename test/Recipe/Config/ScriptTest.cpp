@@ -1,0 +1,144 @@
+// Launch scripts: where flags can be, and what cannot be known.
+
+#include "Check.h"
+
+using namespace mlir::fp8;
+
+/// Each script gives `--fp8-format hybrid --fp8-margin 2`.
+static void expectMarginTwo(std::initializer_list<const char *> scripts) {
+  for (const char *script : scripts)
+    expectOptions(script, megatronDefaults, "margin=2");
+}
+
+/// A script of `lines`, and then a launch that takes `$A`.
+static std::string launch(const std::string &lines) {
+  return lines + "\npython pretrain_gpt.py --fp8-format hybrid $A\n";
+}
+
+TEST(Script, Lists) {
+  expectMarginTwo({
+      "--fp8-format hybrid\n--fp8-margin 2\n",
+      "--fp8-format\nhybrid\n--fp8-margin\n2",
+      "--fp8-margin 1 --fp8-format e4m3 --fp8-margin 2 --fp8-format hybrid",
+      "[\n  \"--fp8-format\", \"hybrid\",\n  \"--fp8-margin\", 2]",
+      "- --fp8-format hybrid\n- --fp8-margin=2",
+  });
+}
+
+TEST(Script, ContinuationsAndComments) {
+  expectMarginTwo({
+      "run --fp8-format \\  \r\n\thybrid \\\r\n --fp8-margin 2",
+      "run --fp8-format hybrid \\\n# --fp8-margin 1 \\\n --fp8-margin 2",
+      "run --fp8-format \\ # it's this\n hybrid --fp8-margin 2",
+      "run --fp8-margin 2 `# --fp8-margin 1` --fp8-format hybrid",
+      "run --fp8-margin 2 --fp8-format hybrid # --fp8-margin 1",
+      "A=\"--fp8-margin 2\n # --fp8-margin 1 \\\n --fp8-format hybrid\"\nrun "
+      "$A",
+  });
+}
+
+TEST(Script, Variables) {
+  expectMarginTwo({
+      "M=2; run --fp8-format hybrid --fp8-margin $M",
+      "export M=2\nrun --fp8-format hybrid --fp8-margin=\"${M}\"\nM=3",
+      "N=2; run --fp8-format ${F:-hybrid} --fp8-margin ${M:-$N}",
+      ": ${M:=2}; run --fp8-format ${1-hybrid} --fp8-margin ${M:?}",
+      "M=2; run --fp8-format hybrid ${M:+--fp8-margin $M} ${N:+--fp8-margin 1}",
+      "A='--fp8-format hybrid'\nA=\"$A --fp8-margin\"\nA+=' 2'\nrun $A",
+      "A='--fp8-margin 1'; unset A; run --fp8-format hybrid --fp8-margin 2 $A",
+      "A=(--fp8-format 'hybrid')\nA+=(--fp8-margin 2)\nrun --x \"${A[@]}\"",
+      "OLD='--fp8-margin 1'\nrun --fp8-margin 2 --fp8-format hybrid $EXTRA",
+      "C=\"python a.py --fp8-format 'hybrid' --fp8-margin 2\"\neval \"$C\"",
+      "srun bash -c \"cd a; run --fp8-format hybrid --fp8-margin 2; ls\"",
+      "sbatch --wrap 'python a.py --fp8-format hybrid --fp8-margin 2'",
+      "Z='--fp8-margin 1 --fp8-format hybrid'\nexport B='--fp8-margin 2'",
+  });
+  expectOptions("A='--fp8-format hybrid'\nrun --num-layers 2 # $A", off);
+}
+
+TEST(Script, TextThatIsNoFlag) {
+  for (const char *lines : {
+           "echo try --fp8-margin 1",
+           "cat <<-'END' >a\n\tit's --fp8-margin 1\n\tEND",
+           "usage() { run --fp8-format e4m3; }",
+           "convert --num-layers 2 --save fp8-model",
+           "X=$(echo \"(\" | tr -d ')'); Y=${X##*/}; for ((i=0;i<2;i++)); do "
+           "ls; done; (( Y > 1 )) && ls <(ls) &> /dev/null &",
+       })
+    expectOptions(launch(lines), megatronDefaults);
+  expectOptions("run --fp8-format hybrid --note 'was --fp8-margin 1' "
+                "--title=\"no --fp8-margin 1\" --save $FP8_DIR",
+                megatronDefaults);
+}
+
+TEST(Script, BranchesThatTheScriptDecides) {
+  std::string two = "A='--fp8-margin 2'", one = "A='--fp8-margin 1'";
+  for (const std::string &lines : {
+           "if [ $X = a ]; then " + two + "; else " + one + "; fi",
+           "if [[ $X != a* ]]\nthen " + one + "\nelif test $N -ge 3; then " +
+               two + "\nelse " + one + "; fi",
+           "if [[ -n $X && $N -lt 4 || $U ]]; then " + two + "; fi",
+           two + "; if ! true; then " + one + "; fi",
+           two + "; [ -z \"$X\" ] && " + one,
+           "[ ! $N -eq 3 ] || { " + two + "; }",
+           "case $X in\nb) " + one + ";;\nc|a)\n" + two + "\n;;\n*) " + one +
+               "\nesac",
+           "function choose {\n" + two + "\n}\n" + one + "\nchoose",
+           two + "; if [ -f a ]; then A=\"$A --load a\"; fi",
+           two + "; for i in 1 2; do A+=\" --data $i\"; done",
+       })
+    expectOptions(launch("X=a N=3\n" + lines), megatronDefaults, "margin=2");
+  expectOptions("if false; then FP8_ARGS='--fp8-format e4m3'; fi\n"
+                "run --bf16 $FP8_ARGS",
+                off);
+}
+
+TEST(Script, WhatCannotBeKnownIsRefused) {
+  expectError(launch("\nA=\"--fp8-margin $M\""), 2, "does not set $M");
+  expectError(launch("A=\"--fp8-margin $(cat m)\""), 1, "output of a command");
+  expectError(launch("A=$(echo --fp8-margin 1)"), 1, "output of a command");
+  expectError(launch("M=1x\nA=\"--fp8-margin ${M%x}\""), 1, "only plain ${");
+  expectError(launch("if [ $U = 1 ]; then\nA='--fp8-margin 1'\nfi"), 2,
+              "cannot know '--fp8-margin': it depends on line 1");
+  expectError(launch("A=--no-fp8-wgrad\n[ -f a ] && A="), 1, "on line 2");
+  expectError("M=1\nfor M in 1 2; do\nrun --fp8-margin $M\ndone", 3,
+              "cannot know '--fp8-margin'");
+  expectError("source a.sh\nrun --bf16 $FP8_ARGS", 2, "the flags in $FP8_ARGS");
+}
+
+TEST(Script, NothingIsExecuted) {
+  ScratchFolder folder = cantFail(ScratchFolder::create());
+  expectOptions(launch("X=$(touch " + folder / "a" + ")"), megatronDefaults);
+  EXPECT_TRUE(llvm::errorToBool(readFile(folder / "a").takeError()));
+}
+
+TEST(Script, SeveralLaunchesMustAgree) {
+  expectOptions(launch(launch("")), megatronDefaults);
+  expectError(launch("run --fp8-format e4m3"), 2, "here and on line 1");
+}
+
+TEST(Script, ScaleVariables) {
+  std::string exports = "export NVTE_FP8_BLOCK_SCALING_FP32_SCALES=1\n"
+                        "NVTE_FP8_CURRENT_SCALING_POWER_2_SCALES=1 run "
+                        "--fp8-format e4m3 --fp8-recipe ";
+  expectOptions(exports + "blockwise", "recipe=blockwise format=e4m3 pow2=off");
+  expectOptions(exports + "tensorwise", "recipe=current format=e4m3 pow2=on");
+  expectOptions(exports + "mxfp8", "recipe=mxfp8 format=e4m3");
+}
+
+TEST(Script, BrokenSyntax) {
+  expectError(launch("\nA=\"--bf16"), 2, "the quote \" is never closed");
+  expectError(launch("A=(--bf16"), 1, "the ( is never closed");
+  expectError(launch("A=$(ls"), 1, "the ( is never closed");
+  expectError(launch("A=${B"), 1, "the ${ is never closed");
+  expectError(launch("\nif true; then"), 2, "'fi' is missing");
+}
+
+TEST(Script, Limits) {
+  std::string doubling = "A=--bf16";
+  for (int i = 0; i < 40; ++i)
+    doubling += ";A=$A$A";
+  expectError(doubling, 1, "expands to too much text");
+  expectError(launch("f() { f; f; }; f"), 1, "nests deeper");
+  expectError(launch(std::string(100000, '(')), 1, "nests deeper");
+}
