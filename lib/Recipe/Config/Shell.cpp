@@ -312,20 +312,20 @@ private:
         words.push_back(reader.readWord());
       if (words.size() == 1)
         first = getText(words.front());
+      reader.isPrinting = first == "echo" || first == "printf";
     }
   }
 
   Outcome runSimple() {
     std::vector<Letters> words = readWords();
-    if (words.empty() || reader.reach.never)
+    if (std::exchange(reader.isPrinting, false) || words.empty() ||
+        reader.reach.never)
       return true;
     std::string name = isCertain(words[0]) ? getText(words[0]) : "";
-    if (name == "true" || name == "false")
-      return name == "true";
+    if (name == "true" || name == ":" || name == "false")
+      return name != "false";
     if (name == "[" || name == "[[" || name == "test")
       return evaluateTest(ArrayRef(words).drop_front());
-    if (name == "echo" || name == "printf" || name == ":")
-      return true;
     if (name == "unset") {
       for (const Letters &word : llvm::drop_begin(words))
         reader.assign(getText(word), {}, /*append=*/false);

@@ -228,7 +228,7 @@ void WordReader::expand(Letters &word, StringRef name, size_t start,
     return addUnknown(word, ("$" + shown).str(), start,
                       "the script does not set $" + name);
   }
-  found->second.isUsed |= !reach.never;
+  found->second.isUsed |= !reach.never && !isPrinting;
   spend(found->second.value.size());
   for (Letter letter : found->second.value) {
     letter.quoted = quoted && !letter.endsItem;

@@ -72,6 +72,8 @@ public:
 
   size_t at = 0;
   Reach reach;
+  /// Printing a variable is no use of it.
+  bool isPrinting = false;
   std::map<std::string, Variable, std::less<>> variables;
   std::optional<std::pair<unsigned, std::string>> failure;
 

@@ -1,6 +1,7 @@
 // Undoes what editors and operating systems do to a text file.
 
 #include "Text.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/JSON.h"
@@ -56,12 +57,26 @@ static std::optional<std::string> decode(std::string bytes) {
   return text;
 }
 
+/// Skips a Markdown fence or a terminal's colour code, which come along when
+/// text is copied.
+static bool consumeMarkup(StringRef &rest, bool atLineStart) {
+  if (atLineStart && rest.consume_front("```"))
+    rest = rest.drop_while(llvm::isAlpha);
+  else if (rest.consume_front("\x1B["))
+    rest = rest.ltrim("0123456789;").substr(1);
+  else
+    return false;
+  return true;
+}
+
 static std::string tidy(StringRef rest) {
   static constexpr std::pair<StringLiteral, char> replacements[] = {
       {"\r\n", '\n'},      {"\r", '\n'},        {"\xC2\xA0", ' '},
       {"\xEF\xBB\xBF", 0}, {"\xE2\x80\x8B", 0}, {"\x1A", 0}};
   std::string text;
   while (!rest.empty()) {
+    if (consumeMarkup(rest, text.empty() || text.back() == '\n'))
+      continue;
     const auto *found = llvm::find_if(replacements, [&](const auto &pair) {
       return rest.starts_with(pair.first);
     });

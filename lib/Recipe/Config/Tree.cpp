@@ -83,17 +83,19 @@ static std::string cleanJSON(StringRef source) {
   return text;
 }
 
-/// YAML forbids tabs in indentation, but editors put them there.
+/// YAML forbids tabs in indentation, but editors put them there. One tab is one
+/// level: the least indentation that the file makes with spaces.
 static std::string cleanYAML(StringRef source) {
+  size_t level = 8;
+  for (StringRef line : llvm::split(source, '\n'))
+    if (line.starts_with(' ') && !line.ltrim().starts_with('#'))
+      level = std::min(level, line.find_first_not_of(' '));
   std::string text;
-  size_t indent = 0;
-  bool indenting = true;
-  for (char c : source) {
-    bool isTab = indenting && c == '\t';
-    size_t width = isTab ? 8 - indent % 8 : 1;
-    text.append(width, isTab ? ' ' : c);
-    indent = c == '\n' ? 0 : indent + width;
-    indenting = c == '\n' || (indenting && llvm::isSpace(c));
+  for (StringRef line : llvm::split(source, '\n')) {
+    size_t indent = 0;
+    for (char c : line.take_while(llvm::isSpace))
+      indent += c == '\t' ? level - indent % level : 1;
+    text += std::string(indent, ' ') + line.ltrim().str() + '\n';
   }
   return text;
 }

@@ -50,6 +50,7 @@ TEST(Script, Variables) {
       "OLD='--fp8-margin 1'\nrun --fp8-margin 2 --fp8-format hybrid $EXTRA",
       "C=\"python a.py --fp8-format 'hybrid' --fp8-margin 2\"\neval \"$C\"",
       "srun bash -c \"cd a; run --fp8-format hybrid --fp8-margin 2; ls\"",
+      "A='--fp8-format hybrid --fp8-margin 2'; echo $A | bash",
       "sbatch --wrap 'python a.py --fp8-format hybrid --fp8-margin 2'",
       "Z='--fp8-margin 1 --fp8-format hybrid'\nexport B='--fp8-margin 2'",
   });
