@@ -16,6 +16,8 @@ struct CompileKernels final
 
   FailureOr<SmallVector<KernelImage>> compile(ArrayRef<KernelOp> kernels) {
     StringRef target = options.getText("target", "portable");
+    if (target.starts_with("sm_"))
+      return compileWithTriton(kernels, options);
     return emitError(getOperation().getLoc())
            << "expected a target that has kernels, but got '" << target << "'";
   }

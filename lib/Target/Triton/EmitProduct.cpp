@@ -1,0 +1,179 @@
+// A product: each program walks K for one tile of the result, then scales and
+// writes that tile.
+
+#include "Writer.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+using namespace mlir::fp8::triton;
+
+namespace {
+
+/// Programs that run together then share eight rows of tiles and a few columns,
+/// which stay in L2.
+constexpr int64_t kGroupRows = 8;
+
+struct Operand {
+  StringRef name;
+  /// Buffers.
+  unsigned codes, scales;
+  /// The size that its rows run along: M or N.
+  unsigned size;
+  Format format;
+  BlockShape block;
+  /// Turns a vector with an entry for each row into one along the result.
+  StringRef placement;
+};
+
+class ProductEmitter {
+public:
+  ProductEmitter(Writer &writer, DotOp dot)
+      : writer(writer), plan(writer.plan), dot(dot),
+        k(writer.signature.sizes.size() - 1),
+        lhs{"lhs",
+            getBuffer(dot.getLhs()),
+            getBuffer(dot.getLhsScaleInv()),
+            k - 2,
+            getFormat(dot.getLhs().getType()),
+            BlockShape::get(dot.getLhsBlockAttr()),
+            "[:, None]"},
+        rhs{"rhs",
+            getBuffer(dot.getRhs()),
+            getBuffer(dot.getRhsScaleInv()),
+            k - 1,
+            getFormat(dot.getRhs().getType()),
+            BlockShape::get(dot.getRhsBlockAttr()),
+            "[None, :]"} {}
+
+  void emit() {
+    writer.distribute(k, kGroupRows);
+    writer.line(subst("acc = tl.zeros(({0}, {1}), tl.float32)",
+                      plan.tile[lhs.size], plan.tile[rhs.size]));
+    writer.loop(k, [&] { accumulate(); });
+    finish();
+  }
+
+private:
+  static unsigned getBuffer(Value input) {
+    return cast<BlockArgument>(input).getArgNumber();
+  }
+
+  /// The entries at `row` and `col` of this program's batch entry.
+  Access access(unsigned buffer, const std::string &row,
+                const std::string &col) const {
+    SmallVector<std::string> indices{writer.getTile(0), row, col};
+    return writer.access(
+        buffer, ArrayRef(indices).take_back(writer.getShape(buffer).size()));
+  }
+
+  /// For each row of the tile, its row of scales.
+  std::string getScaleRows(const Operand &operand) const {
+    std::string rows = writer.getIndices({operand.size, 1});
+    return operand.block.rows > 1
+               ? subst("({0} // {1})", rows, operand.block.rows)
+               : rows;
+  }
+
+  std::string loadCodes(const Operand &operand) {
+    Access tile = writer.accessTile(operand.codes);
+    if (plan.multiples[k] == plan.tile[k])
+      tile.conditions.pop_back();
+    Term codes = writer.load(operand.name, operand.codes, tile);
+    if (!widensCodes(dot))
+      return codes.text;
+    auto widen = [&](ImplicitLocOpBuilder &b, ValueRange in) {
+      Value code = b.createOrFold<arith::BitcastOp>(b.getI8Type(), in[0]);
+      Value value = buildDecode(b, code, operand.format, Casts::Native);
+      return SmallVector<Value>{
+          arith::TruncFOp::create(b, b.getBF16Type(), value)};
+    };
+    return writer.apply(operand.name, codes, widen)[0].text;
+  }
+
+  /// The inverse scales of block `col` of K, as f32, in a shape that broadcasts
+  /// to the result's tile.
+  std::string loadScales(const Operand &operand, const std::string &col) {
+    int64_t tile = plan.tile[operand.size];
+    bool isUniform = operand.block.rows % tile == 0;
+    std::string rows = isUniform
+                           ? subst("({0} // {1})", writer.getTile(operand.size),
+                                   operand.block.rows / tile)
+                           : getScaleRows(operand);
+    Term stored = writer.load("inverse", operand.scales,
+                              access(operand.scales, rows, col));
+    auto widen = [](ImplicitLocOpBuilder &b, ValueRange in) {
+      return SmallVector<Value>{buildWidenScale(b, in[0])};
+    };
+    std::string scales = writer.apply("inverse", stored, widen)[0].text;
+    return isUniform ? scales : scales + operand.placement.str();
+  }
+
+  /// Scales multiply each other first, so that a large and a small one cancel.
+  std::string loadFactors(const std::string &col) {
+    std::string left = loadScales(lhs, col), right = loadScales(rhs, col);
+    return writer.let("factors", left + " * " + right);
+  }
+
+  /// The arguments of tl.dot_scaled that follow an operand's codes.
+  std::string loadExponents(const Operand &operand) {
+    Access tile =
+        access(operand.scales, getScaleRows(operand) + "[:, None]",
+               writer.getIndices({k, operand.block.cols}) + "[None, :]");
+    if (plan.multiples[k] == plan.tile[k])
+      tile.conditions.pop_back();
+    std::string exponents = writer.load("exponents", operand.scales, tile).text;
+    // A scale for all rows loads as one row.
+    if (operand.block.rows == BlockShape::kWhole)
+      exponents =
+          subst("tl.broadcast_to({0}, ({1}, {2}))", exponents,
+                plan.tile[operand.size], plan.tile[k] / operand.block.cols);
+    return subst("{0}, \"{1}\"", exponents, stringifyFormat(operand.format));
+  }
+
+  void accumulate() {
+    std::string a = loadCodes(lhs);
+    std::string b = "tl.trans(" + loadCodes(rhs) + ")";
+    switch (plan.accumulation) {
+    case Accumulation::Direct:
+      return writer.line(subst("acc = tl.dot({0}, {1}, acc)", a, b));
+    case Accumulation::Split:
+      // Triton would fold a plain sum back into the dot.
+      return writer.line(
+          subst("acc = tl.fma(tl.dot({0}, {1}), 1.0, acc)", a, b));
+    case Accumulation::Scaled: {
+      std::string factors = loadFactors(subst("({0} // {1})", writer.getTile(k),
+                                              lhs.block.cols / plan.tile[k]));
+      return writer.line(
+          subst("acc = tl.fma(tl.dot({0}, {1}), {2}, acc)", a, b, factors));
+    }
+    case Accumulation::BlockScaled: {
+      std::string left = loadExponents(lhs), right = loadExponents(rhs);
+      return writer.line(subst("acc = tl.dot_scaled({0}, {1}, {2}, {3}, acc)",
+                               a, left, b, right));
+    }
+    }
+  }
+
+  void finish() {
+    if (lhs.block.cols == BlockShape::kWhole)
+      writer.line("acc *= " + loadFactors(""));
+    const KernelSignature &signature = writer.signature;
+    for (unsigned buffer = signature.numInputs;
+         buffer < signature.buffers.size(); ++buffer)
+      writer.store(buffer, writer.accessTile(buffer),
+                   {"acc", writer.builder.getF32Type()});
+  }
+
+  Writer &writer;
+  const Plan &plan;
+  DotOp dot;
+  unsigned k;
+  Operand lhs, rhs;
+};
+
+} // namespace
+
+void triton::emitProduct(Writer &writer, DotOp dot) {
+  ProductEmitter(writer, dot).emit();
+}

@@ -1,0 +1,140 @@
+// Prints a formula's arith ops as Triton, one line for each.
+
+#include "Writer.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/Format.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+using namespace mlir::fp8::triton;
+
+static std::string printConstant(TypedAttr constant) {
+  Type type = constant.getType();
+  if (auto integer = dyn_cast<IntegerAttr>(constant)) {
+    const APInt &bits = integer.getValue();
+    int64_t value = type.isInteger(1) ? bits.isOne() : bits.getSExtValue();
+    if (!type.isInteger(32))
+      return subst("tl.full((), {0}, {1})", value, spell(type));
+    return subst(value < 0 ? "({0})" : value > 255 ? "{0:X}" : "{0}", value);
+  }
+  // Triton takes a subnormal literal for an f64, and -0.0 for 0.0.
+  APFloat value = cast<FloatAttr>(constant).getValue();
+  if (!type.isF32() || !(value.isNormal() || value.isPosZero())) {
+    auto bits =
+        IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth());
+    return bitcast(
+        printConstant(IntegerAttr::get(bits, value.bitcastToAPInt())), type);
+  }
+  // Enough digits for Python's double to hold the f32 exactly.
+  std::string digits;
+  llvm::raw_string_ostream(digits)
+      << llvm::format("%.17g", value.convertToDouble());
+  if (digits.find_first_of(".e") == std::string::npos)
+    digits += ".0";
+  return value.isNegative() ? "(" + digits + ")" : digits;
+}
+
+static const char *getPattern(arith::CmpIPredicate predicate) {
+  return llvm::StringSwitch<const char *>(stringifyEnum(predicate).take_back(2))
+      .Case("eq", "{0} == {1}")
+      .Case("ne", "{0} != {1}")
+      .Case("lt", "{0} < {1}")
+      .Case("le", "{0} <= {1}")
+      .Case("gt", "{0} > {1}")
+      .Case("ge", "{0} >= {1}");
+}
+
+/// The expression for `op`, with {0} to {2} for its operands and {3} for the
+/// type of its result.
+static const char *getPattern(Operation *op) {
+  if (auto compare = dyn_cast<arith::CmpIOp>(op))
+    return getPattern(compare.getPredicate());
+  return llvm::StringSwitch<const char *>(op->getName().stripDialect())
+      .Cases({"addf", "addi"}, "{0} + {1}")
+      .Cases({"subf", "subi"}, "{0} - {1}")
+      .Cases({"mulf", "muli"}, "{0} * {1}")
+      // `/` is an approximation.
+      .Case("divf", "tl.div_rn({0}, {1})")
+      .Cases({"remsi", "remui"}, "{0} % {1}")
+      .Case("andi", "{0} & {1}")
+      .Case("ori", "{0} | {1}")
+      .Case("xori", "{0} ^ {1}")
+      .Case("shli", "{0} << {1}")
+      .Cases({"shrsi", "shrui"}, "{0} >> {1}")
+      .Cases({"maxnumf", "maxsi", "maxui"}, "tl.maximum({0}, {1})")
+      .Cases({"minnumf", "minsi", "minui"}, "tl.minimum({0}, {1})")
+      .Case("select", "tl.where({0}, {1}, {2})")
+      .Case("bitcast", "tl.cast({0}, {3}, bitcast=True)")
+      .Cases({"extf", "truncf", "extsi", "extui", "trunci"},
+             "tl.cast({0}, {3})")
+      .Default(nullptr);
+}
+
+/// Triton keeps signedness in types, where arith keeps it in ops.
+static bool readsUnsigned(Operation *op) {
+  if (auto compare = dyn_cast<arith::CmpIOp>(op))
+    return stringifyEnum(compare.getPredicate()).starts_with("u");
+  return isa<arith::RemUIOp, arith::ShRUIOp, arith::MaxUIOp, arith::MinUIOp,
+             arith::ExtUIOp>(op) &&
+         !op->getOperand(0).getType().isInteger(1);
+}
+
+/// Sets bit 17 of an f32 if any lower bit is set. Truncating to f16 then keeps
+/// all that rounding to FP8 depends on, so the two steps round as one.
+static std::string keepStickyBit(Writer &writer, StringRef value) {
+  std::string bits =
+      writer.let("bits", bitcast(value, writer.builder.getI32Type()));
+  return bitcast(subst("{0} | (({0} & 0x1FFFF) + 0x1FFFF) & 0x20000", bits),
+                 writer.builder.getF32Type());
+}
+
+static std::string printOp(Writer &writer, Operation *op,
+                           SmallVector<std::string, 3> operands) {
+  const char *pattern = getPattern(op);
+  if (!pattern)
+    llvm::report_fatal_error("a formula holds an op with no Triton form: " +
+                             op->getName().getStringRef());
+  Type input = op->getOperand(0).getType(), type = op->getResult(0).getType();
+  if (isa<arith::TruncFOp>(op) && type.getIntOrFloatBitWidth() == 8 &&
+      input.isF32() && writer.architecture.castsThroughF16)
+    operands[0] = keepStickyBit(writer, operands[0]);
+  bool isUnsigned = readsUnsigned(op);
+  if (isUnsigned)
+    for (std::string &operand : operands)
+      operand = subst("tl.cast({0}, tl.uint{1})", operand,
+                      input.getIntOrFloatBitWidth());
+  operands.resize(3);
+  std::string text =
+      subst(pattern, operands[0], operands[1], operands[2], spell(type));
+  if (isUnsigned && type == input)
+    return subst("tl.cast({0}, {1})", text, spell(type));
+  return text;
+}
+
+SmallVector<Term> Writer::apply(StringRef hint, ArrayRef<Term> inputs,
+                                Formula::Body body) {
+  auto types =
+      llvm::map_to_vector(inputs, [](const Term &t) { return t.type; });
+  Formula formula(loc, types, body);
+  DenseMap<Value, std::string> texts;
+  for (auto [argument, input] :
+       llvm::zip_equal(formula.getBlock().getArguments(), inputs))
+    texts[argument] = input.text;
+
+  for (Operation &op : formula.getBlock()) {
+    Value result = op.getResult(0);
+    if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+      texts[result] = printConstant(constant.getValue());
+      continue;
+    }
+    auto operands = llvm::map_to_vector<3>(
+        op.getOperands(), [&](Value operand) { return texts.at(operand); });
+    bool isResult = llvm::is_contained(formula.getResults(), result);
+    texts[result] = let(isResult ? hint : "t", printOp(*this, &op, operands));
+  }
+  return llvm::map_to_vector(formula.getResults(), [&](Value result) {
+    return Term{texts.at(result), result.getType()};
+  });
+}

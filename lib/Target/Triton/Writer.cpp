@@ -1,0 +1,246 @@
+#include "Writer.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+using namespace mlir::fp8::triton;
+
+/// A type's names in Triton: in code, and in a signature.
+static std::pair<StringRef, StringRef> getNames(Type type) {
+  if (type.isF32())
+    return {"tl.float32", "fp32"};
+  if (type.isBF16())
+    return {"tl.bfloat16", "bf16"};
+  if (type.isF16())
+    return {"tl.float16", "fp16"};
+  if (isa<Float8E4M3FNType>(type))
+    return {"tl.float8e4nv", "fp8e4nv"};
+  if (isa<Float8E5M2Type>(type))
+    return {"tl.float8e5", "fp8e5"};
+  switch (cast<IntegerType>(type).getWidth()) {
+  case 1:
+    return {"tl.int1", "i1"};
+  case 8:
+    return {"tl.int8", "i8"};
+  case 16:
+    return {"tl.int16", "i16"};
+  case 32:
+    return {"tl.int32", "i32"};
+  }
+  llvm::report_fatal_error("a GPU kernel holds an integer of unknown width");
+}
+
+StringRef triton::spell(Type type) { return getNames(type).first; }
+
+std::string triton::bitcast(StringRef value, Type type) {
+  return subst("tl.cast({0}, {1}, bitcast=True)", value, spell(type));
+}
+
+std::string Access::getMask() const {
+  if (conditions.empty())
+    return "None";
+  return "(" + llvm::join(conditions, ") & (") + ")";
+}
+
+//===----------------------------------------------------------------------===//
+// Lines
+//===----------------------------------------------------------------------===//
+
+Writer::Writer(KernelOp kernel, const KernelSignature &signature,
+               const Plan &plan, const Architecture &architecture)
+    : signature(signature), plan(plan), architecture(architecture),
+      builder(kernel.getContext()), loc(kernel.getLoc()) {
+  llvm::StringSet<> counted;
+  for (unsigned buffer = 0; buffer < signature.buffers.size(); ++buffer)
+    for (Axis axis : getShape(buffer))
+      if (axis.block > 1 && counted.insert(getExtent(axis)).second)
+        line(getExtent(axis) + " = " + countBlocks(axis));
+}
+
+void Writer::line(const Twine &content) {
+  text.append(4 * size_t{depth}, ' ');
+  text += (content + "\n").str();
+}
+
+std::string Writer::let(StringRef hint, const Twine &value) {
+  unsigned earlier = uses[hint]++;
+  std::string name = earlier ? subst("{0}{1}", hint, earlier) : hint.str();
+  line(name + " = " + value);
+  return name;
+}
+
+void Writer::loop(unsigned size, function_ref<void()> body) {
+  // Naming the stages here pipelines every load, not only a dot's operands.
+  line(subst("for {0} in tl.range({1}, num_stages={2}):", getTile(size),
+             countBlocks({size, plan.tile[size]}), plan.stages));
+  ++depth;
+  body();
+  --depth;
+}
+
+std::string Writer::getSource(StringRef entry) const {
+  std::string source = subst("import triton\nimport triton.language as tl\n\n\n"
+                             "@triton.jit\ndef {0}(\n",
+                             entry);
+  for (unsigned buffer = 0; buffer < signature.buffers.size(); ++buffer) {
+    SmallVector<std::string> extents;
+    for (Axis axis : getShape(buffer))
+      extents.push_back(getExtent(axis));
+    source += subst("    {0}: \"*{1}\",  # [{2}]\n", getParameter(buffer),
+                    getNames(getStoredType(buffer)).second,
+                    llvm::join(extents, ", "));
+  }
+  for (auto [size, multiple] : llvm::enumerate(plan.multiples))
+    source +=
+        subst("    {0}: \"i32\",{1}\n", getName(size),
+              multiple > 1 ? subst("  # a multiple of {0}", multiple) : "");
+  return source +
+         subst("):\n    # {0}, warps: {1}\n", architecture.name, plan.warps) +
+         text;
+}
+
+//===----------------------------------------------------------------------===//
+// Tiles
+//===----------------------------------------------------------------------===//
+
+std::string Writer::getName(unsigned size) const {
+  return {signature.sizes[size].name};
+}
+
+std::string Writer::getTile(unsigned size) const {
+  return getName(size) + "_tile";
+}
+
+std::string Writer::getExtent(Axis axis) const {
+  if (axis.block == BlockShape::kWhole)
+    return "1";
+  if (axis.block == 1)
+    return getName(axis.size);
+  return subst("{0}_by_{1}", getName(axis.size), axis.block);
+}
+
+std::string Writer::countBlocks(Axis axis) const {
+  // Not tl.cdiv, which overflows on sizes near 2^31.
+  bool exact = plan.multiples[axis.size] % axis.block == 0;
+  return subst(exact ? "{0} // {1}" : "{0} // {1} + tl.minimum({0} % {1}, 1)",
+               getName(axis.size), axis.block);
+}
+
+void Writer::distribute(unsigned count, int64_t group) {
+  distributed = count;
+  // An empty axis has one tile, so that a kernel still writes its scales.
+  for (unsigned size = count - (group > 1 ? 2 : count - 1); size < count;
+       ++size)
+    line(subst("{0}_tiles = tl.maximum({0} - 1, 0) // {1} + 1", getName(size),
+               plan.tile[size]));
+  line("program = tl.program_id(0)");
+  if (group > 1) {
+    std::string rows = getName(count - 2), cols = getName(count - 1);
+    if (count > 2) {
+      line(subst("{0} = program // ({1}_tiles * {2}_tiles)", getTile(0), rows,
+                 cols));
+      line(subst("program %= {0}_tiles * {1}_tiles", rows, cols));
+    }
+    line(subst("band = program // ({0} * {1}_tiles) * {0}", group, cols));
+    line(subst("height = tl.minimum({0}_tiles - band, {1})", rows, group));
+    line(subst("program -= band * {0}_tiles", cols));
+    line(rows + "_tile = band + program % height");
+    line(cols + "_tile = program // height");
+    return;
+  }
+  for (unsigned size = count - 1; size > 0; --size) {
+    line(subst("{0} = program % {0}s", getTile(size)));
+    line(subst("program //= {0}s", getTile(size)));
+  }
+  line(getTile(0) + " = program");
+}
+
+llvm::json::Object Writer::getLaunch() const {
+  using llvm::json::Array;
+  Array axes;
+  for (unsigned size = 0; size < distributed; ++size)
+    axes.push_back(Array{size, plan.tile[size]});
+  return llvm::json::Object{{"grid", Array{std::move(axes), Array(), Array()}},
+                            {"zero", Array(cleared)}};
+}
+
+std::string Writer::getIndices(Axis axis) const {
+  if (axis.block == BlockShape::kWhole)
+    return "";
+  if (signature.sizes[axis.size].name == 'B')
+    return getTile(axis.size);
+  return subst("({0} * {1} + tl.arange(0, {1}))", getTile(axis.size),
+               plan.tile[axis.size] / axis.block);
+}
+
+//===----------------------------------------------------------------------===//
+// Buffers
+//===----------------------------------------------------------------------===//
+
+std::string Writer::getParameter(unsigned buffer) const {
+  return buffer < signature.numInputs
+             ? subst("in{0}", buffer)
+             : subst("out{0}", buffer - signature.numInputs);
+}
+
+Type Writer::getStoredType(unsigned buffer) const {
+  Type type = getElementTypeOrSelf(signature.buffers[buffer]);
+  return isa<Float8E8M0FNUType>(type) ? IntegerType::get(type.getContext(), 8)
+                                      : type;
+}
+
+Access Writer::access(unsigned buffer, ArrayRef<std::string> indices) const {
+  Access access;
+  std::string outer, inner;
+  for (auto [axis, index] : llvm::zip_equal(getShape(buffer), indices)) {
+    if (axis.block == BlockShape::kWhole)
+      continue;
+    access.conditions.push_back(index + " < " + getExtent(axis));
+    // Each size fits 32 bits, but a product of sizes may not.
+    if (!outer.empty())
+      outer = subst("({0} + {1}) * {2}", outer, inner, getExtent(axis));
+    else if (!inner.empty())
+      outer = subst("tl.cast({0}, tl.int64) * {1}", inner, getExtent(axis));
+    inner = index;
+  }
+  access.pointers = getParameter(buffer);
+  for (const std::string &offset : {outer, inner})
+    if (!offset.empty())
+      access.pointers += " + " + offset;
+  return access;
+}
+
+Access Writer::accessTile(unsigned buffer) const {
+  SmallVector<std::string> indices;
+  for (Axis axis : getShape(buffer))
+    indices.push_back(getIndices(axis));
+  if (indices.size() == 1)
+    indices.back() += "[:, None]";
+  if (indices.size() > 1) {
+    indices.end()[-2] += "[:, None]";
+    indices.back() += "[None, :]";
+  }
+  return access(buffer, indices);
+}
+
+Term Writer::load(StringRef hint, unsigned buffer, const Access &access) {
+  Type type = getStoredType(buffer);
+  std::string arguments = access.pointers;
+  if (!access.conditions.empty())
+    arguments +=
+        subst(", {0}, {1}", access.getMask(), type.isInteger() ? "0" : "0.0");
+  return {let(hint, "tl.load(" + arguments + ")"), type};
+}
+
+void Writer::store(unsigned buffer, const Access &access, const Term &value) {
+  Type type = getStoredType(buffer);
+  std::string stored = value.text;
+  if (value.type != type)
+    stored = value.type.isInteger()
+                 ? bitcast(stored, type)
+                 : subst("tl.cast({0}, {1})", stored, spell(type));
+  line(subst("tl.store({0}, {1}, {2})", access.pointers, stored,
+             access.getMask()));
+}

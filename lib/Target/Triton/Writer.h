@@ -1,0 +1,114 @@
+// Writes one kernel in Triton's Python language: its lines, its formulas, and
+// the addressing of its buffers.
+//
+// For a size R, the kernel has the parameter `R` and the variable `R_tile`,
+// which numbers the tile of R that is being worked on.
+
+#ifndef FP8_TARGET_TRITON_WRITER_H
+#define FP8_TARGET_TRITON_WRITER_H
+
+#include "Plan.h"
+#include "fp8/Dialect/FP8/IR/Formulas.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::fp8::triton {
+
+using Axis = KernelSignature::Axis;
+
+/// A Python expression, and the scalar type of its elements.
+struct Term {
+  std::string text;
+  Type type;
+};
+
+/// Some elements of a buffer.
+struct Access {
+  std::string pointers;
+  /// All must hold for an element to be touched.
+  SmallVector<std::string> conditions;
+
+  std::string getMask() const;
+};
+
+/// Puts `args` in place of {0}, {1} and so on, which need not all be there.
+template <typename... Args>
+std::string subst(const char *text, Args &&...args) {
+  return llvm::formatv(/*Validate=*/false, text, std::forward<Args>(args)...);
+}
+
+/// A scalar type as Triton's language names it.
+StringRef spell(Type type);
+std::string bitcast(StringRef value, Type type);
+
+class Writer {
+public:
+  Writer(KernelOp kernel, const KernelSignature &signature, const Plan &plan,
+         const Architecture &architecture);
+
+  const KernelSignature &signature;
+  const Plan &plan;
+  const Architecture &architecture;
+  /// For types.
+  Builder builder;
+
+  void line(const Twine &text);
+  /// Assigns to a new variable whose name starts with `hint`, and returns it.
+  std::string let(StringRef hint, const Twine &value);
+  /// Writes `body` in a loop over the tiles of `size`.
+  void loop(unsigned size, function_ref<void()> body);
+  /// Writes the ops that `body` builds, and returns its results.
+  SmallVector<Term> apply(StringRef hint, ArrayRef<Term> inputs,
+                          Formula::Body body);
+
+  /// Gives each program one tile of the first `count` sizes. If `group` is
+  /// above 1, consecutive programs go down that many rows of tiles before going
+  /// on to the next column.
+  void distribute(unsigned count, int64_t group = 1);
+  std::string getTile(unsigned size) const;
+  /// A vector of the entries of `axis` that the current tile covers, or a
+  /// scalar if the axis is a batch. A block must not be longer than the tile.
+  std::string getIndices(Axis axis) const;
+  /// The entries of `buffer` at `indices`, which broadcast to one shape. The
+  /// index of a whole axis is ignored.
+  Access access(unsigned buffer, ArrayRef<std::string> indices) const;
+  /// The current tile of `buffer`: a matrix, or a scalar if both of its last
+  /// axes are whole.
+  Access accessTile(unsigned buffer) const;
+  /// Elements outside the buffer read as 0.
+  Term load(StringRef hint, unsigned buffer, const Access &access);
+  /// Converts `value`, or reinterprets it if it holds bytes.
+  void store(unsigned buffer, const Access &access, const Term &value);
+  /// Asks for `buffer` to be cleared before the launch.
+  void clearFirst(unsigned buffer) { cleared.push_back(buffer); }
+
+  const KernelSignature::Shape &getShape(unsigned buffer) const {
+    return signature.shapes.at(signature.buffers[buffer]);
+  }
+  /// The whole file, with the function named `entry`.
+  std::string getSource(StringRef entry) const;
+  /// The `grid` and `zero` fields of the image.
+  llvm::json::Object getLaunch() const;
+
+private:
+  std::string getName(unsigned size) const;
+  std::string getParameter(unsigned buffer) const;
+  std::string getExtent(Axis axis) const;
+  std::string countBlocks(Axis axis) const;
+  Type getStoredType(unsigned buffer) const;
+
+  Location loc;
+  std::string text;
+  unsigned depth = 1;
+  llvm::StringMap<unsigned> uses;
+  unsigned distributed = 0;
+  SmallVector<unsigned> cleared;
+};
+
+void emitCast(Writer &writer, KernelOp kernel);
+void emitProduct(Writer &writer, DotOp dot);
+void emitUpdate(Writer &writer, UpdateScaleOp update);
+
+} // namespace mlir::fp8::triton
+
+#endif // FP8_TARGET_TRITON_WRITER_H

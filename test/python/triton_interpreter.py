@@ -1,0 +1,203 @@
+"""Runs generated GPU kernels on host memory, in a corrected Triton interpreter.
+
+As shipped, the interpreter rounds FP8 and bf16 wrongly and lacks `tl.dot_scaled`. The corrections
+use Triton 3.6's private names, and hold only while a kernel runs. They need no TRITON_INTERPRET.
+
+Interpreting checks indexing, masks and formulas. It cannot show races, miscompiles or the
+narrow accumulator of a tensor core.
+"""
+
+import contextlib
+import functools
+import itertools
+import json
+import math
+import threading
+from unittest import mock
+
+import ml_dtypes
+import numpy as np
+import triton
+import triton.language as tl
+from triton.runtime import interpreter
+from triton.runtime.interpreter import TensorHandle, interpreter_builder
+
+_FLOATS = {
+    tl.float32: np.float32,
+    tl.float16: np.float16,
+    tl.bfloat16: ml_dtypes.bfloat16,
+    tl.float8e4nv: ml_dtypes.float8_e4m3fn,
+    tl.float8e5: ml_dtypes.float8_e5m2,
+}
+_BYTES = {"f32": 4, "i32": 4, "bf16": 2, "f16": 2}
+
+# The interpreter's state is global, and XLA launches from threads of its own.
+_lock = threading.Lock()
+
+
+def _through_f16(values):
+    """Rounds toward zero to f16, as Triton's code for sm_89 does on its way to FP8."""
+    nearest = values.astype(np.float16)
+    too_far = np.abs(nearest.astype(np.float32)) > np.abs(values)
+    return np.where(too_far, np.nextafter(nearest, np.float16(0)), nearest).astype(np.float32)
+
+
+def _convert_float(target, data, source, result, rounding=None):
+    values = np.asarray(data).view(_FLOATS[source]).astype(np.float32)
+    if not result.is_fp8():
+        return values.astype(_FLOATS[result])
+    if target == "sm_89" and source == tl.float32:
+        values = _through_f16(values)
+    # cvt.rn.satfinite: infinities saturate too, and every NaN becomes 0x7F.
+    largest = float(ml_dtypes.finfo(_FLOATS[result]).max)
+    codes = np.clip(values, -largest, largest).astype(_FLOATS[result]).view(np.uint8)
+    return np.where(np.isnan(values), np.uint8(0x7F), codes)
+
+
+def _decode(codes):
+    return codes.data.view(_FLOATS[codes.dtype]).astype(np.float64)
+
+
+def _dot(lhs, rhs, acc, precision, imprecise):
+    return TensorHandle((_decode(lhs) @ _decode(rhs) + acc.data).astype(np.float32), tl.float32)
+
+
+def _dot_scaled(lhs, lhs_scale, lhs_format, rhs, rhs_scale, rhs_format, fast, lhs_k, rhs_k, acc):
+    def factors(scale):
+        return scale.data.view(ml_dtypes.float8_e8m0fnu).astype(np.float64).repeat(32, axis=1)
+
+    product = (_decode(lhs) * factors(lhs_scale)) @ (_decode(rhs) * factors(rhs_scale).T)
+    return TensorHandle((product + acc.data).astype(np.float32), tl.float32)
+
+
+def _elementwise(function):
+    return lambda lhs, rhs: interpreter_builder.binary_op(lhs, rhs, function)
+
+
+def _checked(name, mask_position, spans):
+    """The builder's memory operation `name`, refusing addresses outside `spans`."""
+    operation = getattr(interpreter_builder, name)
+
+    def check(*args, **kwargs):
+        pointers = next(arg for arg in args if isinstance(arg, TensorHandle))
+        live = pointers.data[args[mask_position].data.astype(bool)]
+        if live.size and not any(low <= live.min() and live.max() < high for low, high in spans):
+            raise IndexError(f"{name} reaches outside the kernel's buffers")
+        return operation(*args, **kwargs)
+
+    return check
+
+
+@contextlib.contextmanager
+def _corrected(kernel, target, spans):
+    methods = {
+        "create_dot": _dot,
+        "create_dot_scaled": _dot_scaled,
+        "create_maxnumf": _elementwise(np.fmax),
+        "create_minnumf": _elementwise(np.fmin),
+    }
+    if spans is not None:
+        for name, mask in (
+            ("create_masked_load", 1),
+            ("create_masked_store", 2),
+            ("create_atomic_rmw", 3),
+        ):
+            methods[name] = _checked(name, mask, spans)
+
+    def call(function, *args, **kwargs):
+        return function.fn(*args, **kwargs)
+
+    with (
+        _lock,
+        np.errstate(all="ignore"),
+        mock.patch.multiple(interpreter_builder, create=True, **methods),
+        mock.patch.object(interpreter, "_convert_float", functools.partial(_convert_float, target)),
+        mock.patch.object(triton.JITFunction, "__call__", call),
+    ):
+        scope = interpreter._patch_lang(kernel)
+        scope.set_attr(tl.tensor, "__index__", lambda self: self.handle.data.item())
+        try:
+            yield
+        finally:
+            scope.restore()
+
+
+@functools.cache
+def _load(source):
+    """The last function of `source`, as plain Python."""
+    functions = []
+
+    def keep(function):
+        functions.append(function)
+        return function
+
+    # The interpreter patches the language modules that it finds among a kernel's globals.
+    with _lock, mock.patch.object(triton, "jit", keep):
+        exec(compile(source, "<kernel>", "exec"), {"_core": tl.core})
+    return functions[-1]
+
+
+def _argument(value, annotation):
+    dtype = tl.str_to_ty(annotation, None)
+    return tl.tensor(
+        TensorHandle(np.array([value], interpreter._get_np_dtype(dtype)), dtype), dtype
+    )
+
+
+def run_kernel(source, grid, addresses, sizes, *, target=None, lengths=None):
+    """Runs an image's `launch.source` over a grid of three integers, on raw host addresses.
+
+    It clears nothing. With `target`, casts round as they do on that architecture. With `lengths`,
+    the buffers' sizes in bytes, an access outside them raises IndexError.
+    """
+    kernel = _load(source)
+    values = zip([*addresses, *sizes], kernel.__annotations__.values(), strict=True)
+    arguments = [_argument(value, annotation) for value, annotation in values]
+    spans = lengths and [(low, low + n) for low, n in zip(addresses, lengths, strict=True)]
+    with _corrected(kernel, target, spans):
+        interpreter_builder.set_grid_dim(*grid)
+        for index in itertools.product(*map(range, grid)):
+            interpreter_builder.set_grid_idx(*index)
+            kernel(*arguments)
+
+
+def _extent(axis, sizes):
+    size, block = axis
+    return -(-sizes[size] // block) if block else 1
+
+
+def _read_sizes(image, arrays):
+    found = {}
+    for buffer, array in zip(image["buffers"], arrays, strict=True):
+        for (size, block), length in zip(buffer["shape"], array.shape, strict=True):
+            if block == 1:
+                found.setdefault(size, length)
+    sizes = [found[size] for size in range(len(image["sizes"]))]
+    for size, value in zip(image["sizes"], sizes, strict=True):
+        assert value % size["multiple"] == 0, f"{size} does not allow {value}"
+    for buffer, array in zip(image["buffers"], arrays, strict=True):
+        assert array.shape == tuple(_extent(axis, sizes) for axis in buffer["shape"]), buffer
+        assert array.itemsize == _BYTES.get(buffer["type"], 1), buffer
+        assert array.flags.c_contiguous, buffer
+    return sizes
+
+
+def run_image(image_text, arrays):
+    """Runs a CUDA kernel image on NumPy arrays: its inputs, then its outputs, which it fills.
+
+    Only an array's shape and item size count, so codes may be uint8.
+    """
+    image = json.loads(image_text)
+    launch = image["launch"]
+    sizes = _read_sizes(image, arrays)
+    for index in launch["zero"]:
+        arrays[index].reshape(-1).view(np.uint8).fill(0)
+    grid = [math.prod(max(_extent(axis, sizes), 1) for axis in axes) for axes in launch["grid"]]
+    run_kernel(
+        launch["source"],
+        grid,
+        [array.ctypes.data for array in arrays],
+        sizes,
+        target=image["target"],
+        lengths=[array.nbytes for array in arrays],
+    )
