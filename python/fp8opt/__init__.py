@@ -1,1 +1,27 @@
 """Runs unmodified JAX models in FP8."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fp8opt._autocast import autocast
+    from fp8opt._errors import Error
+    from fp8opt._freeze import freeze
+    from fp8opt._jit import jit
+    from fp8opt._load import load
+    from fp8opt._state import State
+
+__all__ = ["Error", "State", "autocast", "freeze", "jit", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, because the compiler runs modules of this package that must not wait for JAX.
+    if name not in __all__:
+        raise AttributeError(f"module 'fp8opt' has no attribute '{name}'")
+    module = "_errors" if name == "Error" else f"_{name.lower()}"
+    globals()[name] = getattr(importlib.import_module(f"fp8opt.{module}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

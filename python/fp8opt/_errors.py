@@ -1,5 +1,20 @@
-"""The package's exceptions."""
+"""How the package reports trouble."""
+
+import sys
+import warnings
+from types import FrameType
 
 
 class Error(Exception):
     """A failure in the compiler or the runtime. The message names the cause."""
+
+    __module__ = "fp8opt"
+
+
+def warn(message: str) -> None:
+    """Warns at the user's line, whose depth below this package and JAX varies."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("fp8opt", "jax"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(f"fp8opt: {message}", stacklevel=level)

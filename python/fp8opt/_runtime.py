@@ -52,7 +52,7 @@ def library() -> ctypes.CDLL:
     return loaded
 
 
-def call(name: str, *arguments: Any, error: type[Error] = Error) -> None:
+def call(name: str, *arguments: Any) -> None:
     """Calls a C function that returns a status. Pointers and sizes must be ctypes values."""
     function = getattr(library(), name)
     function.restype = ctypes.c_void_p
@@ -60,7 +60,7 @@ def call(name: str, *arguments: Any, error: type[Error] = Error) -> None:
     if status:
         message = library().fp8StatusGetMessage(status).decode(errors="replace")
         library().fp8StatusDestroy(status)
-        raise error(message)
+        raise Error(message)
 
 
 class Buffer(ctypes.Structure):

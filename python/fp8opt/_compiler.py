@@ -1,0 +1,95 @@
+"""Runs fp8-opt, unless the cache has its answer."""
+
+import contextlib
+import functools
+import hashlib
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from fp8opt import _cache, _options, _runtime
+from fp8opt._errors import Error, warn
+
+_DIAGNOSTIC = re.compile(r"^(?:.*?: )?(error|warning|note|remark): (.*)")
+
+
+@functools.cache
+def _describe_machine() -> list[str]:
+    facts = [platform.machine()]
+    with contextlib.suppress(OSError):
+        first_core = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
+        facts += re.findall(r"^(?:model|flags|Features|CPU part).*", first_core, re.MULTILINE)
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        facts.append(importlib.metadata.version("triton"))
+    return facts
+
+
+def _cache_key(module: bytes, options: Mapping[str, str]) -> str | None:
+    """None if the compiler has to run: to write files, or to say what is wrong."""
+    if "report" in options or "dump-kernels" in options:
+        return None
+    # The compiler runs parts of this package, so they belong to its identity.
+    tools = [_runtime.compiler_path(), _runtime.library_path()]
+    tools += sorted(Path(__file__).parent.rglob("*.py"))
+    facts = [
+        _options.to_text(options),
+        [(str(tool), tool.stat().st_size, tool.stat().st_mtime_ns) for tool in tools],
+        sorted(item for item in os.environ.items() if item[0].startswith(("NVTE_", "TRITON_"))),
+        os.environ.get("FP8_PYTHON"),
+        _describe_machine(),
+    ]
+    if "config" in options:
+        # A pipe can be read only once, and that is for the compiler to do.
+        if not os.path.isfile(options["config"]) or not os.access(options["config"], os.R_OK):
+            return None
+        facts.append(hashlib.sha256(Path(options["config"]).read_bytes()).hexdigest())
+    return hashlib.sha256(json.dumps(facts).encode() + module).hexdigest()
+
+
+def _read_diagnostics(stderr: str) -> list[tuple[str, str]]:
+    """Pairs of severity and message, without the places and dumps of IR that no user wrote."""
+    found = (_DIAGNOSTIC.match(line) for line in stderr.splitlines())
+    pairs = [(match[1], match[2]) for match in found if match]
+    return list(dict.fromkeys(pair for pair in pairs if "see current operation" not in pair[1]))
+
+
+def _run(module: bytes, options: Mapping[str, str]) -> bytes:
+    """Returns the warnings as one line of JSON, and then the compiled module."""
+    command = [
+        str(_runtime.compiler_path()),
+        "-",
+        f"--fp8-pipeline={_options.to_text(options)}",
+        "--mlir-print-debuginfo",
+    ]
+    try:
+        done = subprocess.run(command, input=module, capture_output=True, check=False)
+    except (OSError, ValueError) as error:
+        raise Error(f"cannot run '{command[0]}': {error}") from None
+    stderr = done.stderr.decode(errors="replace").strip()
+    if done.returncode < 0:
+        raise Error(f"fp8-opt was ended by signal {-done.returncode}\n{stderr[:4000]}")
+    if done.returncode:
+        lines = (line for line in stderr.splitlines() if "see current operation" not in line)
+        raise Error("\n".join(line[:1000] for line in lines)[:8000])
+    warnings = [text for severity, text in _read_diagnostics(stderr) if severity == "warning"]
+    return json.dumps(warnings).encode() + b"\n" + done.stdout
+
+
+def compile_module(text: str, options: Mapping[str, str]) -> str:
+    """Raises Error with the compiler's message, and repeats its warnings."""
+    module = text.encode()
+    key = _cache_key(module, options)
+    answer = _cache.get(key) if key else None
+    if answer is None:
+        answer = _run(module, options)
+        if key:
+            _cache.put(key, answer)
+    warnings, _, compiled = answer.partition(b"\n")
+    for message in json.loads(warnings):
+        warn(message)
+    return compiled.decode()

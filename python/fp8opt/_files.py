@@ -1,0 +1,23 @@
+"""Atomic replacement of a file."""
+
+import os
+import secrets
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+def replace_file(path: PathLike, contents: bytes, mode: int = 0o666) -> None:
+    """After a crash at any point, `path` holds the old contents or the new. Raises OSError."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise OSError(0, "it is not a regular file")
+    draft = target.with_name(f".fp8-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,112 @@
+"""Binds libfp8rt's state API, which owns the file format and the matching of names."""
+
+import ctypes
+import functools
+import json
+import os
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fp8opt._files import PathLike
+from fp8opt._runtime import Buffer, call, library
+
+
+class Slot(NamedTuple):
+    group: int
+    row: int
+    name: str
+
+
+class Layout:
+    """A state layout. Equal texts give the same object, so JAX compares them cheaply."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.json: dict[str, Any] = json.loads(text)
+        self.updates: bool = self.json["updates"]
+        self.slots = [
+            Slot(index, row, f"{slot['site']}/{slot['tensor']}")
+            for index, group in enumerate(self.json["groups"])
+            for row, slot in enumerate(group["slots"])
+        ]
+
+    @staticmethod
+    @functools.cache
+    def of(text: str) -> "Layout":
+        return Layout(text)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layout.of, (self.text,)
+
+    def __repr__(self) -> str:
+        return f"<{len(self.slots)} slots>"
+
+    def zeros(self) -> list[np.ndarray]:
+        arrays: list[np.ndarray] = []
+        for group in self.json["groups"]:
+            count, length = len(group["slots"]), group["history_len"]
+            arrays += [np.zeros(shape, np.float32) for shape in (count, (count, length))]
+            arrays.append(np.zeros(count, np.int32))
+        return arrays
+
+    def match(self, source: "Layout") -> list[Slot | None]:
+        """For each slot, the one in `source` that has its name."""
+        if source is self:
+            return list(self.slots)
+        if not self.slots or not source.slots:
+            return [None] * len(self.slots)
+        found = (ctypes.c_int64 * len(self.slots))()
+        call("fp8StateMatch", HostState.create(self.text), HostState.create(source.text), found)
+        return [source.slots[number] if number >= 0 else None for number in found]
+
+    def check_sites(self, source: "Layout") -> None:
+        """Raises Error unless `source` belongs to this layout's graph."""
+        call("fp8StateAssign", HostState.create(self.text), HostState.create(source.text))
+
+
+EMPTY = Layout.of('{"version": 1, "updates": false, "groups": []}')
+
+
+class HostState:
+    """An Fp8State, which can be passed to `call`."""
+
+    def __init__(self, constructor: str, *arguments: Any) -> None:
+        self._as_parameter_ = ctypes.c_void_p()
+        call(constructor, *arguments, ctypes.byref(self._as_parameter_))
+        weakref.finalize(self, library().fp8StateDestroy, self._as_parameter_)
+        library().fp8StateGetLayout.restype = ctypes.c_char_p
+        library().fp8StateGetBuffer.restype = Buffer
+        self.layout = Layout.of(library().fp8StateGetLayout(self).decode())
+
+    @classmethod
+    def create(cls, layout: str) -> "HostState":
+        text = layout.encode()
+        return cls("fp8StateCreate", text, ctypes.c_size_t(len(text)))
+
+    def address(self, index: int) -> int:
+        return library().fp8StateGetBuffer(self, ctypes.c_size_t(index)).data
+
+
+def _encode(path: PathLike) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError("a path cannot hold a NUL byte")
+    return encoded
+
+
+def read_file(path: PathLike) -> tuple[Layout, list[np.ndarray]]:
+    host = HostState("fp8StateCreateFromFile", _encode(path))
+    arrays = host.layout.zeros()
+    for index, array in enumerate(arrays):
+        ctypes.memmove(array.ctypes.data, host.address(index), array.nbytes)
+    return host.layout, arrays
+
+
+def write_file(path: PathLike, layout: Layout, values: list[Any]) -> None:
+    host = HostState.create(layout.text)
+    for index, (array, value) in enumerate(zip(layout.zeros(), values, strict=True)):
+        array[...] = np.asarray(value).reshape(array.shape)
+        ctypes.memmove(host.address(index), array.ctypes.data, array.nbytes)
+    call("fp8StateSave", host, _encode(path))

@@ -1,0 +1,151 @@
+"""fp8opt.jit: exports a function through JAX, and has fp8-opt compile it."""
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, overload
+
+import jax
+from jax.extend.mlir import ir
+
+from fp8opt import _options, _packing
+from fp8opt._arguments import Call, find_sharding
+from fp8opt._compiler import compile_module
+from fp8opt._errors import Error, warn
+from fp8opt._module import Module, to_text
+from fp8opt._program import Program
+from fp8opt._state import State
+from fp8opt._step import Step
+
+_JIT_OPTIONS = frozenset(inspect.signature(jax.jit).parameters) - {"fun"}
+_LOWERING = threading.RLock()
+
+
+@overload
+def jit(function: Callable[..., Any], /, *, state: State | None = None, **options: Any) -> Step: ...
+@overload
+def jit(*, state: State | None = None, **options: Any) -> Callable[[Callable[..., Any]], Step]: ...
+def jit(
+    function: Callable[..., Any] | None = None, /, *, state: State | None = None, **options: Any
+) -> Any:
+    """Compiles `function` as jax.jit does, with the products of its weights in FP8.
+
+    `options` are those of jax.jit and those of fp8-opt, with `_` for `-`. `state` is another
+    step's, to share its scales.
+    """
+    if function is None:
+        return functools.partial(jit, state=state, **options)
+    jit_options, fp8_options = split_options(options)
+    # For its checks of the options, whose messages then speak of the user's function.
+    jax.jit(function, **jit_options)
+    builder = _Builder(function, jit_options, fp8_options, state)
+    step = Step(
+        builder.build, (function, _options.to_text(fp8_options)), function, jit_options, state
+    )
+    return functools.update_wrapper(step, function, updated=())
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Those for jax.jit, and those for fp8-opt."""
+    ours = _options.normalize({k: v for k, v in options.items() if k not in _JIT_OPTIONS})
+    if ours.get("target", "").lower() == "dialect":
+        raise Error("target='dialect' gives a module that JAX cannot run; use the fp8-opt tool")
+    return {k: v for k, v in options.items() if k in _JIT_OPTIONS}, ours
+
+
+class _Builder:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        jit_options: Mapping[str, Any],
+        options: dict[str, str],
+        shared: State | None,
+    ) -> None:
+        outer = ("donate_argnums", "donate_argnames", "compiler_options")
+        inner = {name: value for name, value in jit_options.items() if name not in outer}
+        self._export = jax.jit(function, **{**inner, "keep_unused": True})
+        self._shardings = [jit_options.get(name) for name in ("in_shardings", "out_shardings")]
+        self._options, self._shared = options, shared
+
+    def build(self, call: Call) -> Program:
+        args, kwargs = call.replace_leaves(map(_packing.stand_in, call.leaves))
+        traced = self._export.trace(*args, **kwargs)
+        _refuse_closed_over_tracers(traced)
+        lowered = _lower_without_sources(traced)
+        callbacks = _find_callbacks(lowered)
+        source = lowered.compiler_ir()
+        if len(_get_main(source).arguments) != len(call.leaves):
+            raise Error(
+                "the function has arguments that JAX hides, for an ordered effect, a jax.Ref or "
+                "a hoisted constant; use ordered=False, and pass arrays as arguments"
+            )
+
+        text, options = to_text(source), self._choose_target(call)
+        exported_for = source.operation.attributes["mhlo.num_partitions"].value
+
+        def compile_for(devices: int) -> Module:
+            return self._compile(_set_partitions(text, exported_for, devices), options)
+
+        # JAX counts only the devices that it sees, and under an outer trace it may see none.
+        tracers = [a for a in jax.tree.leaves(call.leaves) if isinstance(a, jax.core.Tracer)]
+        meshes = [jax.typeof(tracer).sharding.mesh for tracer in tracers]
+        devices = max([exported_for, *(m.size for m in meshes if not m.manual_axes)])
+        return Program(
+            compile_for(devices),
+            traced.out_tree,
+            traced.jaxpr.out_avals,
+            jaxpr=traced.jaxpr,
+            callbacks=callbacks,
+            keepalive=lowered,
+            compile_for_devices=compile_for if exported_for == 1 else None,
+        )
+
+    def _choose_target(self, call: Call) -> dict[str, str]:
+        if self._options.get("target", "auto").lower() != "auto":
+            return self._options
+        sharding = find_sharding((self._shardings, call.leaves))
+        device = next(iter(sharding.device_set)) if sharding else jax.default_device.value
+        platform = getattr(device, "platform", device) or jax.default_backend()
+        # Our GPU kernels become the default only once they have been measured faster.
+        return {**self._options, "target": "cpu" if platform == "cpu" else "portable"}
+
+    def _compile(self, text: str, options: Mapping[str, str]) -> Module:
+        module = Module(compile_module(text, options))
+        names_recipe = "recipe" in options or "config" in options
+        if self._shared and self._shared._layout.slots and not module.layout.slots:
+            if not names_recipe:
+                return Module(compile_module(text, {**options, "recipe": "delayed"}))
+            warn("the state that was passed is not used, because this step keeps none")
+        return module
+
+
+def _get_main(module: Any) -> Any:
+    return ir.SymbolTable(module.operation)["main"]
+
+
+def _set_partitions(text: str, old: int, new: int) -> str:
+    # In generic syntax, the module's attributes follow all of its ops.
+    before, _, after = text.rpartition(f"mhlo.num_partitions = {old} ")
+    return f"{before}mhlo.num_partitions = {new} {after}"
+
+
+def _refuse_closed_over_tracers(traced: Any) -> None:
+    if len(traced.jaxpr.in_avals) != traced.in_tree.num_leaves:
+        raise Error("the function closes over a value of an outer trace; pass it as an argument")
+
+
+def _lower_without_sources(traced: Any) -> Any:
+    """Keeps the names in locations. File names and lines would defeat the cache."""
+    with _LOWERING:
+        limit = jax.config.values["jax_traceback_in_locations_limit"]
+        jax.config.update("jax_traceback_in_locations_limit", 0)
+        try:
+            return traced.lower()
+        finally:
+            jax.config.update("jax_traceback_in_locations_limit", limit)
+
+
+def _find_callbacks(lowered: Any) -> list[Any]:
+    # JAX has no public way to these, and a module that ran without them would crash.
+    return list(lowered._lowering.compile_args["host_callbacks"])

@@ -1,0 +1,177 @@
+"""A compiled module (docs/formats.md): what it declares, and edits of it."""
+
+import functools
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import func, stablehlo
+from jax.interpreters import mlir
+
+from fp8opt._errors import Error
+from fp8opt._files import PathLike, replace_file
+from fp8opt._host_state import EMPTY, HostState
+
+# Calls that hold the index or the address of a Python object.
+PYTHON_CALLS = re.compile(r"xla_\w*python_\w*callback|CustomSPMDPartitioning|InspectSharding")
+_TYPE_NAMES = re.compile(r"bool_|(u?int|b?float|complex)\d+\w*")
+
+
+def to_text(module: Any) -> str:
+    return module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
+
+
+@functools.cache
+def _dtypes() -> dict[str, np.dtype]:
+    dtypes = [np.dtype(getattr(jnp, name)) for name in dir(jnp) if _TYPE_NAMES.fullmatch(name)]
+    return {str(mlir.dtype_to_ir_type(dtype)): dtype for dtype in dtypes}
+
+
+def _describe(type_: ir.Type) -> jax.ShapeDtypeStruct:
+    if not isinstance(type_, ir.RankedTensorType) or not type_.has_static_shape:
+        raise Error(f"it takes or returns {type_}, but only arrays of a fixed shape can be passed")
+    return jax.ShapeDtypeStruct(tuple(type_.shape), _dtypes()[str(type_.element_type)])
+
+
+def _functions(module: Any) -> dict[str, Any]:
+    return {op.sym_name.value: op for op in module.body if isinstance(op, func.FuncOp)}
+
+
+def _get_attribute(module: Any, name: str, default: Any = None) -> Any:
+    attributes = module.operation.attributes
+    return attributes[name].value if name in attributes else default
+
+
+class Function:
+    """The signature of a public function, with its state."""
+
+    def __init__(self, op: Any) -> None:
+        self.inputs = [_describe(type_) for type_ in op.type.inputs]
+        self.results = [_describe(type_) for type_ in op.type.results]
+        attributes = op.attributes["res_attrs"] if "res_attrs" in op.attributes else []  # noqa: SIM401
+        self.result_paths: list[str] = [
+            each["jax.result_info"].value for each in attributes if "jax.result_info" in each
+        ]
+
+
+class Module:
+    """Raises Error if `text` is not a compiled module that this release can run."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        with mlir.make_ir_context():
+            try:
+                module = ir.Module.parse(text)
+            except ir.MLIRError as error:
+                reason = error.error_diagnostics[0]
+                raise Error(f"{reason.message[:300]}, at {reason.location}") from None
+            self._read(module)
+
+    def _read(self, module: ir.Module) -> None:
+        _check_version("it", _get_attribute(module, "fp8.version"))
+        self.target: str = _get_attribute(module, "fp8.target")
+        self.report: str = _get_attribute(module, "fp8.report", "null")
+        self.partitions: int = _get_attribute(module, "mhlo.num_partitions", 1)
+        layout = _get_attribute(module, "fp8.state_layout")
+        self.layout = HostState.create(layout).layout if layout else EMPTY
+        self.num_state = 3 * len(self.layout.json["groups"])
+        packing = json.loads(_get_attribute(module, "fp8.packing", '{"version": 1}'))
+        _check_version("its packing", packing["version"])
+        self.packed: list[int] = packing.get("packed", [])
+        self.dropped: list[int] = packing.get("dropped", [])
+
+        functions = _functions(module)
+        names = ["main", "pack", "unpack"] if self.packed else ["main"]
+        if missing := [name for name in names if name not in functions]:
+            raise Error(f"it has no function @{missing[0]}")
+        self.functions = {name: Function(functions[name]) for name in names}
+
+    @property
+    def arguments(self) -> list[jax.ShapeDtypeStruct]:
+        """What the function took before it was compiled."""
+        inputs = self.functions["main"].inputs
+        arguments = inputs[: len(inputs) - len(self.packed) - self.num_state]
+        weights = sorted(set(self.packed))
+        for index in sorted(self.dropped):
+            arguments.insert(index, self.functions["pack"].inputs[weights.index(index)])
+        return arguments
+
+    @property
+    def results(self) -> list[jax.ShapeDtypeStruct]:
+        """What the function returned before it was compiled."""
+        results = self.functions["main"].results
+        return results[: len(results) - self.num_state]
+
+    def extract(self, entry: str) -> ir.Module:
+        """Parses into the current context, with `entry` as @main and no other entry."""
+        module = ir.Module.parse(self.text)
+        functions = _functions(module)
+        for name in self.functions.keys() - {entry}:
+            functions[name].erase()
+        ir.SymbolTable.set_symbol_name(functions[entry], "main")
+        return module
+
+    def bind(self, constants: Mapping[int, np.ndarray]) -> "Module":
+        """A module with no state, whose @main has `constants` in place of some arguments."""
+        with mlir.make_ir_context(), ir.Location.unknown():
+            module = self.extract("main")
+            for name in ("fp8.state_layout", "fp8.packing"):
+                if name in module.operation.attributes:
+                    del module.operation.attributes[name]
+            _bind_arguments(_functions(module)["main"], constants, len(self.results))
+            return Module(to_text(module))
+
+    def save(self, path: PathLike) -> None:
+        if call := PYTHON_CALLS.search(self.text):
+            raise Error(
+                f"cannot save a step that calls back into this Python process ({call[0]}); "
+                "remove jax.debug.print and other callbacks"
+            )
+        try:
+            replace_file(path, self.text.encode())
+        except OSError as error:
+            raise Error(f"cannot write '{path}': {error.strerror}") from None
+
+
+def _check_version(subject: str, version: int | None) -> None:
+    if version is None:
+        raise Error("it has no 'fp8.version'; compile it with `fp8-opt --fp8-pipeline`")
+    if version != 1:
+        raise Error(
+            f"{subject} has version {version}, but this release reads version 1; upgrade fp8-opt"
+        )
+
+
+def _bind_arguments(main: Any, constants: Mapping[int, np.ndarray], num_results: int) -> None:
+    block = main.entry_block
+    kept = [index for index in range(len(block.arguments)) if index not in constants]
+    *_, terminator = block.operations
+    results = list(terminator.operands)[:num_results]
+    with ir.InsertionPoint(terminator):
+        func.ReturnOp(results)
+    terminator.erase()
+
+    with ir.InsertionPoint.at_block_begin(block):
+        for index in sorted(constants, reverse=True):
+            argument = block.arguments[index]
+            if any(True for _ in argument.uses):
+                with argument.location:
+                    value = mlir.ir_constant(constants[index])
+                    # Without a barrier XLA folds the codes into wide constants again.
+                    if constants[index].itemsize == 1:
+                        value = stablehlo.OptimizationBarrierOp([value]).results[0]
+                argument.replace_all_uses_with(value)
+            block.erase_argument(index)
+
+    types = [argument.type for argument in block.arguments]
+    main.attributes["function_type"] = ir.TypeAttr.get(
+        ir.FunctionType.get(types, list(main.type.results)[:num_results])
+    )
+    for name, indices in (("arg_attrs", kept), ("res_attrs", range(num_results))):
+        if name in main.attributes:
+            main.attributes[name] = ir.ArrayAttr.get([main.attributes[name][i] for i in indices])

@@ -1,0 +1,214 @@
+"""Scaling state in device arrays, shared by name among the graphs that use it."""
+
+import collections
+import json
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fp8opt._errors import Error, warn
+from fp8opt._files import PathLike
+from fp8opt._host_state import EMPTY, Layout, Slot, read_file, write_file
+
+
+@jax.tree_util.register_pytree_node_class
+class State:
+    """The scales, amax histories and step counts of delayed scaling. It is a pytree.
+
+    `State()` is empty, and takes its slots from the first file or graph that it meets.
+    """
+
+    __module__ = "fp8opt"
+
+    def __init__(self) -> None:
+        self._layout = EMPTY
+        self._arrays: list[Any] = []
+        # The graphs that use this state, which a file has to fit.
+        self._graphs: list[Layout] = []
+        # A file that no updating graph has been compared with yet.
+        self._unchecked: str | None = None
+
+    def save(self, path: PathLike) -> None:
+        """Writes a safetensors file, replacing any old one atomically."""
+        write_file(path, self._layout, self._arrays)
+
+    def load(self, path: PathLike, *, strict: bool = True) -> None:
+        """Replaces every slot with the file's. A failure changes nothing.
+
+        The file must have the sites of the graphs that use this state; before the first call,
+        that call checks it. With `strict=False`, sites that the file lacks start afresh.
+        """
+        layout, arrays = read_file(path)
+        loaded, name = make_state(layout, [jnp.asarray(a) for a in arrays]), os.fsdecode(path)
+        stateful = [graph for graph in self._graphs if graph.slots]
+        updating = [graph for graph in stateful if graph.updates]
+        for graph in updating or stateful or self._graphs:
+            _check_file(name, graph, layout, strict)
+        for graph in updating:
+            loaded = extend(loaded, graph)
+        for graph in stateful:
+            warn_if_uncalibrated(loaded, graph)
+        if self._arrays and getattr(self._arrays[0], "committed", False):
+            place(loaded, self._arrays[0].sharding)
+        self._layout, self._arrays = loaded._layout, loaded._arrays
+        self._unchecked = name if strict and not updating else None
+
+    def scales(self) -> dict[str, float]:
+        """Each slot's scale by `<site>/<tensor>`, or 0 if it was never updated."""
+        scales = [np.asarray(array) for array in self._arrays[::3]]
+        return {slot.name: float(scales[slot.group][slot.row]) for slot in self._layout.slots}
+
+    def __repr__(self) -> str:
+        return f"<fp8opt.State with {len(self._layout.slots)} slots>"
+
+    def tree_flatten(self) -> tuple[list[Any], Layout]:
+        return self._arrays, self._layout
+
+    @classmethod
+    def tree_unflatten(cls, layout: Layout, arrays: Iterable[Any]) -> "State":
+        return make_state(layout, list(arrays))
+
+
+def make_state(layout: Layout, arrays: list[Any] | None = None) -> State:
+    """A state that belongs to the graph with `layout`: the initial one, without `arrays`."""
+    state = State()
+    state._layout = layout
+    state._arrays = [jnp.asarray(a) for a in layout.zeros()] if arrays is None else arrays
+    state._graphs = [layout] if layout.slots else []
+    return state
+
+
+def _check_file(name: str, graph: Layout, layout: Layout, strict: bool = True) -> None:
+    try:
+        graph.match(layout)
+    except Error as error:
+        raise Error(f"the state file '{name}' does not match: {error}") from None
+    try:
+        if strict:
+            graph.check_sites(layout)
+    except Error as error:
+        raise Error(
+            f"the state file '{name}' does not match: {error}. "
+            "To take only the sites that match, load it with strict=False"
+        ) from None
+
+
+def bind(state: State, graph: Layout) -> None:
+    """Readies `state` for a graph that is about to use it."""
+    if state._unchecked:
+        _check_file(state._unchecked, graph, state._layout)
+    if graph.updates:
+        assign(state, extend(state, graph))
+        state._unchecked = None
+    if graph not in state._graphs:
+        state._graphs.append(graph)
+
+
+def assign(state: State, source: State) -> None:
+    state._layout, state._arrays = source._layout, source._arrays
+
+
+def extend(state: State, graph: Layout) -> State:
+    """`state`, with the initial value for each slot of `graph` that it lacks."""
+    layout = state._layout
+    if not layout.slots:
+        return make_state(graph)
+    matches = graph.match(layout)
+    if None not in matches and len(matches) == len(layout.slots):
+        return state
+    lacking = {slot[:2] for slot, match in zip(graph.slots, matches, strict=True) if not match}
+    groups = [
+        {**group, "slots": slots}
+        for index, group in enumerate(graph.json["groups"])
+        if (slots := [slot for row, slot in enumerate(group["slots"]) if (index, row) in lacking])
+    ]
+    if not groups and layout.json.get("shared"):
+        return state
+    added = make_state(Layout.of(json.dumps({**graph.json, "groups": groups})))
+    merged = {**graph.json, "shared": True, "groups": layout.json["groups"] + groups}
+    return make_state(Layout.of(json.dumps(merged)), state._arrays + added._arrays)
+
+
+def _copy_rows(
+    target: Sequence[Any], source: Sequence[Any], pairs: Iterable[tuple[Slot | None, Slot | None]]
+) -> list[Any]:
+    moves = collections.defaultdict(list)
+    for to, origin in pairs:
+        if to and origin:
+            moves[to.group, origin.group].append((to.row, origin.row))
+    arrays = list(target)
+    for (to_group, origin_group), rows in moves.items():
+        to_rows, origin_rows = np.array(rows).T
+        for part in range(3):
+            old, new = arrays[3 * to_group + part], source[3 * origin_group + part]
+            if old.shape == new.shape and rows == [(row, row) for row in range(len(old))]:
+                arrays[3 * to_group + part] = new
+            # Histories differ in length only for a graph that does not read them.
+            elif old.shape[1:] == new.shape[1:]:
+                arrays[3 * to_group + part] = jnp.asarray(old).at[to_rows].set(new[origin_rows])
+    return arrays
+
+
+def gather(state: State, graph: Layout) -> list[Any]:
+    """The graph's state arguments."""
+    pairs = zip(graph.slots, graph.match(state._layout), strict=True)
+    return _copy_rows(graph.zeros(), state._arrays, pairs)
+
+
+def scatter(state: State, graph: Layout, results: Sequence[Any]) -> State:
+    """`state`, with the graph's state results."""
+    if state._layout.slots and not any(graph.match(state._layout)):
+        graph.check_sites(state._layout)
+    state = extend(state, graph)
+    pairs = zip(graph.match(state._layout), graph.slots, strict=True)
+    return make_state(state._layout, _copy_rows(state._arrays, results, pairs))
+
+
+def place(state: State, sharding: jax.sharding.Sharding) -> bool:
+    """Replicates `state` on the devices of `sharding`. False if it was there already."""
+    if isinstance(sharding, jax.NamedSharding):
+        sharding = jax.NamedSharding(sharding.mesh, jax.P())
+    elif len(sharding.device_set) > 1:
+        return False
+
+    def is_placed(array: Any) -> bool:
+        return getattr(array, "committed", False) and array.sharding.is_equivalent_to(
+            sharding, array.ndim
+        )
+
+    if all(map(is_placed, state._arrays)):
+        return False
+    # Through the host, since the old and the new devices need have nothing in common.
+    state._arrays = [
+        jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)
+        for array in state._arrays
+    ]
+    return True
+
+
+def describe_uncalibrated(state: State, graph: Layout) -> str | None:
+    """Names the slots that a graph only reads and that nothing has set. Waits for the device."""
+    if graph.updates or not graph.slots:
+        return None
+    scales = state.scales()
+    names = [
+        f"'{slot.name}'"
+        for slot, match in zip(graph.slots, graph.match(state._layout), strict=True)
+        if not match or not scales[match.name]
+    ]
+    if not names:
+        return None
+    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+    return (
+        f"no calibration for {', '.join(names[:8])}{more}: these scales were never updated. "
+        "Pass the state of a train step, or of a run with calibrate=True"
+    )
+
+
+def warn_if_uncalibrated(state: State, graph: Layout) -> None:
+    if message := describe_uncalibrated(state, graph):
+        warn(f"{message}; until then they are 1")

@@ -1,0 +1,275 @@
+"""What fp8opt.jit and fp8opt.load return: a compiled function that keeps its state."""
+
+import functools
+import json
+import threading
+import types
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import jax
+
+from fp8opt import _packing, _state
+from fp8opt._arguments import Args, Call, Kwargs, Selection, find_sharding, is_eager
+from fp8opt._errors import Error
+from fp8opt._files import PathLike
+from fp8opt._program import Program
+from fp8opt._state import State
+
+
+class _NewTrace(Exception):
+    """Leaves jax.jit when it has no executable for a call."""
+
+
+class Step:
+    """Dispatch is jax.jit's own, on a function that takes and returns the state.
+
+    Only when that has to trace do we look at the arguments, to compile and to fit the state to
+    the graph. So a repeated call costs little more than under jax.jit, and never waits.
+    """
+
+    def __init__(
+        self,
+        build: Callable[[Call], Program],
+        owner: Hashable,
+        function: Callable[..., Any] | None,
+        jit_options: Mapping[str, Any],
+        state: State | None,
+    ) -> None:
+        if not isinstance(state, State | None):
+            raise TypeError(f"state takes an fp8opt.State, such as step.state, but got {state!r}")
+        self.state = State() if state is None else state
+        self._build, self._owner = build, owner
+        self._name = getattr(function, "__name__", "step")
+        self._options = options = dict(jit_options)
+        self._static, donated = (
+            Selection(function, options.get(f"{kind}_argnums"), options.get(f"{kind}_argnames"))
+            for kind in ("static", "donate")
+        )
+        options.update(self._static.after_state("static"), **donated.after_state("donate"))
+        self._jits: dict[tuple[Any, int], Any] = {}
+        self._prepared = threading.local()
+        self._latest: Program | None = None
+        self._warned: set[Program] = set()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not is_eager():
+            return self._call_traced(args, kwargs)
+        state = self.state
+        results, updated, self._latest = self._dispatch(Step._trace_prepared, args, kwargs)
+        if updated is not None:
+            _state.assign(state, updated)
+        return results
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """What was converted in the latest call, and why the rest was not."""
+        return json.loads(self._get_latest().module.report)
+
+    def init(self, /, *args: Any, **kwargs: Any) -> State:
+        """Compiles for these arguments, runs nothing, and returns the initial state for `apply`."""
+        call = Call(self._static, args, kwargs)
+        self._latest = self._build(call)
+        state = _state.make_state(self._latest.module.layout)
+        if is_eager():
+            self._place(state, call)
+        return state
+
+    def apply(self, state: State, /, *args: Any, **kwargs: Any) -> tuple[Any, State]:
+        """The pure form: returns the results and the new state, and leaves `self.state` alone."""
+        if not isinstance(state, State):
+            raise TypeError(f"apply takes a state from init first, but got {type(state).__name__}")
+        if state._unchecked and is_eager():
+            _state.bind(state, self._build(Call(self._static, args, kwargs)).module.layout)
+        results, updated, program = self._run_pure(state, args, kwargs)
+        if program not in self._warned and is_eager():
+            _state.warn_if_uncalibrated(state, program.module.layout)
+            self._warned.add(program)
+        return results, state if updated is None else updated
+
+    def pack(self, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Returns `args` with each weight that `reuse_weights` covers quantized."""
+        call = Call(self._static, args, kwargs)
+        if any(map(_packing.Packed.is_packed, call.leaves)):
+            raise Error("these arguments are already packed")
+        if is_eager():
+            _, _, program = self._dispatch(Step._trace_nothing, args, kwargs)
+        else:
+            program = self._build(call)
+            _refuse_traced_state(program, "pack the weights outside the traced function")
+        self._latest = program
+        return self._pack(program, self.state, call)
+
+    def unpack(self, /, *args: Any) -> tuple[Any, ...]:
+        """Reverses `pack`. A weight of which no wide copy was kept comes back dequantized."""
+        return _packing.unpack(args)
+
+    def save(self, path: PathLike, /, *args: Any, **kwargs: Any) -> None:
+        """Writes the compiled module, for these arguments or else for the latest call."""
+        if args or kwargs:
+            self.init(*args, **kwargs)
+        self._get_latest().module.save(path)
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> "Lowered":
+        """Compiles to FP8 without running, as the method of a jax.jit function does."""
+        program = self._prepare(Call(self._static, args, kwargs))
+        jitted = self._get_jit(Step._trace_prepared, args)
+        lower = functools.partial(self._with, program, jitted.lower, args, kwargs)
+        return Lowered(self, program, functools.cache(lower))
+
+    def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The types of the results."""
+        program = self._build(Call(self._static, args, kwargs))
+        return program.result_tree.unflatten(
+            jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
+            for aval in program.result_avals
+        )
+
+    def clear_cache(self) -> None:
+        """Drops the executables, and keeps the state."""
+        self._jits.clear()
+
+    def _get_latest(self) -> Program:
+        if self._latest is None:
+            raise Error("nothing is compiled yet: call the step first, or step.init(*args)")
+        return self._latest
+
+    def _get_jit(self, trace: Callable[..., Any], args: Args) -> Any:
+        if jitted := self._jits.get((trace, len(args))):
+            return jitted
+
+        def function(state: State, /, *args: Any, **kwargs: Any) -> Any:
+            return trace(self, state, Call(self._static, args, kwargs))
+
+        function.__name__ = function.__qualname__ = self._name
+        options = dict(self._options)
+        if (shardings := options.pop("in_shardings", None)) is not None:
+            count = len(self._static.others(args, {})[0])
+            is_each = isinstance(shardings, tuple | list)
+            # Packed weights have other ranks; `pack` has placed them.
+            if not any(map(_packing.Packed.is_packed, Call(self._static, args, {}).leaves)):
+                options["in_shardings"] = (None, *(shardings if is_each else [shardings] * count))
+        if "out_shardings" in options:
+            options["out_shardings"] = (options["out_shardings"], None, None)
+        if trace is Step._trace_nothing:
+            options = self._static.after_state("static")
+        return self._jits.setdefault((trace, len(args)), jax.jit(function, **options))
+
+    def _dispatch(self, trace: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+        jitted = self._get_jit(trace, args)
+        try:
+            return jitted(self.state, *args, **kwargs)
+        except _NewTrace:
+            pass
+        except ValueError as error:
+            # A shared state is wherever the last step left it.
+            is_misplaced = "incompatible devices" in str(error)
+            if not is_misplaced or not self._place(self.state, Call(self._static, args, kwargs)):
+                raise
+            return self._dispatch(trace, args, kwargs)
+        return self._with(self._prepare(Call(self._static, args, kwargs)), jitted, args, kwargs)
+
+    def _prepare(self, call: Call) -> Program:
+        self._latest = program = self._build(call)
+        _state.bind(self.state, program.module.layout)
+        self._place(self.state, call)
+        _state.warn_if_uncalibrated(self.state, program.module.layout)
+        return program
+
+    def _place(self, state: State, call: Call) -> bool:
+        shardings = [self._options.get(name) for name in ("in_shardings", "out_shardings")]
+        sharding = find_sharding((shardings, call.leaves))
+        return sharding is not None and _state.place(state, sharding)
+
+    def _with(self, program: Program, run: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+        self._prepared.program = program
+        try:
+            return run(self.state, *args, **kwargs)
+        finally:
+            self._prepared.program = None
+
+    def _run_pure(self, state: State, args: Args, kwargs: Kwargs) -> Any:
+        outcome = self._get_jit(Step._trace_pure, args)(state, *args, **kwargs)
+        self._latest = outcome[2]
+        return outcome
+
+    def _call_traced(self, args: Args, kwargs: Kwargs) -> Any:
+        results, _, program = self._run_pure(State(), args, kwargs)
+        _refuse_traced_state(
+            program, "use `results, state = step.apply(state, *args)`, from step.init(*args)"
+        )
+        return results
+
+    def _pack(self, program: Program, state: State, call: Call) -> tuple[Any, ...]:
+        if not program.module.packed:
+            return tuple(call.args)
+        if (shardings := self._options.get("in_shardings")) is not None:
+            arrays = tuple(call.dynamic[0].values())
+            shardings = tuple(shardings) if isinstance(shardings, list) else shardings
+            args, _ = call.replace_leaves(jax.tree.leaves(jax.device_put(arrays, shardings)))
+            call = Call(self._static, args, call.kwargs)
+        if (last := max(program.module.packed)) >= len(jax.tree.leaves(call.dynamic[0])):
+            raise Error(f"pack returns positional arguments, so pass {call.name_leaf(last)} as one")
+        return call.replace_leaves(_packing.pack(program, self._owner, state, call.leaves))[0]
+
+    def _trace_nothing(self, state: State, call: Call) -> tuple[None, None, Program]:
+        """Finds the program through jax.jit's cache."""
+        if (program := getattr(self._prepared, "program", None)) is None:
+            raise _NewTrace
+        return None, None, program
+
+    def _trace_prepared(self, state: State, call: Call) -> tuple[Any, State | None, Program]:
+        return self._trace(self._trace_nothing(state, call)[2], state, call)
+
+    def _trace_pure(self, state: State, call: Call) -> tuple[Any, State | None, Program]:
+        return self._trace(self._build(call), state, call)
+
+    def _trace(
+        self, program: Program, state: State, call: Call
+    ) -> tuple[Any, State | None, Program]:
+        layout, count = program.module.layout, len(program.result_avals)
+        operands = _packing.to_operands(program, self._owner, call.leaves, call.name_leaf)
+        outputs = program.call("main", *operands, *_state.gather(state, layout))
+        updated = _state.scatter(state, layout, outputs[count:]) if layout.updates else None
+        return program.result_tree.unflatten(outputs[:count]), updated, program
+
+
+def _refuse_traced_state(program: Program, advice: str) -> None:
+    if program.module.layout.slots:
+        raise Error(f"a step cannot keep its state under jax.jit or another trace; {advice}")
+
+
+class Lowered:
+    """Stands for jax.stages.Lowered, of a function whose first argument is the state."""
+
+    def __init__(self, step: Step, program: Program, lower: Callable[[], Any]) -> None:
+        self._step, self._program, self._lower = step, program, lower
+
+    def as_text(self) -> str:
+        """The compiled module. It may be for a device that is not here."""
+        return self._program.module.text
+
+    def compile(self, *args: Any, **kwargs: Any) -> "Compiled":
+        return Compiled(self._step, self._lower().compile(*args, **kwargs))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._lower(), name)
+
+
+class Compiled:
+    """Stands for jax.stages.Compiled. Calling it updates the step's state."""
+
+    def __init__(self, step: Step, compiled: Any) -> None:
+        self._step, self._compiled = step, compiled
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        results, updated, _ = self._compiled(self._step.state, *args, **kwargs)
+        if updated is not None:
+            _state.assign(self._step.state, updated)
+        return results
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._compiled, name)
