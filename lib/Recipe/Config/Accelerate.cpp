@@ -156,11 +156,14 @@ Expected<Options> config::readAccelerate(const Node &root) {
     return error;
   if (Error error = top.check())
     return error;
-  if (top.get("mixed_precision") != "fp8")
+  // Gaudi's inference toolkit has an `fp8_config` too, which is a format.
+  const Entry *section = top.getEntry("fp8_config");
+  bool isMalformed = section && section->value->kind != Node::Mapping;
+  if (top.get("mixed_precision") != "fp8" && !isMalformed)
     return withoutFP8();
 
   Settings settings(keys, Settings::Others::Refuse, unsupported);
-  if (Error error = settings.collect(top.getEntry("fp8_config")))
+  if (Error error = settings.collect(section))
     return error;
   if (Error error = settings.check("backend"))
     return error;

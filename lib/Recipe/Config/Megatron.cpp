@@ -63,7 +63,8 @@ static constexpr StringLiteral commonFlags =
     "--num-layers|--hidden-size|--num-attention-heads|--seq-length|"
     "--micro-batch-size|--global-batch-size|--tensor-model-parallel-size|"
     "--pipeline-model-parallel-size|--train-iters|--use-mcore-models|"
-    "--transformer-impl|--bf16|--fp16|--mixed-precision";
+    "--transformer-impl|--bf16|--fp16|--mixed-precision|--lr|--data-path|"
+    "--tokenizer-type|--use-distributed-optimizer|--sequence-parallel";
 
 static StringRef getFlagName(const Word &word) {
   return StringRef(word.text).split('=').first;

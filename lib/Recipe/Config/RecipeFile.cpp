@@ -25,6 +25,7 @@ static constexpr Key versionKey = {"version", "1", "", "", convertVersion};
 
 static constexpr Unsupported unsupported[] = {
     {"config", "a recipe file cannot name another, so copy its options here"},
+    {"gemms", "this is a whole report, so save its 'recipe' object alone"},
     {"fp8_format", "it is Gaudi's key, and a recipe file calls it 'format'"},
 };
 

@@ -1,4 +1,5 @@
 #include "Settings.h"
+#include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/StringExtras.h"
 #include <cmath>
 
@@ -160,6 +161,9 @@ Expected<const Key *> Settings::findKey(StringRef name, unsigned line) const {
   if (slip == names.end() && others != Others::Refuse &&
       !(others == Others::RefuseFP8 && mentionsFP8(name)))
     return nullptr;
+  if (name.contains(':'))
+    return errorAt(line, "unknown key '{0}'; put a space after the colon",
+                   name);
   StringRef noun = name.starts_with("-") ? "flag" : "key";
   StringRef nearest = slip != names.end() ? *slip : findNearest(name, names);
   if (!nearest.empty())

@@ -83,14 +83,31 @@ private:
     return false;
   }
 
+  struct HereDocument {
+    std::string end;
+    /// The variable that `read` puts the text in, if any.
+    std::string variable;
+  };
+
+  /// The text is not expanded, so flags in it are in doubt.
+  void skipHereDocument(const HereDocument &document) {
+    Letters text;
+    unsigned start = reader.getLine() - 1;
+    for (StringRef line;
+         line.trim() != document.end && !reader.getRest().empty();) {
+      line = reader.getRest().split('\n').first;
+      llvm::append_range(text, reader.readVerbatim(line.size() + 1));
+    }
+    if (!document.variable.empty())
+      when(std::nullopt, start,
+           [&] { reader.assign(document.variable, text, /*append=*/false); });
+  }
+
   bool consumeNewline() {
     if (!reader.consume("\n"))
       return false;
-    for (const std::string &end : std::exchange(hereDocuments, {}))
-      for (StringRef line; line.trim() != end && !reader.getRest().empty();) {
-        line = reader.getRest().split('\n').first;
-        reader.readVerbatim(line.size() + 1);
-      }
+    for (const HereDocument &document : std::exchange(hereDocuments, {}))
+      skipHereDocument(document);
     return true;
   }
 
@@ -287,8 +304,9 @@ private:
     bool isScript = llvm::any_of(words, [](const Letters &word) {
       return llvm::is_contained({"bash", "sh", "sbatch", "ssh"}, getText(word));
     });
+    bool isRead = !words.empty() && getText(words.front()) == "read";
     if (op.rtrim('-') == "<<" && !isScript)
-      hereDocuments.push_back(target);
+      hereDocuments.push_back({target, isRead ? getText(words.back()) : ""});
     return true;
   }
 
@@ -356,8 +374,8 @@ private:
   Script script;
   Outcome last;
   llvm::StringMap<size_t> functions;
-  /// The lines that end the here-documents which start on the next line.
-  std::vector<std::string> hereDocuments;
+  /// Those whose text starts on the next line.
+  std::vector<HereDocument> hereDocuments;
 };
 } // namespace
 

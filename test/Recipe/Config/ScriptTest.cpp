@@ -104,6 +104,8 @@ TEST(Script, WhatCannotBeKnownIsRefused) {
   expectError(launch("A=--no-fp8-wgrad\n[ -f a ] && A="), 1, "on line 2");
   expectError("M=1\nfor M in 1 2; do\nrun --fp8-margin $M\ndone", 3,
               "cannot know '--fp8-margin'");
+  expectError(launch("read -r -d '' A <<END\n--fp8-margin 1\nEND"), 2,
+              "it depends on line 1");
   expectError("source a.sh\nrun --bf16 $FP8_ARGS", 2, "the flags in $FP8_ARGS");
 }
 

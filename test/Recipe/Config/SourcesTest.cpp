@@ -76,6 +76,9 @@ TEST(Accelerate, BadTopLevel) {
   expectError(on + "fp8_config: TE", 2, "takes a mapping, but got 'TE'");
   expectError(on + "fp8_config:\nmargin: 1", 3, "belongs inside 'fp8_config'");
   expectError(on + "fsdp_config:\n  fp8_config: {}", 3, "belongs at the top");
+  expectError(R"({"fp8_config": "E4M3"})", 1, "takes a mapping");
+  expectError(on + "fp8_config:\n  interval: 1\n  margin:2\n", 4,
+              "a space after");
   expectError(on + "recipe: mxfp8", 2, "'recipe' has no effect");
   expectError(on + "fp8_config: {}\nfp8_config: {}", 3, "conflicts with");
   expectError("num_processes: 1\nmixed_percision: fp8", 2,
@@ -311,6 +314,7 @@ TEST(RecipeFile, Errors) {
   expectError("recipe: delayed\nversion: one", 2, "'version' takes 1");
   expectError("version: 1\nconfig: a.yaml", 2, "cannot name another");
   expectError("recipe: delayed\nfromat: e4m3", 2, "did you mean 'format'?");
+  expectError(R"({"recipe": {}, "gemms": []})", 1, "this is a whole report");
   expectError("recipie: delayed", 1, "did you mean 'recipe'?");
   expectError("recipe: {name: delayed}", 1, "single value, but got a mapping");
   expectError("exclude: {a: b}", 1, "takes a list, but got a mapping");
