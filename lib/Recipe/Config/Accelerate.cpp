@@ -93,9 +93,7 @@ static Expected<std::string> readZeroStage(const Node &root) {
 
   static constexpr Key stageKeys[] = {{"zero_stage", "2", "zero-stage"}};
   Settings settings(stageKeys, Settings::Others::RefuseSlips);
-  if (Error error = settings.collect(section))
-    return error;
-  if (Error error = settings.check())
+  if (Error error = settings.read(section))
     return error;
   const Entry *stage = settings.getEntry("zero_stage");
   const Entry *file =
@@ -152,9 +150,7 @@ Expected<Options> config::readAccelerate(const Node &root) {
                                     "mixed_precision|fp8_config", keys))
     return error;
   Settings top(rootKeys, Settings::Others::RefuseFP8);
-  if (Error error = top.collect(root))
-    return error;
-  if (Error error = top.check())
+  if (Error error = top.read(root))
     return error;
   // Gaudi's inference toolkit has an `fp8_config` too, which is a format.
   const Entry *section = top.getEntry("fp8_config");

@@ -28,9 +28,7 @@ static Expected<std::string> readZeroStage(const Entry *section) {
       return *isOn == "on" ? "1" : "0";
   static constexpr Key stageKeys[] = {{"stage", "0", "", "", convertStage}};
   Settings settings(stageKeys, Settings::Others::RefuseSlips);
-  if (Error error = settings.collect(section))
-    return error;
-  if (Error error = settings.check())
+  if (Error error = settings.read(section))
     return error;
   return settings.get("stage").str();
 }
@@ -38,18 +36,14 @@ static Expected<std::string> readZeroStage(const Entry *section) {
 /// Nothing else in a section that is not enabled is looked at.
 static Expected<bool> isEnabled(const Entry *section) {
   Settings settings(keys[0], Settings::Others::RefuseSlips);
-  if (Error error = settings.collect(section))
-    return error;
-  if (Error error = settings.check())
+  if (Error error = settings.read(section))
     return error;
   return settings.isOn("enabled");
 }
 
 static Expected<Options> readMSAMP(const Entry *section, const Entry *zero) {
   Settings settings(keys, Settings::Others::Refuse);
-  if (Error error = settings.collect(section))
-    return error;
-  if (Error error = settings.check())
+  if (Error error = settings.read(section))
     return error;
   Expected<std::string> stage = readZeroStage(zero);
   if (!stage)
@@ -74,9 +68,7 @@ Expected<Options> config::readDeepSpeed(const Node &root) {
           refuseStrayKeys(root, "msamp", "msamp", ArrayRef(keys).drop_front()))
     return error;
   Settings top(rootKeys, Settings::Others::RefuseFP8);
-  if (Error error = top.collect(root))
-    return error;
-  if (Error error = top.check())
+  if (Error error = top.read(root))
     return error;
   Expected<bool> enabled = isEnabled(top.getEntry("msamp"));
   if (!enabled)

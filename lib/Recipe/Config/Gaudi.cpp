@@ -23,9 +23,7 @@ static constexpr Unsupported unsupported[] = {
 
 Expected<Options> config::readGaudi(const Node &root) {
   Settings settings(keys, Settings::Others::Refuse, unsupported);
-  if (Error error = settings.collect(root))
-    return error;
-  if (Error error = settings.check())
+  if (Error error = settings.read(root))
     return error;
   return settings.getOptions("delayed");
 }

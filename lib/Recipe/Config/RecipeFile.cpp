@@ -66,16 +66,12 @@ static Node dropEmptyLists(Node root) {
 Expected<Options> config::readRecipeFile(const Node &root) {
   // The version comes first: a newer file may have keys that we do not know.
   Settings version(versionKey, Settings::Others::RefuseSlips);
-  if (Error error = version.collect(root))
-    return error;
-  if (Error error = version.check())
+  if (Error error = version.read(root))
     return error;
 
   std::vector<Key> keys = getKeys();
   Settings settings(keys, Settings::Others::Refuse, unsupported);
-  if (Error error = settings.collect(dropEmptyLists(root)))
-    return error;
-  if (Error error = settings.check())
+  if (Error error = settings.read(dropEmptyLists(root)))
     return error;
   StringRef recipe = settings.get("recipe");
   Expected<Options> options =

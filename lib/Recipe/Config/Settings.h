@@ -69,6 +69,13 @@ public:
   void replace(const Key &key, const Entry &entry);
   /// Checks the value of `name`, or all values. Getters need this done first.
   Error check(StringRef name = "");
+  /// Collects a mapping or a section, and checks all of it.
+  template <typename Source>
+  Error read(const Source &source) {
+    if (Error error = collect(source))
+      return error;
+    return check();
+  }
 
   /// Where the file sets `name`; null if it does not.
   const Entry *getEntry(StringRef name) const;

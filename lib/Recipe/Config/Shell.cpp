@@ -1,7 +1,7 @@
 // Follows a script's control flow as far as its own text decides it. A branch
 // on anything else is followed too, and what it assigns is marked as in doubt.
 
-#include "ShellTests.h"
+#include "ShellConditions.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 

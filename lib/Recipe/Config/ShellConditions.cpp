@@ -1,4 +1,4 @@
-#include "ShellTests.h"
+#include "ShellConditions.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/GlobPattern.h"

@@ -1,7 +1,7 @@
 // The conditions of a shell script, in a logic with an unknown value.
 
-#ifndef FP8_RECIPE_CONFIG_SHELLTESTS_H
-#define FP8_RECIPE_CONFIG_SHELLTESTS_H
+#ifndef FP8_RECIPE_CONFIG_SHELLCONDITIONS_H
+#define FP8_RECIPE_CONFIG_SHELLCONDITIONS_H
 
 #include "ShellWords.h"
 
@@ -28,4 +28,4 @@ Outcome evaluateTest(ArrayRef<Letters> words);
 
 } // namespace mlir::fp8::config
 
-#endif // FP8_RECIPE_CONFIG_SHELLTESTS_H
+#endif // FP8_RECIPE_CONFIG_SHELLCONDITIONS_H
