@@ -3,7 +3,7 @@ PY := $(CURDIR)/.venv/bin/python
 TOOLCHAIN := $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR),\
   -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22)
 
-.PHONY: build setup test lint
+.PHONY: bench build setup test lint
 
 build: setup
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja $(TOOLCHAIN) -DFP8_PYTHON=$(PY)
@@ -18,3 +18,7 @@ test: build
 
 lint: build
 	scripts/lint.sh
+
+# The benchmarks check their results against the tests' reference.
+bench: build
+	@PYTHONPATH=python:test/python $(PY) -m benchmarks

@@ -1,2 +1,2 @@
 fp8_add_library(FP8Conversion CompileKernels.cpp ConvertToHost.cpp Portable.cpp
-  USES FP8Host FP8Target FP8TargetTriton)
+  USES FP8Host FP8Target FP8TargetCPU FP8TargetTriton)

@@ -14,10 +14,17 @@ struct CompileKernels final
     : fp8::impl::WithOptions<fp8::impl::CompileKernelsBase<CompileKernels>> {
   using WithOptions::WithOptions;
 
+  void getDependentDialects(DialectRegistry &registry) const override {
+    WithOptions::getDependentDialects(registry);
+    registerCPUDependencies(registry);
+  }
+
   FailureOr<SmallVector<KernelImage>> compile(ArrayRef<KernelOp> kernels) {
     StringRef target = options.getText("target", "portable");
     if (target.starts_with("sm_"))
       return compileWithTriton(kernels, options);
+    if (target == "cpu")
+      return compileForCPU(kernels, options);
     return emitError(getOperation().getLoc())
            << "expected a target that has kernels, but got '" << target << "'";
   }

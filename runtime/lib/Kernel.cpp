@@ -34,6 +34,8 @@ static std::unique_ptr<Launcher> loadLauncher(const std::string &target,
                                               std::string_view binary) {
   if (target.rfind("sm_", 0) == 0)
     return loadCudaLauncher(target, entry, image, binary);
+  if (target == "cpu")
+    return loadCpuLauncher(entry, image["launch"], binary);
   throw Error(FP8_UNSUPPORTED, "kernel '" + entry + "' is for the target '" +
                                    target + "', which this runtime lacks");
 }

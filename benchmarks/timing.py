@@ -1,0 +1,69 @@
+"""Times rivals side by side, and prints Markdown."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from benchmarks import kernels
+from fp8opt import _runtime
+
+
+class Compiled:
+    """A jitted call that writes over its last results, so that no page faults are timed."""
+
+    def __init__(self, function: Callable[..., Any], *inputs: Any) -> None:
+        self._inputs = jax.device_put(inputs)
+        self._step = jax.jit(lambda _, *xs: function(*xs), donate_argnums=0, keep_unused=True)
+        shapes = jax.eval_shape(function, *self._inputs)
+        self._results = jax.tree.map(lambda s: jax.numpy.zeros(s.shape, s.dtype), shapes)
+
+    def __call__(self) -> None:
+        self._results = jax.block_until_ready(self._step(self._results, *self._inputs))
+
+    def results(self) -> list[np.ndarray]:
+        self()
+        return [np.array(result) for result in jax.tree.leaves(self._results)]
+
+
+def launch_in_xla(kernel: _runtime.Kernel, inputs: Sequence[np.ndarray]) -> Compiled:
+    """Our kernel, called as a compiled module calls it."""
+    _runtime.register_ffi()
+    inputs = kernels.as_inputs(kernel, inputs)
+    outputs = kernel.allocate_outputs([x.shape for x in inputs])
+    call = jax.ffi.ffi_call(
+        "fp8_launch_cpu", [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in outputs]
+    )
+    return Compiled(lambda *xs: call(*xs, image=json.dumps(kernel.image)), *inputs)
+
+
+def best_times(rivals: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, float]:
+    """Each rival's shortest time. They take turns, so that a busy spell hits them all."""
+    rounds = 4
+    best = dict.fromkeys(rivals, math.inf)
+    for _ in range(rounds):
+        for name, run in rivals.items():
+            end = time.perf_counter() + seconds / rounds / len(rivals)
+            while (start := time.perf_counter()) < end:
+                run()
+                best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def check(correct: bool | np.bool_, what: str) -> None:
+    if not correct:
+        raise SystemExit(f"error: {what} differs from the reference, so it was not timed")
+
+
+def print_header(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n")
+    print_row(*columns)
+    print("|---|" + "---:|" * (len(columns) - 1))
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)

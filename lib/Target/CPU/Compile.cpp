@@ -1,0 +1,129 @@
+// Emits every kernel, and compiles each distinct one.
+
+#include "Codegen.h"
+#include "Kernels.h"
+#include "fp8/Support/System.h"
+#include "mlir/IR/Threading.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/xxhash.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+using namespace mlir::fp8::cpu;
+
+namespace {
+
+struct Code {
+  KernelOp kernel;
+  OwningOpRef<ModuleOp> module;
+  std::string entry;
+  int64_t scratchBytes;
+  std::string binary = {};
+};
+
+} // namespace
+
+/// What the runtime gives each task.
+static constexpr int64_t kMaxScratchBytes = 2 << 20;
+
+static FailureOr<Expr> emitForm(KernelOp kernel, Emitter &begin,
+                                Emitter &task) {
+  Operation &first = kernel.getRegion().front().front();
+  if (auto dot = dyn_cast<DotOp>(first))
+    return emitProduct(dot, begin, task);
+  if (auto update = dyn_cast<UpdateScaleOp>(first))
+    return emitUpdate(update, begin, task);
+  return emitCast(kernel, begin, task);
+}
+
+/// Names the code after its content, so that equal kernels get equal names.
+static std::string getEntry(ModuleOp module, KernelSignature::Form form,
+                            const Isa &isa) {
+  std::string text = isa.name.str();
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, OpPrintingFlags().assumeVerified().printGenericOpForm());
+  const char *names[] = {"cast", "product", "update"};
+  return llvm::formatv("{0}_{1:x-16}", names[static_cast<int>(form)],
+                       llvm::xxh3_64bits(text));
+}
+
+static FailureOr<Code>
+emitCode(KernelOp kernel, const KernelSignature &signature, const Isa &isa) {
+  OwningOpRef<ModuleOp> module =
+      ModuleOp::create(UnknownLoc::get(kernel.getContext()));
+  Emitter begin(*module, "_begin", Emitter::Function::Begin, signature, isa);
+  Emitter task(*module, "_", Emitter::Function::Task, signature, isa);
+  FailureOr<Expr> numTasks = emitForm(kernel, begin, task);
+  if (failed(numTasks))
+    return failure();
+  if (task.getScratchBytes() > kMaxScratchBytes)
+    return kernel.emitOpError()
+           << "needs " << task.getScratchBytes() << " bytes for each thread, "
+           << "but target=cpu has " << kMaxScratchBytes << "; use fuse=off";
+  begin.finish(Value(*numTasks));
+  task.finish();
+  std::string entry = getEntry(*module, signature.form, isa);
+  begin.rename(entry + "_begin");
+  task.rename(entry);
+  return Code{kernel, std::move(module), entry, task.getScratchBytes()};
+}
+
+static LogicalResult compile(Code &code, const Isa &isa, StringRef dumps) {
+  if (failed(lowerToLLVMDialect(*code.module)))
+    return code.kernel.emitOpError("could not be lowered to the LLVM dialect");
+  std::string prefix = dumps.empty() ? "" : (dumps + "/" + code.entry).str();
+  llvm::Expected<std::string> binary =
+      buildSharedObject(*code.module, isa, prefix);
+  if (!binary)
+    return emitError(code.kernel.getLoc(), toString(binary.takeError()));
+  code.binary = std::move(*binary);
+  return success();
+}
+
+static KernelImage pack(const KernelSignature &signature, const Code &code,
+                        const Isa &isa) {
+  llvm::json::Object launch{{"arch", getArchitecture()},
+                            {"features", llvm::json::Array(isa.getFeatures())},
+                            {"scratch", code.scratchBytes}};
+  return packImage(signature, "cpu", code.entry, std::move(launch),
+                   code.binary);
+}
+
+FailureOr<SmallVector<KernelImage>>
+mlir::fp8::compileForCPU(ArrayRef<KernelOp> kernels, const Options &options) {
+  if (kernels.empty())
+    return SmallVector<KernelImage>();
+  Location loc = kernels.front()->getLoc();
+  llvm::Expected<const Isa &> isa =
+      Isa::find(options.getText("cpu-isa", "native"));
+  if (!isa)
+    return emitError(loc, toString(isa.takeError()));
+  StringRef dumps = options.getText("dump-kernels");
+  if (!dumps.empty())
+    if (std::error_code error = llvm::sys::fs::create_directories(dumps))
+      return emitError(loc) << "cannot create the folder '" << dumps
+                            << "' for dump-kernels: " << error.message();
+
+  std::map<std::string, Code> distinct;
+  SmallVector<std::pair<KernelSignature, const Code *>, 0> uses;
+  for (KernelOp kernel : kernels) {
+    FailureOr<KernelSignature> signature = KernelSignature::get(kernel);
+    if (failed(signature))
+      return failure();
+    FailureOr<Code> code = emitCode(kernel, *signature, *isa);
+    if (failed(code))
+      return failure();
+    std::string entry = code->entry;
+    uses.emplace_back(
+        std::move(*signature),
+        &distinct.try_emplace(entry, std::move(*code)).first->second);
+  }
+  auto work = llvm::to_vector(
+      llvm::make_pointer_range(llvm::make_second_range(distinct)));
+  if (failed(failableParallelForEach(loc.getContext(), work, [&](Code *code) {
+        return compile(*code, *isa, dumps);
+      })))
+    return failure();
+  return llvm::map_to_vector(
+      uses, [&](auto &use) { return pack(use.first, *use.second, *isa); });
+}

@@ -1,0 +1,150 @@
+// A function's frame and its control flow.
+
+#include "Emitter.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::fp8::cpu {
+
+Type getStorageType(Type tensor) {
+  Type element = getElementTypeOrSelf(tensor);
+  if (element.isF32())
+    return element;
+  return IntegerType::get(tensor.getContext(), element.getIntOrFloatBitWidth());
+}
+
+Emitter::Emitter(ModuleOp module, StringRef name, Function kind,
+                 const KernelSignature &signature, const Isa &isa)
+    : ImplicitLocOpBuilder(module.getLoc(), module.getContext()),
+      signature(signature), isa(isa), i8(getI8Type()), i16(getI16Type()),
+      i32(getI32Type()), i64(getI64Type()), f32(getF32Type()),
+      f64(getF64Type()) {
+  Type pointer = LLVM::LLVMPointerType::get(getContext());
+  FunctionType type =
+      kind == Function::Begin
+          ? getFunctionType({pointer, pointer, i64}, i64)
+          : getFunctionType({pointer, pointer, i64, i64, pointer}, {});
+  setInsertionPointToEnd(module.getBody());
+  function = func::FuncOp::create(*this, name, type);
+  setInsertionPointToStart(function.addEntryBlock());
+  if (kind == Function::Task)
+    function.setArgAttr(4, LLVM::LLVMDialect::getNoAliasAttrName(),
+                        getUnitAttr());
+
+  for (auto [i, buffer] : llvm::enumerate(signature.buffers))
+    buffers.emplace_back(
+        wrap(LLVM::LoadOp::create(
+            *this, pointer,
+            LLVM::GEPOp::create(*this, pointer, pointer,
+                                function.getArgument(0),
+                                ArrayRef<LLVM::GEPArg>{int32_t(i)}))),
+        getStorageType(buffer.getType()));
+  Pointer values(wrap(function.getArgument(1)), i64);
+  for (int64_t i : llvm::seq<int64_t>(signature.sizes.size()))
+    sizes.push_back((values + i).load());
+}
+
+Expr Emitter::constant(Type type, int64_t value) {
+  Type element = getElementTypeOrSelf(type);
+  TypedAttr attr =
+      element.isInteger()
+          ? TypedAttr(getIntegerAttr(
+                element, APInt(element.getIntOrFloatBitWidth(), value,
+                               /*isSigned=*/false, /*implicitTrunc=*/true)))
+          : getFloatAttr(element, double(value));
+  if (auto vector = dyn_cast<VectorType>(type))
+    attr = DenseElementsAttr::get(vector, Attribute(attr));
+  return wrap(arith::ConstantOp::create(*this, attr));
+}
+
+Expr Emitter::zeros(Type element, int64_t lanes) {
+  return constant(VectorType::get(lanes, element), 0);
+}
+
+Expr Emitter::callIntrinsic(StringRef name, Type result, ValueRange operands) {
+  return wrap(LLVM::CallIntrinsicOp::create(*this, result, getStringAttr(name),
+                                            operands)
+                  .getResult(0));
+}
+
+Expr Emitter::getSize(char name) {
+  for (auto [size, value] : llvm::zip_equal(signature.sizes, sizes))
+    if (size.name == name)
+      return value;
+  assert(name == 'B' && "only the batch axis is optional");
+  return index(1);
+}
+
+Pointer Emitter::getOutput(Value value) {
+  for (size_t i = signature.numInputs; i < buffers.size(); ++i)
+    if (signature.buffers[i] == value)
+      return buffers[i];
+  return {};
+}
+
+Pointer Emitter::getInput(Value argument) {
+  return buffers[cast<BlockArgument>(argument).getArgNumber()];
+}
+
+Pointer Emitter::allocate(Type element, int64_t count) {
+  // Emitted at the entry, so that the memory outlives the current region.
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(&function.front());
+  Pointer start = Pointer(wrap(function.getArgument(4)), i8) + scratchBytes;
+  scratchBytes +=
+      llvm::alignTo(count * element.getIntOrFloatBitWidth() / 8, 64);
+  return start.as(element);
+}
+
+Pointer Emitter::reserveStack(Type type) {
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(&function.front());
+  Type pointer = LLVM::LLVMPointerType::get(getContext());
+  return {wrap(LLVM::AllocaOp::create(*this, pointer, type, index(1),
+                                      /*alignment=*/64)),
+          type};
+}
+
+Pointer Emitter::variable(Expr initial) {
+  Pointer slot = reserveStack(initial.getType());
+  slot.store(initial);
+  return slot;
+}
+
+void Emitter::loop(Operand first, Operand end, int64_t step,
+                   function_ref<void(Expr)> body) {
+  Value lower = index(first), upper = index(end), stride = index(step);
+  auto op = scf::ForOp::create(*this, lower, upper, stride);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.getBody());
+  body(wrap(op.getInductionVar()));
+}
+
+void Emitter::loopVectors(Expr end, int64_t lanes,
+                          function_ref<void(Expr, Span)> body) {
+  Expr rest = end % lanes;
+  Expr whole = end - rest;
+  loop(0, whole, lanes, [&](Expr i) { body(i, lanes); });
+  when(rest > 0, [&] { body(whole, {lanes, rest}); });
+}
+
+void Emitter::when(Expr condition, function_ref<void()> onTrue,
+                   function_ref<void()> onFalse) {
+  auto op = scf::IfOp::create(*this, Value(condition),
+                              /*withElseRegion=*/bool(onFalse));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  onTrue();
+  if (!onFalse)
+    return;
+  setInsertionPointToStart(op.elseBlock());
+  onFalse();
+}
+
+void Emitter::finish(ValueRange results) {
+  func::ReturnOp::create(*this, results);
+}
+
+} // namespace mlir::fp8::cpu

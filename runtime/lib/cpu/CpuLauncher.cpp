@@ -1,0 +1,178 @@
+// Loads the shared object in a CPU kernel image, and runs its tasks.
+
+#include "Json.h"
+#include "Launcher.h"
+#include "cpu/ThreadPool.h"
+#include <cerrno>
+#include <cstring>
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+using namespace fp8rt;
+
+static bool hasFeature(const std::string &name) {
+#ifdef __x86_64__
+  // The builtin takes only literals. It also checks that the OS saves the
+  // registers.
+#define FP8_CHECK(feature)                                                     \
+  if (name == feature)                                                         \
+    return __builtin_cpu_supports(feature);
+  FP8_CHECK("avx2")
+  FP8_CHECK("fma")
+  FP8_CHECK("f16c")
+  FP8_CHECK("avx512f")
+  FP8_CHECK("avx512bw")
+  FP8_CHECK("avx512dq")
+  FP8_CHECK("avx512vl")
+  FP8_CHECK("avx512vbmi")
+  FP8_CHECK("avx512bf16")
+#undef FP8_CHECK
+#endif
+  return false;
+}
+
+static void checkMachine(const JsonReader &reader, const std::string &entry,
+                         const Json &launch) {
+  utsname machine{};
+  uname(&machine);
+  const std::string &arch = reader.getText(launch, "arch");
+  if (arch != machine.machine)
+    throw Error(FP8_UNSUPPORTED, "kernel '" + entry + "' is for " + arch +
+                                     ", but this machine is " +
+                                     machine.machine +
+                                     "; compile the module again on this one");
+  for (const Json &feature : reader.getList(launch, "features")) {
+    if (!feature.is_string())
+      reader.fail("'features' holds something other than a name");
+    if (!hasFeature(feature))
+      throw Error(FP8_UNSUPPORTED,
+                  "kernel '" + entry + "' needs the instructions " +
+                      feature.get<std::string>() +
+                      ", which this processor lacks; compile the module again "
+                      "on this machine, or with a lower cpu-isa, such as avx2 "
+                      "or generic");
+  }
+}
+
+/// dlopen maps a truncated file without complaint, and dies on reading it. The
+/// section table is the last thing in the file.
+static bool isWholeElfFile(std::string_view binary) {
+  ElfW(Ehdr) header;
+  if (binary.size() < sizeof(header))
+    return false;
+  std::memcpy(&header, binary.data(), sizeof(header));
+  return std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+         header.e_shoff <= binary.size() &&
+         size_t(header.e_shnum) * header.e_shentsize <=
+             binary.size() - header.e_shoff;
+}
+
+namespace {
+
+/// A file that lives in memory alone.
+class MemoryFile {
+public:
+  MemoryFile() : descriptor(memfd_create("fp8-kernel", MFD_CLOEXEC)) {
+    if (descriptor < 0)
+      fail();
+  }
+  MemoryFile(const MemoryFile &) = delete;
+  ~MemoryFile() { close(descriptor); }
+
+  void append(std::string_view bytes) const {
+    while (!bytes.empty()) {
+      ssize_t written = write(descriptor, bytes.data(), bytes.size());
+      if (written >= 0)
+        bytes.remove_prefix(written);
+      else if (errno != EINTR)
+        fail();
+    }
+  }
+
+  /// dlopen returns the earlier library for a path that it has seen, and
+  /// descriptors are reused. Keeping them open would run into their limit, so
+  /// each path spells a serial number in components that mean nothing.
+  std::string getUniquePath() const {
+    static std::atomic<uint64_t> serial{0};
+    std::string path = "/proc/self/fd/";
+    for (uint64_t bits = ++serial; bits; bits >>= 1)
+      path += bits & 1 ? "./" : "/";
+    return path + std::to_string(descriptor);
+  }
+
+private:
+  [[noreturn]] static void fail() {
+    throw Error(FP8_UNAVAILABLE,
+                std::string("cannot make a memory file for a CPU kernel: ") +
+                    std::strerror(errno));
+  }
+
+  int descriptor;
+};
+
+class CpuLauncher final : public Launcher {
+public:
+  CpuLauncher(const JsonReader &reader, const std::string &entry,
+              std::string_view binary) {
+    MemoryFile file;
+    file.append(binary);
+    library.reset(dlopen(file.getUniquePath().c_str(), RTLD_NOW | RTLD_LOCAL));
+    if (!library)
+      throw Error(FP8_UNAVAILABLE,
+                  "cannot load kernel '" + entry + "': " + dlerror() +
+                      "; CPU kernels need /proc and executable memory files");
+    auto find = [&](const std::string &name) {
+      void *symbol = dlsym(library.get(), name.c_str());
+      if (!symbol)
+        reader.fail("'binary' has no function '" + name + "'");
+      return symbol;
+    };
+    begin = reinterpret_cast<Begin>(find(entry + "_begin"));
+    task = reinterpret_cast<Task>(find(entry));
+  }
+
+  void launch(void *const *buffers, const int64_t *sizes,
+              void *) const override {
+    ThreadPool &pool = ThreadPool::get();
+    Call call{task, buffers, sizes, pool.getNumThreads()};
+    pool.run(&Call::run, &call, begin(buffers, sizes, call.threads));
+  }
+
+private:
+  using Begin = int64_t (*)(void *const *buffers, const int64_t *sizes,
+                            int64_t threads);
+  using Task = void (*)(void *const *buffers, const int64_t *sizes,
+                        int64_t threads, int64_t index, void *scratch);
+
+  struct Call {
+    Task task;
+    void *const *buffers;
+    const int64_t *sizes;
+    int64_t threads;
+
+    static void run(const void *context, int64_t index, void *scratch) {
+      const auto &call = *static_cast<const Call *>(context);
+      call.task(call.buffers, call.sizes, call.threads, index, scratch);
+    }
+  };
+
+  std::unique_ptr<void, int (*)(void *)> library{nullptr, dlclose};
+  Begin begin;
+  Task task;
+};
+
+} // namespace
+
+std::unique_ptr<Launcher> fp8rt::loadCpuLauncher(const std::string &entry,
+                                                 const Json &launch,
+                                                 std::string_view binary) {
+  JsonReader reader("the kernel image");
+  checkMachine(reader, entry, launch);
+  reader.getInteger(launch, "scratch", 0, ThreadPool::kScratchBytes);
+  if (!isWholeElfFile(binary))
+    reader.fail("'binary' is not a whole shared object");
+  return std::make_unique<CpuLauncher>(reader, entry, binary);
+}
