@@ -54,6 +54,7 @@ def _compile(triton: Any, capability: int, source: Path, kernel: dict[str, Any])
         options={
             "num_warps": kernel["warps"],
             "num_stages": kernel["stages"],
+            "maxnreg": kernel["registers"],
             # Scales and codes are specified bit for bit.
             "enable_fp_fusion": False,
             "enable_reflect_ftz": False,

@@ -70,6 +70,13 @@ def _dot_scaled(lhs, lhs_scale, lhs_format, rhs, rhs_scale, rhs_format, fast, lh
     return TensorHandle((product + acc.data).astype(np.float32), tl.float32)
 
 
+def _reduce_max(reduction, values, val_reduce_op, idx_reduce_op):
+    """max.f32 skips a signalling NaN too. NumPy's maximum may not, so adding 0 quiets it."""
+    assert (val_reduce_op, idx_reduce_op) == (np.nanmax, None)
+    peak = np.fmax.reduce(values.handle.data + 0, reduction.axis, keepdims=reduction.keep_dims)
+    return reduction.to_tensor(peak, values.dtype)
+
+
 def _elementwise(function):
     return lambda lhs, rhs: interpreter_builder.binary_op(lhs, rhs, function)
 
@@ -113,6 +120,7 @@ def _corrected(kernel, target, spans):
         mock.patch.multiple(interpreter_builder, create=True, **methods),
         mock.patch.object(interpreter, "_convert_float", functools.partial(_convert_float, target)),
         mock.patch.object(triton.JITFunction, "__call__", call),
+        mock.patch.object(interpreter.ReduceOps, "min_max", _reduce_max),
     ):
         scope = interpreter._patch_lang(kernel)
         scope.set_attr(tl.tensor, "__index__", lambda self: self.handle.data.item())

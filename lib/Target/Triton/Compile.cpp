@@ -72,7 +72,12 @@ static json::Object describe(const PrintedKernel &kernel) {
         kernel.signature.shapes.at(buffer).size() >= 2 ? kAlignment : 1);
   for (int64_t multiple : kernel.plan.multiples)
     multiples.push_back(multiple);
+  // A multiprocessor has 2^16 registers, and a thread can address 255.
+  std::optional<int64_t> registers;
+  if (kernel.plan.takesAllRegisters)
+    registers = std::min<int64_t>(65536 / (32 * kernel.plan.warps), 255);
   return json::Object{{"multiples", std::move(multiples)},
+                      {"registers", registers},
                       {"warps", kernel.plan.warps},
                       {"stages", kernel.plan.stages}};
 }

@@ -3,6 +3,7 @@
 // in the tile, or a scalar if a single block covers the whole matrix.
 
 #include "Writer.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -76,21 +77,12 @@ private:
     return wide;
   }
 
-  std::string getMagnitudes(Value matrix) {
-    std::string &text = magnitudes[matrix];
-    if (text.empty())
-      text = writer
-                 .apply("magnitude", getWide(matrix),
-                        [](ImplicitLocOpBuilder &b, ValueRange in) {
-                          return SmallVector<Value>{buildMagnitude(b, in[0])};
-                        })[0]
-                 .text;
-    return text;
-  }
-
+  /// The GPU's float maximum skips NaN and keeps subnormals, in one
+  /// instruction. So only the maxima need the formula, for blocks that hold
+  /// nothing but NaN.
   void compute(AmaxOp op) {
     auto [rows, height, cols, width, isScalar] = divide(op);
-    std::string peak = getMagnitudes(op.getInput());
+    std::string peak = "tl.abs(" + getWide(op.getInput()).text + ")";
     if (isScalar)
       peak = subst("tl.max({0})", peak);
     if (!isScalar && width > 1)
@@ -99,7 +91,12 @@ private:
     if (!isScalar && height > 1)
       peak = subst("tl.max(tl.reshape({0}, ({1}, {2}, {3})), 1)", peak, rows,
                    height, cols);
-    terms[op] = {writer.let("amax", bitcast(peak, f32)), f32};
+    Term largest{writer.let("peak", peak), f32};
+    terms[op] = writer.apply(
+        "amax", largest, [&](ImplicitLocOpBuilder &b, ValueRange in) {
+          return SmallVector<Value>{
+              arith::BitcastOp::create(b, f32, buildMagnitude(b, in[0]))};
+        })[0];
   }
 
   void compute(ScaleOp op) {
@@ -179,7 +176,6 @@ private:
   const KernelSignature &signature;
   Type f32;
   DenseMap<Value, Term> terms, widened;
-  DenseMap<Value, std::string> magnitudes;
 };
 
 } // namespace

@@ -29,6 +29,9 @@ const Architecture *Architecture::find(StringRef name) {
   return nullptr;
 }
 
+/// With fewer elements than this in an access, addresses crowd out data.
+constexpr int64_t kLeastVector = 8;
+
 /// The largest power of two, up to `limit`, that is known to divide `size`.
 static int64_t getMultiple(int64_t size, int64_t limit) {
   return ShapedType::isDynamic(size) ? 1 : std::gcd(size, limit);
@@ -49,27 +52,26 @@ static Plan makePlan(const KernelSignature &signature) {
 /// A tile holds whole blocks in registers, and 128x128 is all that fits.
 constexpr int64_t kLargestBlock = 128;
 
+/// Assumes what is known of the axes that are contiguous in some matrix, and
+/// returns whether all of those can be accessed as vectors.
+static bool assumeMultiples(Plan &plan, const KernelSignature &signature) {
+  bool vectorized = true;
+  for (Value buffer : signature.buffers) {
+    const KernelSignature::Shape &shape = signature.shapes.at(buffer);
+    if (shape.empty() || shape.back().block != 1 || shape.end()[-2].block != 1)
+      continue;
+    unsigned size = shape.back().size;
+    plan.multiples[size] = getMultiple(signature.sizes[size].value, kAlignment);
+    vectorized &= plan.multiples[size] >= kLeastVector;
+  }
+  return vectorized;
+}
+
 static FailureOr<Plan> planCast(KernelOp kernel,
                                 const KernelSignature &signature) {
   Plan plan = makePlan(signature);
   unsigned rows = signature.sizes.size() - 2, cols = rows + 1;
-  // Only an axis that is last in some buffer gains from being a multiple.
-  plan.multiples[cols] = getMultiple(signature.sizes[cols].value, kAlignment);
-  bool vectorized = plan.multiples[cols] >= 8;
-  for (Value buffer : signature.buffers) {
-    const KernelSignature::Shape &shape = signature.shapes.at(buffer);
-    if (shape.empty() || shape.back().size != rows || shape.back().block != 1 ||
-        shape.end()[-2].block != 1)
-      continue;
-    plan.multiples[rows] = getMultiple(signature.sizes[rows].value, kAlignment);
-    vectorized &= plan.multiples[rows] >= 8;
-  }
-
-  // Rows of 128 codes fill a cache line, and 64 transposed codes two sectors.
-  // Without vectors every element needs an address, so fewer fit.
-  plan.tile[rows] = vectorized ? 64 : 32;
-  plan.tile[cols] = vectorized ? 128 : 64;
-  for (Operation &op : kernel.getRegion().front()) {
+  for (Operation &op : *kernel.getBody()) {
     for (Value value : llvm::concat<Value>(op.getOperands(), op.getResults())) {
       for (auto [size, block] : signature.shapes.at(value)) {
         if (block > kLargestBlock || (block & (block - 1)))
@@ -80,10 +82,23 @@ static FailureOr<Plan> planCast(KernelOp kernel,
       }
     }
   }
-  int64_t perWarp = 32 * (vectorized ? 32 : 16);
-  // Beyond 16 warps, a thread would have fewer than 128 registers.
-  plan.warps =
-      std::min<int64_t>(plan.tile[rows] * plan.tile[cols] / perWarp, 16);
+
+  // Rows of 128 codes fill a cache line, and 64 transposed codes two sectors.
+  // Every thread computes the scales of all the blocks that it touches, so a
+  // tile that is one block high does the least of that.
+  bool vectorized = assumeMultiples(plan, signature);
+  if (plan.tile[rows] < 32)
+    plan.tile[rows] = vectorized ? 64 : 32;
+  plan.tile[cols] = std::max<int64_t>(plan.tile[cols], vectorized ? 128 : 32);
+  // A thread's own overhead is small beside 64 elements. Fewer fit in its
+  // registers when each needs an address, or HiF8's long formula.
+  bool encodesHiF8 =
+      llvm::any_of(kernel.getBody()->getOps<QuantizeOp>(), [](QuantizeOp op) {
+        return getFormat(op.getType()) == Format::HiF8;
+      });
+  int64_t perThread = !vectorized ? 16 : encodesHiF8 ? 32 : 64;
+  plan.takesAllRegisters = !vectorized;
+  plan.warps = plan.tile[rows] * plan.tile[cols] / (32 * perThread);
   return plan;
 }
 
@@ -133,21 +148,23 @@ static SmallVector<ProductTile> listTiles(DotOp dot, Accumulation accumulation,
   // sm_100 has block-scaled instructions only for 128 rows.
   if (accumulation == Accumulation::BlockScaled && architecture.sharedOperands)
     return vectorized ? SmallVector<ProductTile>{{128, 256, 8}, {128, 128, 4}}
-                      : SmallVector<ProductTile>{{128, 64, 8}};
+                      : SmallVector<ProductTile>{{128, 32, 8}};
   // Operands pass through registers when they cannot be copied as vectors.
   if (!vectorized)
-    return {{64, 64, 4}};
+    return {{64, 64, 8}};
   // Widening is paid for each operand tile, so these stay large.
   if (widensCodes(dot) && accumulation == Accumulation::Direct)
     return {{128, 128, 8}, {64, 64, 4}};
   if (widensCodes(dot))
     return {{64, 64, 4}};
-  // A scale for each column costs as many registers as half the accumulator.
-  // With four warps, two programs share a multiprocessor and take turns at
-  // scaling and multiplying.
+  // A scale for each column takes as many registers as half the accumulator.
+  // Two programs of four warps can share a multiprocessor's shared memory, if
+  // it is large.
   if (accumulation == Accumulation::Scaled &&
       BlockShape::get(dot.getRhsBlockAttr()).rows % 128 != 0)
-    return {{64, 128, 4}, {64, 64, 4}};
+    return {architecture.sharedOperands ? ProductTile{64, 128, 4}
+                                        : ProductTile{128, 64, 8},
+            {64, 64, 4}};
   // 128 accumulators for each thread leave no room for a second set.
   if (accumulation == Accumulation::Direct && architecture.sharedOperands)
     return {{128, 256, 8}, {128, 128, 8}, {64, 64, 4}};
@@ -188,11 +205,12 @@ static FailureOr<Plan> planProduct(DotOp dot, const KernelSignature &signature,
   unsigned k = signature.sizes.size() - 1, n = k - 1, m = k - 2;
   plan.accumulation = chooseAccumulation(dot, architecture);
   int64_t depth = signature.sizes[k].value;
-  bool vectorized = getMultiple(depth, kAlignment) >= 8;
-  // Codes that pass through registers take shorter steps.
-  plan.tile[k] = vectorized && !widensCodes(dot) ? kStepDepth : 32;
-  if (plan.accumulation == Accumulation::BlockScaled)
-    plan.tile[k] = kStepDepth;
+  bool vectorized = getMultiple(depth, kAlignment) >= kLeastVector;
+  // Codes that pass through registers take shorter steps, but a block-scaled
+  // step keeps two blocks, the least that Triton was written for.
+  int64_t blocks = plan.accumulation == Accumulation::BlockScaled ? 2 : 1;
+  plan.tile[k] =
+      vectorized && !widensCodes(dot) ? kStepDepth : blocks * kInstructionDepth;
   if (plan.accumulation == Accumulation::Scaled)
     plan.tile[k] = std::gcd(plan.tile[k], block);
   // Whole steps need no mask along K.
@@ -207,6 +225,7 @@ static FailureOr<Plan> planProduct(DotOp dot, const KernelSignature &signature,
   plan.tile[m] = tile.m;
   plan.tile[n] = tile.n;
   plan.warps = tile.warps;
+  plan.takesAllRegisters = !vectorized;
   // Four steps in flight cover the latency of memory, where they fit.
   int64_t stageBytes = (tile.m + tile.n) * plan.tile[k];
   plan.stages = std::min<int64_t>(architecture.sharedLimit / stageBytes, 4);

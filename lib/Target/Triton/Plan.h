@@ -54,6 +54,8 @@ struct Plan {
   int64_t warps = 4;
   /// How many steps' loads are in flight.
   int64_t stages = 1;
+  /// Keeps ptxas from spilling so as to fit more programs on a multiprocessor.
+  bool takesAllRegisters = false;
   Accumulation accumulation = Accumulation::Direct;
 };
 
