@@ -13,6 +13,16 @@ Axes Contraction::getFree(unsigned side) const {
   return free;
 }
 
+Axes Contraction::getResultShape() const {
+  Axes shape;
+  for (int64_t axis : batch[0])
+    shape.push_back(getType(0).getDimSize(axis));
+  for (unsigned side : {0, 1})
+    for (int64_t axis : getFree(side))
+      shape.push_back(getType(side).getDimSize(axis));
+  return shape;
+}
+
 const Host *Host::get(ModuleOp module) {
   WalkResult checked = module.walk([](Operation *op) -> WalkResult {
     StringRef dialect = op->getName().getDialectNamespace();

@@ -63,6 +63,10 @@ Size HostBuilder::divideCeil(Size size, int64_t divisor) {
   return combine<arith::DivSIOp>(*this, raised, getIndexAttr(divisor));
 }
 
+Value HostBuilder::max(Value a, Value c) {
+  return combine<arith::MaxSIOp>(*this, a, c);
+}
+
 Value HostBuilder::multiplyAdd(Value a, int64_t factor, Value c) {
   Size product = multiply({convert(a, getI32Type()), getIndexAttr(factor)});
   return combine<arith::AddIOp>(*this, product, convert(c, getI32Type()));

@@ -1,5 +1,6 @@
 #include "fp8/Host/Host.h"
 #include "fp8/Pipelines/Pipelines.h"
+#include "fp8/Recipe/Recipe.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
@@ -13,17 +14,31 @@ namespace {
 #include "fp8/Transforms/Passes.h.inc"
 } // namespace
 
-llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &options) {
-  std::string text = options.str();
-  StringRef target = options.getText("target", "portable");
+llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
+  llvm::Expected<Options> options = resolveOptions(given);
+  if (!options)
+    return options.takeError();
+  std::string text = options->str();
+  StringRef target = options->getText("target", "portable");
+
+  pm.addPass(createReadScopes());
+  pm.addPass(createInlineCalls());
+  pm.addPass(createApplyRecipe({text}));
+  pm.addPass(createThreadState());
+  pm.addPass(createFoldConstants());
+  pm.addPass(createRemoveDeadCode());
+  if (options->getSwitch("reuse-weights"))
+    pm.addPass(createReuseWeights());
   if (target != "dialect" && target != "portable") {
     pm.addPass(createFormKernels({text}));
     pm.addPass(createCompileKernels({text}));
   }
   if (target != "dialect") {
     pm.addPass(createConvertToHost());
+    // Formulas repeat their constants, and all that read one matrix widen it.
     pm.addPass(createCSEPass());
   }
+  pm.addPass(createWriteReport({text}));
   return llvm::Error::success();
 }
 

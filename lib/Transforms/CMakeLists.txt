@@ -1,1 +1,6 @@
-fp8_add_library(FP8Transforms FormKernels.cpp USES FP8Host)
+fp8_add_library(FP8Transforms
+  ApplyRecipe/ApplyRecipe.cpp ApplyRecipe/Attention.cpp ApplyRecipe/Caster.cpp
+  ApplyRecipe/Layers.cpp ApplyRecipe/Report.cpp ApplyRecipe/Rewriter.cpp ApplyRecipe/Selection.cpp
+  FoldConstants.cpp FormKernels.cpp InlineCalls.cpp ReadScopes.cpp RemoveDeadCode.cpp
+  ReuseWeights.cpp ThreadState.cpp WriteReport.cpp
+  USES FP8Analysis FP8Recipe)

@@ -18,6 +18,7 @@ struct Contraction {
     return cast<RankedTensorType>(op->getOperand(side).getType());
   }
   Axes getFree(unsigned side) const;
+  Axes getResultShape() const;
 
   Operation *op = nullptr;
   Axes batch[2] = {}, contracted[2] = {};
@@ -74,6 +75,9 @@ struct Devices {
   int64_t replicas = 1;
   SmallVector<std::string> meshAxes;
 };
+
+/// Marks a product that an expansion stands in for, and hides it from analysis.
+constexpr StringLiteral kExpandedAttr = "fp8.expanded";
 
 class Host {
 public:

@@ -11,6 +11,12 @@ namespace mlir::fp8 {
 using Size = OpFoldResult;
 using Sizes = SmallVector<Size, 4>;
 
+/// A product over ragged groups, as one that has a batch axis for the groups.
+struct Expansion {
+  Operation *product;
+  Value result;
+};
+
 /// Every method that would change nothing returns its operand.
 class HostBuilder : public ImplicitLocOpBuilder {
 public:
@@ -30,6 +36,8 @@ public:
   }
   /// The same bytes as another type of the same width.
   Value bitcast(Value x, Type element);
+  /// Of i32s.
+  Value max(Value a, Value c);
   /// `a * factor + c`, on scalar integers of any type, as an i32.
   Value multiplyAdd(Value a, int64_t factor, Value c);
 
@@ -55,6 +63,9 @@ public:
   /// [M, K] by [N, K], with or without a batch axis, into f32.
   virtual Value matmul(Value lhs, Value rhs, bool isPrecise) = 0;
   virtual ValueRange launch(LaunchOp op, ArrayRef<Sizes> resultSizes) = 0;
+
+  /// Nothing if `op` is no product over ragged groups.
+  virtual std::optional<Expansion> expandRagged(Operation *op) = 0;
 
   /// Entry `index` of the first axis, without that axis.
   virtual Value readEntry(Value stack, Value index) = 0;

@@ -9,8 +9,16 @@
 
 namespace mlir::fp8 {
 
+class Host;
+
 #define GEN_PASS_DECL
 #include "fp8/Transforms/Passes.h.inc"
+
+/// What fp8-remove-dead-code does, for one function.
+void removeDeadCode(Operation *function, const Host &host);
+
+/// Gives `op` the options of a scope around it, under its own.
+void inheritRecipe(Operation *op, const Options &outer);
 
 namespace impl {
 

@@ -13,6 +13,78 @@ class FP8_PassWithOptions<string name> : FP8_Pass<name> {
                         "Options, which may also be given directly">];
 }
 
+def ReadScopes : FP8_Pass<"fp8-read-scopes"> {
+  let summary = "Turns the scopes of fp8opt.autocast into recipe attributes";
+  let description = [{
+    A scope at depth `d` arrives as the frontend attribute `fp8_scope_<d>`,
+    whose text is recipe options.
+  }];
+}
+
+def InlineCalls : FP8_Pass<"fp8-inline-calls"> {
+  let summary = "Inlines calls into the entry function";
+  let description = [{
+    Layers that share a function need scales of their own. The recipe attributes
+    of a call and of its callee move to the inlined ops. A call that says where
+    or how its callee runs is left alone.
+  }];
+}
+
+def ApplyRecipe : FP8_PassWithOptions<"fp8-apply-recipe"> {
+  let summary = "Rewrites the products of weights to FP8 ops";
+  let description = [{
+    Finds each product's site and role, decides whether to convert it, and puts
+    the report on the module. A module that has a report is left alone.
+
+    Each tensor is quantized once for each blocking. Weights are quantized
+    outside the loops that use them, and a loop keeps FP8 residuals for its
+    backward pass where nothing else needs the wide ones.
+  }];
+}
+
+def ThreadState : FP8_Pass<"fp8-thread-state"> {
+  let summary = "Makes delayed-scaling state arguments and results";
+  let description = [{
+    Each `fp8.read_scale` reads a state argument. Each `fp8.record_amax` is
+    carried out of loops, branches and per-device regions, by maximum, to one
+    `fp8.update_scale` at the end of the entry function for each update rule.
+    With no record, state is returned unchanged.
+  }];
+}
+
+def FoldConstants : FP8_Pass<"fp8-fold-constants"> {
+  let summary = "Quantizes constant weights at compile time";
+  let description = [{
+    Evaluates the host's conversions, transposes and reshapes of a constant, and
+    then folds the FP8 ops. A weight with a delayed scale is not constant.
+  }];
+}
+
+def RemoveDeadCode : FP8_Pass<"fp8-remove-dead-code"> {
+  let summary = "Removes unused host ops and unused values that loops carry";
+  let description = [{
+    MLIR's own passes cannot, since they must assume that an op of a stand-in
+    dialect ends its block.
+  }];
+}
+
+def ReuseWeights : FP8_Pass<"fp8-reuse-weights"> {
+  let summary = "Moves the quantization of weights into a function of its own";
+  let description = [{
+    `@pack` makes the codes and scales, and the entry function takes them as
+    arguments. A wide weight that nothing else uses leaves its signature, and
+    `@unpack` restores it from the codes.
+  }];
+}
+
+def WriteReport : FP8_PassWithOptions<"fp8-write-report"> {
+  let summary = "Completes the report and the module's attributes";
+  let description = [{
+    It runs last, so that a failed compilation writes no report. Reads `target`
+    and `report`.
+  }];
+}
+
 def FormKernels : FP8_PassWithOptions<"fp8-form-kernels"> {
   let summary = "Groups FP8 ops into kernels";
   let description = [{

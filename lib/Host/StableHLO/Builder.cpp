@@ -211,34 +211,57 @@ Value hlo::Builder::iota(ArrayRef<int64_t> shape, int64_t axis) {
                    {{"iota_dimension", getI64IntegerAttr(axis)}});
 }
 
-Value hlo::Builder::reduceMax(Value x, ArrayRef<int64_t> axes) {
+Value hlo::Builder::reduce(Value x, ArrayRef<int64_t> axes, StringRef name) {
   Axes shape;
   for (auto [axis, size] : llvm::enumerate(typeOf(x).getShape()))
     if (!llvm::is_contained(axes, int64_t(axis)))
       shape.push_back(size);
-  Operation *reduce =
-      make("reduce", typeOf(x).clone(shape), {x, zeros({}, getI32Type())},
+  Type element = getElementTypeOrSelf(x);
+  Operation *op =
+      make("reduce", typeOf(x).clone(shape), {x, zeros({}, element)},
            integers("dimensions", axes), /*regions=*/1);
-  fillWithMaximum(reduce->getRegion(0));
-  return reduce->getResult(0);
+  fillWith(op->getRegion(0), name, element);
+  return op->getResult(0);
+}
+
+Value hlo::Builder::reduceMax(Value x, ArrayRef<int64_t> axes) {
+  return reduce(x, axes, "maximum");
+}
+
+Operation *hlo::Builder::makeProduct(Value lhs, Value rhs,
+                                     const Contraction &axes, Type element) {
+  SmallVector<std::string> fields;
+  auto addField = [&](StringRef name, const Axes &list) {
+    if (!list.empty())
+      fields.push_back(
+          llvm::formatv("{0}_dimensions = [{1}]", name,
+                        llvm::make_range(list.begin(), list.end())));
+  };
+  addField("lhs_batching", axes.batch[0]);
+  addField("rhs_batching", axes.batch[1]);
+  addField("lhs_contracting", axes.contracted[0]);
+  addField("rhs_contracting", axes.contracted[1]);
+  Contraction dot = axes;
+  dot.op =
+      make("dot_general", getNoneType(), {lhs, rhs},
+           {parsed("dot_dimension_numbers",
+                   "#stablehlo.dot<" + llvm::join(fields, ", ") + ">"),
+            parsed("precision_config",
+                   llvm::formatv(
+                       "[#stablehlo<precision {0}>, #stablehlo<precision {0}>]",
+                       axes.isPrecise ? "HIGHEST" : "DEFAULT"))});
+  dot.op->getResult(0).setType(
+      RankedTensorType::get(dot.getResultShape(), element));
+  return dot.op;
 }
 
 Value hlo::Builder::matmul(Value lhs, Value rhs, bool isPrecise) {
-  Axes shape(typeOf(lhs).getShape());
-  shape.back() = typeOf(rhs).getShape().end()[-2];
-  StringRef batch = shape.size() == 2 ? ""
-                                      : "lhs_batching_dimensions = [0], "
-                                        "rhs_batching_dimensions = [0], ";
-  return makeValue(
-      "dot_general", RankedTensorType::get(shape, getF32Type()), {lhs, rhs},
-      {parsed("dot_dimension_numbers",
-              llvm::formatv("#stablehlo.dot<{0}lhs_contracting_dimensions = "
-                            "[{1}], rhs_contracting_dimensions = [{1}]>",
-                            batch, shape.size() - 1)),
-       parsed("precision_config",
-              llvm::formatv(
-                  "[#stablehlo<precision {0}>, #stablehlo<precision {0}>]",
-                  isPrecise ? "HIGHEST" : "DEFAULT"))});
+  int64_t last = typeOf(lhs).getRank() - 1;
+  Axes batch(last - 1, 0);
+  return makeProduct(lhs, rhs,
+                     {nullptr, {batch, batch}, {{last}, {last}}, isPrecise},
+                     getF32Type())
+      ->getResult(0);
 }
 
 ValueRange hlo::Builder::launch(LaunchOp op, ArrayRef<Sizes> resultSizes) {

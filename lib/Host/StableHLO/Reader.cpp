@@ -108,6 +108,8 @@ bool Reader::hasEffects(Operation *op) const {
 }
 
 std::optional<Contraction> Reader::getContraction(Operation *op) const {
+  if (op->hasAttr(kExpandedAttr))
+    return std::nullopt;
   StringRef name = getName(op);
   if (name == "dot_general" || name == "dot")
     return hlo::readProduct(op);
@@ -115,7 +117,7 @@ std::optional<Contraction> Reader::getContraction(Operation *op) const {
   if (name == "convolution" || name == "dynamic_conv")
     other.unsupported = "a convolution";
   else if (op->getName().getStringRef() == "chlo.ragged_dot")
-    other.unsupported = "a ragged product";
+    other.unsupported = "a ragged product with batch axes or dynamic sizes";
   else
     return std::nullopt;
   return other;

@@ -5,12 +5,12 @@
 using namespace mlir;
 using namespace mlir::fp8;
 
-void hlo::Builder::fillWithMaximum(Region &region) {
+void hlo::Builder::fillWith(Region &region, StringRef name, Type element) {
   InsertionGuard guard(*this);
-  Type scalar = RankedTensorType::get({}, getI32Type());
+  Type scalar = RankedTensorType::get({}, element);
   Block *body =
       createBlock(&region, {}, {scalar, scalar}, {getLoc(), getLoc()});
-  make("return", {}, makeValue("maximum", scalar, body->getArguments()));
+  make("return", {}, makeValue(name, scalar, body->getArguments()));
 }
 
 Value hlo::Builder::maxOverReplicas(Value x, int64_t replicas) {
@@ -19,7 +19,7 @@ Value hlo::Builder::maxOverReplicas(Value x, int64_t replicas) {
                              ArrayRef(llvm::to_vector(llvm::seq(replicas))));
   Operation *op = make("all_reduce", x.getType(), x,
                        {{"replica_groups", groups}}, /*regions=*/1);
-  fillWithMaximum(op->getRegion(0));
+  fillWith(op->getRegion(0), "maximum", getI32Type());
   return op->getResult(0);
 }
 

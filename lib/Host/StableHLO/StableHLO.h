@@ -50,6 +50,7 @@ public:
   Value reduceMax(Value x, ArrayRef<int64_t> axes) override;
   Value matmul(Value lhs, Value rhs, bool isPrecise) override;
   ValueRange launch(LaunchOp op, ArrayRef<Sizes> resultSizes) override;
+  std::optional<Expansion> expandRagged(Operation *op) override;
   Value readEntry(Value stack, Value index) override;
   Value writeEntry(Value stack, Value entry, Value index) override;
 
@@ -79,7 +80,15 @@ private:
   /// The sizes as one vector.
   Value makeShape(ArrayRef<Size> sizes);
   Value translate(Operation &op, ValueRange operands, ArrayRef<Size> sizes);
-  void fillWithMaximum(Region &region);
+  /// Gives a reduction its body.
+  void fillWith(Region &region, StringRef name, Type element);
+  Value reduce(Value x, ArrayRef<int64_t> axes, StringRef name);
+  Operation *makeProduct(Value lhs, Value rhs, const Contraction &axes,
+                         Type element);
+  Value maskByGroup(Value x, int64_t axis, Value groupSizes);
+  Expansion sumGroups(Operation *op, Value lhs, Value rhs,
+                      const Contraction &axes);
+  std::optional<Expansion> expandMasked(Operation *op);
   /// Moves the regions of `op` into a copy that has other results.
   Operation *rebuild(Operation *op, TypeRange results);
   ValueRange appendResults(Operation *op, TypeRange types);

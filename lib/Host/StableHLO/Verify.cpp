@@ -30,13 +30,12 @@ static bool isConsistent(const Contraction &dot) {
       return false;
     paired[side] = pick(dot.getType(side), axes);
   }
-  Axes shape = pick(dot.getType(0), dot.batch[0]);
-  for (unsigned side : {0, 1})
-    shape.append(pick(dot.getType(side), dot.getFree(side)));
+
   return dot.batch[0].size() == dot.batch[1].size() &&
          succeeded(verifyCompatibleShape(paired[0], paired[1])) &&
          succeeded(verifyCompatibleShape(
-             shape, cast<ShapedType>(dot.op->getResultTypes()[0]).getShape()));
+             dot.getResultShape(),
+             cast<ShapedType>(dot.op->getResultTypes()[0]).getShape()));
 }
 
 FailureOr<Contraction> hlo::readProduct(Operation *op) {
@@ -56,8 +55,13 @@ FailureOr<Contraction> hlo::readProduct(Operation *op) {
     if (getName(op) == "dot")
       dot.contracted[side] = {side ? 0 : dot.getType(0).getRank() - 1};
   }
+  // An algorithm may also ask for no more than one pass of 16-bit operands.
+  std::string algorithm = getText(op, "algorithm");
+  bool isOnePass =
+      StringRef(algorithm).contains("num_primitive_operations = 1") &&
+      StringRef(algorithm).contains("f16, rhs_precision_type");
   dot.isPrecise =
-      op->getAttr("algorithm") ||
+      (!algorithm.empty() && !isOnePass) ||
       StringRef(getText(op, "precision_config")).contains("HIGHEST");
   if (!isConsistent(dot))
     return failure();

@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -163,3 +164,20 @@ LogicalResult UpdateAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                          << value;
   return success();
 }
+
+LogicalResult SlotAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                               StringAttr site, TensorRole, Format,
+                               int64_t margin, UpdateAttr,
+                               ArrayRef<int64_t> slices) {
+  if (llvm::Error error = Options().set("margin", std::to_string(margin)))
+    return emitError() << toString(std::move(error));
+  if (site.empty() || !llvm::json::isUTF8(site))
+    return emitError() << "expects a site's name in UTF-8";
+  int64_t count = 1;
+  for (int64_t size : slices)
+    if (size < 1 || size > kMaxCount || (count *= size) > kMaxCount)
+      return emitError() << "expects from 1 to " << kMaxCount << " slices";
+  return success();
+}
+
+int64_t SlotAttr::getCount() const { return llvm::product_of(getSlices()); }

@@ -127,6 +127,26 @@ LogicalResult UpdateScaleOp::verify() {
   return success();
 }
 
+static LogicalResult verifyAccess(Operation *op, SlotAttr slot, Value index,
+                                  ShapedType values) {
+  int64_t count = values.getNumElements();
+  if (index ? count > 0 && slot.getCount() % count == 0
+            : count == slot.getCount())
+    return success();
+  return op->emitOpError()
+         << "expects the slot's " << slot.getCount()
+         << " states, or with an index an equal part of them, but got "
+         << count;
+}
+
+LogicalResult ReadScaleOp::verify() {
+  return verifyAccess(*this, getSlot(), getIndex(), getType());
+}
+
+LogicalResult RecordAmaxOp::verify() {
+  return verifyAccess(*this, getSlot(), getIndex(), getAmax().getType());
+}
+
 LogicalResult KernelOp::verifyRegions() {
   Block &body = getRegion().front();
   if (body.getArgumentTypes() != getOperandTypes())

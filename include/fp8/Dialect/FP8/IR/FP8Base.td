@@ -99,13 +99,25 @@ def FP8_SlotAttr : FP8_Attr<"Slot", "slot"> {
     The site's name and the tensor's role identify the slot, also in state
     files. Its scale maps amax to the format's largest value times
     2^-`margin`.
+
+    With `slices`, it stands for one state for each layer of a loop or each
+    expert, in row-major order. Their sites are named `site[0]`, `site[1]`, and
+    so on.
   }];
   let parameters = (ins "::mlir::StringAttr":$site,
                         EnumParameter<FP8_TensorRole>:$role,
                         EnumParameter<FP8_Format>:$format, "int64_t":$margin,
-                        "UpdateAttr":$update);
+                        "UpdateAttr":$update,
+                        OptionalArrayRefParameter<"int64_t">:$slices);
   let assemblyFormat = [{
-    `<` $site `,` $role `,` $format `,` `margin` `=` $margin `,` $update `>`
+    `<` $site `,` $role `,` $format `,` `margin` `=` $margin `,` $update
+    (`,` `slices` `=` `[` $slices^ `]`)? `>`
+  }];
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    static constexpr int64_t kMaxCount = 1 << 20;
+    /// The number of states.
+    int64_t getCount() const;
   }];
 }
 
@@ -115,6 +127,7 @@ def FP8_WideMatrix : TensorRankOf<[FP8_Wide], [2, 3]>;
 def FP8_CodeMatrix : TensorRankOf<[FP8_Code], [2, 3]>;
 def FP8_Scales : RankedTensorOf<[F32]>;
 def FP8_InverseScales : RankedTensorOf<[F32, F8E8M0FNU]>;
+def FP8_SlotIndex : Optional<0DTensorOf<[I32]>>;
 def FP8_Block : OptionalAttr<DenseI64ArrayAttr>;
 
 #endif // FP8_BASE_TD

@@ -21,4 +21,17 @@
 #define GET_OP_CLASSES
 #include "fp8/Dialect/FP8/IR/FP8Ops.h.inc"
 
+namespace mlir::fp8 {
+// What passes leave on a module for each other and for its users. See
+// docs/formats.md.
+constexpr StringLiteral kVersionAttr = "fp8.version",
+                        kTargetAttr = "fp8.target", kReportAttr = "fp8.report",
+                        kStateLayoutAttr = "fp8.state_layout",
+                        kPackingAttr = "fp8.packing";
+/// Marks the arguments and results that are state.
+constexpr StringLiteral kStateAttr = "fp8.state";
+/// Marks the quantize ops of weights.
+constexpr StringLiteral kWeightAttr = "fp8.weight";
+} // namespace mlir::fp8
+
 #endif // FP8_DIALECT_FP8_IR_FP8OPS_H

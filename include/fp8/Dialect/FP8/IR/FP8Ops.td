@@ -174,22 +174,28 @@ def FP8_ReadScaleOp : FP8_Op<"read_scale", [Pure]> {
     State does not change during a step, so every read of a slot gives the same
     value. `fp8-thread-state` replaces the op by a slice of a state argument.
 
+    A result of n elements holds all of the slot's states or, with an index i,
+    those from i * n on.
+
     ```mlir
     %stored = fp8.read_scale <"fc/kernel", input, e4m3, margin = 0,
         <history_len = 16, interval = 1, most_recent = false, pow2 = false>>
         : tensor<f32>
     ```
   }];
-  let arguments = (ins FP8_SlotAttr:$slot);
-  let results = (outs 0DTensorOf<[F32]>:$result);
-  let assemblyFormat = "$slot attr-dict `:` type($result)";
+  let arguments = (ins FP8_SlotAttr:$slot, FP8_SlotIndex:$index);
+  let results = (outs StaticShapeTensorOf<[F32]>:$result);
+  let assemblyFormat = [{
+    $slot (`[` $index^ `:` type($index) `]`)? attr-dict `:` type($result)
+  }];
+  let hasVerifier = 1;
 }
 
 def FP8_RecordAmaxOp : FP8_Op<"record_amax", [MemoryEffects<[MemWrite]>]> {
   let summary = "Notes an amax for a slot's update at the end of the step";
   let description = [{
     Several records for one slot combine by maximum. `fp8-thread-state` gathers
-    them into `fp8.update_scale`.
+    them into `fp8.update_scale`. The index is as for `fp8.read_scale`.
 
     ```mlir
     fp8.record_amax %amax, <"fc/kernel", input, e4m3, margin = 0,
@@ -197,8 +203,12 @@ def FP8_RecordAmaxOp : FP8_Op<"record_amax", [MemoryEffects<[MemWrite]>]> {
         : tensor<f32>
     ```
   }];
-  let arguments = (ins 0DTensorOf<[F32]>:$amax, FP8_SlotAttr:$slot);
-  let assemblyFormat = "$amax `,` $slot attr-dict `:` type($amax)";
+  let arguments = (ins StaticShapeTensorOf<[F32]>:$amax, FP8_SlotAttr:$slot,
+                       FP8_SlotIndex:$index);
+  let assemblyFormat = [{
+    $amax `,` $slot (`[` $index^ `:` type($index) `]`)? attr-dict `:` type($amax)
+  }];
+  let hasVerifier = 1;
 }
 
 def FP8_KernelOp : FP8_Op<"kernel", [

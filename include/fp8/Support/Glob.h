@@ -1,0 +1,42 @@
+// The patterns of one option, matched against names.
+
+#ifndef FP8_SUPPORT_GLOB_H
+#define FP8_SUPPORT_GLOB_H
+
+#include "fp8/Support/Options.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/Support/GlobPattern.h"
+#include <set>
+
+namespace mlir::fp8 {
+
+class Globs {
+public:
+  /// `options` must outlive the result.
+  static llvm::Expected<Globs> get(const Options &options, StringRef name);
+
+  bool empty() const { return patterns.empty(); }
+  /// Whether a pattern matches one of the names of a thing. The first of them
+  /// is the one that errors show.
+  bool match(ArrayRef<std::string> names);
+  /// Fails for a pattern that has matched no `what` so far.
+  llvm::Error checkAllMatched(StringRef what) const;
+
+private:
+  struct Pattern {
+    StringRef text;
+    /// Names hold brackets, so a pattern is also tried with them as plain text.
+    std::unique_ptr<std::string> escaped;
+    SmallVector<llvm::GlobPattern, 2> readings;
+    bool hasMatched = false;
+  };
+
+  StringRef option;
+  std::vector<Pattern> patterns;
+  llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>>
+      seen;
+};
+
+} // namespace mlir::fp8
+
+#endif // FP8_SUPPORT_GLOB_H

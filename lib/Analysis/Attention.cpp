@@ -1,0 +1,160 @@
+// Finds attention: scores, a softmax, and its product with the values.
+
+#include "Finder.h"
+#include "Flow.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+/// Scaling, masks, biases, soft caps and dropout add few ops.
+constexpr size_t kMaxOps = 48;
+
+namespace {
+/// A root, and those of its axes that are being followed.
+struct Trail {
+  Value root;
+  Axes axes;
+};
+} // namespace
+
+static Trail follow(const Host &host, Value value, ArrayRef<int64_t> axes,
+                    Operation *user) {
+  Origin origin = Origin::trace(host, value, user);
+  return {origin.root,
+          llvm::map_to_vector<4>(origin.getPieces(axes),
+                                 [](Piece piece) { return piece.axis; })};
+}
+
+/// Walks back through views and elementwise ops, to the first op that passes.
+static std::optional<Trail> findBefore(const Host &host, Trail start,
+                                       function_ref<bool(Operation *)> passes) {
+  SmallVector<Trail> trails{start};
+  for (size_t next = 0; next < std::min(trails.size(), kMaxOps); ++next) {
+    Trail trail = trails[next];
+    Operation *op = trail.root.getDefiningOp();
+    if (op && passes(op))
+      return trail;
+    if (!op || host.getKind(op) != OpKind::Elementwise)
+      continue;
+    auto type = dyn_cast<RankedTensorType>(trail.root.getType());
+    for (Value operand : op->getOperands())
+      if (auto other = dyn_cast<RankedTensorType>(operand.getType());
+          type && other && other.getShape() == type.getShape())
+        trails.push_back(follow(host, operand, trail.axes, op));
+  }
+  return std::nullopt;
+}
+
+/// A sigmoid has an exponential too, but no sum of it.
+static bool isSummedExponential(const Host &host, Operation *op) {
+  if (host.getKind(op) != OpKind::Exponential || op->getNumOperands() != 1 ||
+      op->getResultTypes() != op->getOperandTypes())
+    return false;
+  bool isSummed = false;
+  walkForward(host, op->getResult(0), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    isSummed |= host.getKind(user) == OpKind::Reduce;
+    return user->getNumResults() == 1 && host.getView(user->getResult(0))
+               ? WalkResult::advance()
+               : WalkResult::skip();
+  });
+  return isSummed;
+}
+
+SmallVector<SoftmaxPair> Finder::findSoftmaxPairs() {
+  SmallVector<SoftmaxPair> pairs;
+  DenseSet<Candidate *> paired;
+  auto isProduct = [&](Operation *op) { return byOp.contains(op); };
+  for (Candidate &mix : candidates) {
+    const Contraction &dot = mix.product->dot;
+    for (unsigned side : {0, 1}) {
+      if (mix.phase == Phase::Backward || dot.contracted[side].empty())
+        break;
+      std::optional<Trail> trail = findBefore(
+          host,
+          follow(host, dot.op->getOperand(side), dot.contracted[side], dot.op),
+          [&](Operation *op) { return isSummedExponential(host, op); });
+      if (!trail)
+        continue;
+      Operation *exponential = trail->root.getDefiningOp();
+      trail = findBefore(
+          host,
+          follow(host, exponential->getOperand(0), trail->axes, exponential),
+          isProduct);
+      if (!trail)
+        continue;
+
+      // The gradient of a cross-entropy is a softmax as well, but it is
+      // multiplied by an operand of the logits.
+      Candidate &scores = *byOp.at(trail->root.getDefiningOp());
+      if (llvm::is_contained(scores.free, mix.contracted[1 - side]) &&
+          scores.product->origins[0].root != scores.product->origins[1].root)
+        continue;
+      if (!paired.insert(&scores).second)
+        continue;
+      const Contraction &first = scores.product->dot;
+      int64_t lhsEnd = first.batch[0].size() + first.getFree(0).size();
+      pairs.push_back({&scores, &mix,
+                       trail->axes.empty() || trail->axes.front() >= lhsEnd,
+                       side});
+    }
+  }
+  return pairs;
+}
+
+void Finder::addAttentionSites(ArrayRef<SoftmaxPair> pairs) {
+  using Part = AttentionTensor;
+  struct Operand {
+    Site *site;
+    Part part, other;
+  };
+  // What a later product is that contracts an operand's free axes, or the same
+  // axes again.
+  NumberMap<Operand> backward, repeated;
+  DenseMap<Candidate *, const SoftmaxPair *> starts;
+  for (const SoftmaxPair &pair : pairs)
+    starts[pair.scores] = &pair;
+  auto add = [&](Candidate &candidate, unsigned side, Operand operand) {
+    candidate.product->parts[side] = operand.part;
+    candidate.product->parts[1 - side] = operand.other;
+    for (unsigned each : {0, 1})
+      candidate.product->tensors[each] =
+          candidate.product->parts[each] >= Part::DO ? TensorRole::Grad
+                                                     : TensorRole::Input;
+    join(*operand.site, candidate, Role::Activation);
+  };
+  auto addForward = [&](Candidate &candidate, unsigned side, Operand operand,
+                        Part gradient) {
+    add(candidate, side, operand);
+    repeated.insert(
+        {llvm::hash_combine(candidate.contracted[0], candidate.contracted[1]),
+         {operand.site, candidate.product->parts[0],
+          candidate.product->parts[1]}});
+    for (unsigned each : {0, 1})
+      backward[candidate.free[each]] = {
+          operand.site, candidate.product->parts[each], gradient};
+  };
+
+  for (Candidate &candidate : candidates) {
+    if (!candidate.isFree())
+      continue;
+    auto repeat = repeated.find(
+        llvm::hash_combine(candidate.contracted[0], candidate.contracted[1]));
+    const SoftmaxPair *pair = starts.lookup(&candidate);
+    if (repeat != repeated.end() && candidate.phase != Phase::Forward) {
+      add(candidate, 0, repeat->second);
+      candidate.product->recomputed = true;
+    } else if (pair && pair->mix->isFree()) {
+      Site &site = result.sites.emplace_back();
+      site.isAttention = true;
+      addForward(candidate, pair->keySide, {&site, Part::K, Part::Q}, Part::DP);
+      addForward(*pair->mix, pair->probabilitySide, {&site, Part::S, Part::V},
+                 Part::DO);
+    } else if (candidate.phase != Phase::Forward) {
+      for (unsigned side : {0, 1})
+        if (auto found = backward.find(candidate.contracted[side]);
+            found != backward.end() && candidate.isFree())
+          add(candidate, side, found->second);
+    }
+  }
+}

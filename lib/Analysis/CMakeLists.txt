@@ -1,0 +1,4 @@
+fp8_add_library(FP8Analysis
+  Attention.cpp Flow.cpp Names.cpp Numbering.cpp Origin.cpp Roles.cpp SiteNames.cpp Sites.cpp
+  Sources.cpp Weights.cpp
+  USES FP8Host)

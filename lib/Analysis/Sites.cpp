@@ -1,0 +1,149 @@
+// Collects the products, and runs the stages that give them roles.
+
+#include "Finder.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+StringRef fp8::stringifyRole(Role role) {
+  constexpr StringLiteral names[] = {"fprop", "dgrad", "wgrad", "activation",
+                                     "other"};
+  return names[unsigned(role)];
+}
+
+int64_t fp8::getSize(ShapedType type, ArrayRef<int64_t> axes) {
+  int64_t size = 1;
+  for (int64_t axis : axes) {
+    if (type.isDynamicDim(axis))
+      return ShapedType::kDynamic;
+    size *= type.getDimSize(axis);
+  }
+  return size;
+}
+
+/// Counts the product's runs, and notes if it is where state cannot reach.
+static void examinePlace(Product &product, func::FuncOp entry,
+                         const Host &host) {
+  product.runs = 1;
+  for (Operation *op = product.dot.op; op->getParentOp() != entry;
+       op = op->getParentOp()) {
+    Operation *parent = op->getParentOp();
+    OpKind kind = host.getKind(parent);
+    if (kind == OpKind::Loop && op->getBlock() == &host.getLoopBody(parent)) {
+      std::optional<int64_t> trips = host.getTripCount(parent);
+      if (!trips || !product.runs ||
+          llvm::MulOverflow(*product.runs, *trips, *product.runs))
+        product.runs.reset();
+    } else if (kind == OpKind::Branch) {
+      product.runs.reset();
+    } else if (kind != OpKind::PerDevice) {
+      product.runs.reset();
+      product.role = Role::Other;
+      product.obstacle =
+          isa<func::FuncOp>(parent)
+              ? "it is in a function that cannot be inlined"
+              : ("it is in a region of " + parent->getName().getStringRef())
+                    .str();
+      return;
+    }
+  }
+}
+
+Finder::Finder(func::FuncOp entry, const Host &host, Sources found,
+               Sites &result)
+    : entry(entry), host(host), sources(std::move(found)), numbers(entry, host),
+      result(result) {
+  entry->getParentOp()->walk([&](Operation *op) {
+    std::optional<Contraction> dot = host.getContraction(op);
+    if (!dot)
+      return;
+    Product &product = result.products.emplace_back(Product{*dot});
+    examinePlace(product, entry, host);
+    if (!dot->unsupported.empty()) {
+      product.role = Role::Other;
+      product.obstacle = ("it is " + dot->unsupported).str();
+    }
+    if (product.role == Role::Other)
+      return;
+
+    Candidate &candidate =
+        candidates.emplace_back(Candidate{&product, getPhase(op), {}, {}, {}});
+    byOp[op] = &candidate;
+    for (unsigned side : {0, 1}) {
+      product.origins[side] = Origin::trace(host, op->getOperand(side), op);
+      candidate.sources[side] = sources.get(product.origins[side]);
+      candidate.free[side] = numbers.getFree(product, side);
+      candidate.contracted[side] = numbers.getContracted(product, side);
+    }
+  });
+}
+
+/// Takes the product's indices from its own operands, or else from a product of
+/// the site whose indices reach it, directly or through a loop's residuals.
+static void findIndices(const Host &host, Product &product) {
+  auto isKnown = [&](ArrayRef<Slice> slices) {
+    return llvm::all_of(slices, [&](Slice slice) {
+      Operation *user = product.dot.op;
+      if (!isInScope(slice.index, user))
+        return false;
+      Operation *definition = slice.index.getDefiningOp();
+      return !definition ||
+             definition->isBeforeInBlock(
+                 definition->getBlock()->findAncestorOpInBlock(*user));
+    });
+  };
+  size_t depth = product.site->getFirst().slices.size();
+  if (product.slices.size() == depth && isKnown(product.slices))
+    return;
+  for (Product *other : product.site->products) {
+    product.slices = SmallVector<Slice, 1>(other->slices);
+    for (const Origin &origin : product.origins)
+      origin.reindex(host, product.slices);
+    if (product.slices.size() == depth && isKnown(product.slices))
+      return;
+  }
+  product.slices = SmallVector<Slice, 1>(product.site->getFirst().slices);
+  for (Slice &slice : product.slices)
+    slice.index = nullptr;
+}
+
+void Finder::join(Site &site, Candidate &candidate, Role role) {
+  candidate.product->site = &site;
+  candidate.product->role = role;
+  site.products.push_back(candidate.product);
+}
+
+void Finder::run() {
+  SmallVector<SoftmaxPair> pairs = findSoftmaxPairs();
+  findWeights(pairs);
+  assignLayerRoles();
+  assignWgrads();
+  findLateWeights();
+  dropOptimizerProducts();
+  addAttentionSites(pairs);
+  nameSites();
+
+  for (Candidate &candidate : candidates) {
+    Product &product = *candidate.product;
+    result.hasGradients |=
+        product.isBackward() || candidate.phase == Phase::Backward;
+    if (product.site) {
+      findIndices(host, product);
+    } else if (candidate.isFree() && product.dot.contracted[0].empty()) {
+      product.role = Role::Other;
+      product.obstacle = "it contracts no axis";
+    } else if (product.obstacle.empty()) {
+      product.obstacle = "neither operand is a weight";
+    }
+  }
+}
+
+llvm::Expected<Sites> Sites::find(func::FuncOp entry, const Host &host,
+                                  const Options &options) {
+  llvm::Expected<Sources> sources = Sources::find(entry, host, options);
+  if (!sources)
+    return sources.takeError();
+  Sites sites;
+  Finder(entry, host, std::move(*sources), sites).run();
+  return sites;
+}

@@ -1,0 +1,224 @@
+#include "fp8/Recipe/Recipe.h"
+#include "fp8/Recipe/Config.h"
+#include "fp8/Support/System.h"
+#include "llvm/Support/Process.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+using llvm::Error;
+using llvm::Expected;
+
+namespace {
+struct RecipeRow {
+  StringLiteral name;
+  ScaleRule rule;
+  /// Of inputs and gradients.
+  BlockShape block;
+  BlockShape weightBlock;
+  StringLiteral formats;
+  /// The options that this recipe has beyond the common ones, with defaults.
+  StringLiteral defaults;
+  /// Transformer Engine's variable that, if 1, reverses the default of pow2.
+  StringLiteral pow2Variable = "";
+  bool needsSplitAccumulator = false;
+};
+} // namespace
+
+constexpr int64_t kWhole = BlockShape::kWhole;
+
+// clang-format off
+static constexpr RecipeRow kRecipes[] = {
+    {"current", ScaleRule::Ratio, {kWhole, kWhole}, {kWhole, kWhole}, "e4m3,hybrid,e5m2,hif8",
+     "format=hybrid pow2=off amax-epsilon=0 dpa=off mha=off",
+     "NVTE_FP8_CURRENT_SCALING_POWER_2_SCALES"},
+    {"delayed", ScaleRule::Stored, {kWhole, kWhole}, {kWhole, kWhole}, "e4m3,hybrid,e5m2",
+     "format=hybrid pow2=off margin=0 interval=1 amax-history-len=1024 amax-compute-algo=max "
+     "reduce-amax=on calibrate=off dpa=off mha=off"},
+    {"rowwise", ScaleRule::Ratio, {1, kWhole}, {1, kWhole}, "e4m3,hybrid",
+     "format=e4m3 pow2=on amax-epsilon=0 dpa=off mha=off"},
+    {"mxfp8", ScaleRule::ExponentCeil, {1, 32}, {1, 32}, "e4m3,hybrid",
+     "format=e4m3 mx-rounding=rceil dpa=off mha=off"},
+    {"mxfp8-32x32", ScaleRule::ExponentCeil, {1, 32}, {32, 32}, "e4m3,hybrid",
+     "format=e4m3 mx-rounding=rceil dpa=off mha=off"},
+    {"blockwise", ScaleRule::Ratio, {1, 128}, {128, 128}, "e4m3,hybrid",
+     "format=e4m3 pow2=on amax-epsilon=0 input-block-dim=1 weight-block-dim=2 grad-block-dim=1 "
+     "split-accumulator=fprop,dgrad,wgrad",
+     "NVTE_FP8_BLOCK_SCALING_FP32_SCALES", /*needsSplitAccumulator=*/true},
+};
+// clang-format on
+
+constexpr StringLiteral kCommonDefaults =
+    "enabled=on split-accumulator=dgrad,wgrad keep-gemms=none keep-eval=off";
+constexpr StringLiteral kGemms[] = {"fprop", "dgrad", "wgrad"};
+
+static Options getDefaults(const RecipeRow &row) {
+  Options defaults = cantFail(Options::parse(kCommonDefaults))
+                         .overriddenBy(cantFail(Options::parse(row.defaults)));
+  cantFail(defaults.set("recipe", row.name));
+  if (!row.pow2Variable.empty() &&
+      llvm::sys::Process::GetEnv(row.pow2Variable) == "1")
+    cantFail(defaults.set("pow2", defaults.getSwitch("pow2") ? "off" : "on"));
+  return defaults;
+}
+
+static bool hasOption(const RecipeRow &row, StringRef name) {
+  Options defaults = getDefaults(row);
+  if (name == "amax-axes")
+    return defaults.has("reduce-amax");
+  for (StringRef role : {"input-", "weight-", "grad-"})
+    if (name.starts_with(role) && defaults.has(name.drop_front(role.size())))
+      return true;
+  return defaults.has(name);
+}
+
+static std::string listRecipes(function_ref<bool(const RecipeRow &)> test) {
+  SmallVector<StringRef> names;
+  for (const RecipeRow &row : kRecipes)
+    if (test(row))
+      names.push_back(row.name);
+  return llvm::join(names, ", ");
+}
+
+static Error checkOptions(const RecipeRow &row, const Options &resolved) {
+  for (const auto &entry : resolved) {
+    StringRef name = entry.first;
+    // A feature that the recipe lacks may still be turned off.
+    bool isOff = entry.second == "off" &&
+                 llvm::is_contained({"dpa", "mha", "calibrate"}, name);
+    if (!isOff && !hasOption(row, name))
+      return makeError(
+          "option '{0}' does not apply to the recipe {1}, but to {2}", name,
+          row.name, listRecipes([&](const RecipeRow &other) {
+            return hasOption(other, name);
+          }));
+  }
+  StringRef format = resolved.getText("format");
+  if (!row.formats.contains(format))
+    return makeError(
+        "the format {0} does not go with the recipe {1}, but with {2}", format,
+        row.name, listRecipes([&](const RecipeRow &other) {
+          return other.formats.contains(format);
+        }));
+  if (row.needsSplitAccumulator &&
+      resolved.getList("split-accumulator").size() != std::size(kGemms))
+    return makeError("option 'split-accumulator' must name all of fprop, dgrad "
+                     "and wgrad under the recipe {0}",
+                     row.name);
+  if (llvm::count_if(resolved, [](const auto &entry) {
+        return StringRef(entry.first).ends_with("-block-dim") &&
+               entry.second == "2";
+      }) > 1)
+    return makeError("at most one of input-block-dim, weight-block-dim and "
+                     "grad-block-dim may be 2");
+  if (resolved.getSwitch("mha") && !resolved.getSwitch("dpa"))
+    return makeError("option 'mha' needs dpa=on");
+  if (resolved.has("amax-axes") && !resolved.getSwitch("reduce-amax"))
+    return makeError("option 'amax-axes' needs reduce-amax=on");
+  return Error::success();
+}
+
+static TensorRecipe getTensor(const RecipeRow &row, const Options &options,
+                              TensorRole role) {
+  std::string prefix = (stringifyTensorRole(role) + "-").str();
+  bool isGrad = role == TensorRole::Grad;
+  StringRef formats = options.getText("format");
+  TensorRecipe tensor;
+  tensor.format =
+      symbolizeFormat(formats).value_or(isGrad ? Format::E5M2 : Format::E4M3);
+  // 15 is HiF8's last value with 3 mantissa bits, and 224 its last with 2.
+  tensor.target = tensor.format != Format::HiF8 ? getLargest(tensor.format)
+                  : isGrad                      ? 224
+                                                : 15;
+  tensor.block = role == TensorRole::Weight ? row.weightBlock : row.block;
+  if (int64_t dims = options.getInteger(prefix + "block-dim", 0))
+    tensor.block.rows = dims == 2 ? tensor.block.cols : 1;
+  tensor.rule =
+      symbolizeScaleRule(options.getText("mx-rounding")).value_or(row.rule);
+  tensor.epsilon = options.getNumber(prefix + "amax-epsilon",
+                                     options.getNumber("amax-epsilon", 0));
+  tensor.pow2 = options.getSwitch(prefix + "pow2", options.getSwitch("pow2"));
+  tensor.margin = options.getInteger("margin", 0);
+  tensor.interval =
+      options.getSwitch("calibrate") ? 1 : options.getInteger("interval", 1);
+  tensor.historyLen = options.getInteger("amax-history-len", 1);
+  tensor.mostRecent = options.getText("amax-compute-algo") == "most_recent";
+  return tensor;
+}
+
+Expected<Recipe> Recipe::get(const Options &options) {
+  Options given = options.only(OptionGroup::Recipe);
+  const RecipeRow &row = *llvm::find_if(kRecipes, [&](const RecipeRow &row) {
+    return row.name == given.getText("recipe", "current");
+  });
+  given.erase("recipe");
+  Recipe recipe;
+  const Options &resolved = recipe.resolved =
+      getDefaults(row).overriddenBy(given);
+  if (Error error = checkOptions(row, resolved))
+    return error;
+
+  for (TensorRole role :
+       {TensorRole::Input, TensorRole::Weight, TensorRole::Grad})
+    recipe.tensors[unsigned(role)] = getTensor(row, resolved, role);
+  for (auto [i, gemm] : llvm::enumerate(kGemms)) {
+    recipe.split[i] =
+        llvm::is_contained(resolved.getList("split-accumulator"), gemm);
+    recipe.kept[i] = llvm::is_contained(resolved.getList("keep-gemms"), gemm);
+  }
+  recipe.enabled = resolved.getSwitch("enabled");
+  recipe.calibrate = resolved.getSwitch("calibrate");
+  recipe.keepEval = resolved.getSwitch("keep-eval");
+  recipe.dpa = resolved.getSwitch("dpa");
+  recipe.dpaBackward = llvm::sys::Process::GetEnv("NVTE_FP8_DPA_BWD") != "0";
+  recipe.mha = resolved.getSwitch("mha");
+  return recipe;
+}
+
+static Error checkAvailable(const Options &options) {
+  for (StringRef name :
+       {"msamp-level", "zero-stage", "data-axis", "param-gather", "stats"})
+    if (options.getText(name, "off") != "off")
+      return makeError("option '{0}' is not available in this release", name);
+  return Error::success();
+}
+
+static Error checkTarget(const Options &options) {
+  StringRef target = options.getText("target", "portable");
+  if (options.has("cpu-isa") && target != "cpu")
+    return makeError("option 'cpu-isa' needs target=cpu, but the target is {0}",
+                     target);
+  if (target == "portable" || target == "dialect")
+    for (StringRef name : {"fuse", "gemm", "dump-kernels"})
+      if (options.has(name))
+        return makeError("option '{0}' needs a target that has kernels, but "
+                         "the target is {1}",
+                         name, target);
+  StringRef report = options.getText("report", ".json");
+  if (!report.ends_with_insensitive(".json"))
+    return makeError("option 'report' takes a .json file, but got '{0}'",
+                     report);
+  return Error::success();
+}
+
+Expected<Options> fp8::resolveOptions(const Options &options) {
+  Options merged = options;
+  StringRef path = options.getText("config");
+  if (!path.empty()) {
+    Expected<Options> config = readConfig(path);
+    if (!config)
+      return config.takeError();
+    merged = config->overriddenBy(options);
+    merged.erase("config");
+  }
+  Error error = checkAvailable(merged);
+  if (!error)
+    error = checkTarget(merged);
+  if (!error)
+    error = Recipe::get(merged).takeError();
+  if (!error)
+    return merged;
+  if (path.empty())
+    return error;
+  return makeError("{0} (with the config file '{1}')",
+                   toString(std::move(error)), path);
+}

@@ -1,0 +1,91 @@
+#include "Report.h"
+#include "Rewriter.h"
+#include "fp8/Transforms/Passes.h"
+
+namespace mlir::fp8 {
+#define GEN_PASS_DEF_APPLYRECIPE
+#include "fp8/Transforms/Passes.h.inc"
+} // namespace mlir::fp8
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+using Expansions = SmallVector<std::pair<Operation *, Expansion>>;
+
+/// The originals stay, unused, in case their expansions are not converted.
+static Expansions expandRaggedProducts(func::FuncOp entry, const Host &host) {
+  Expansions expansions;
+  entry.walk([&](Operation *op) {
+    if (!host.getContraction(op))
+      return;
+    std::optional<Expansion> expansion = host.makeBuilder(op)->expandRagged(op);
+    if (!expansion || expansion->result.getType() != op->getResult(0).getType())
+      return;
+    if (Attribute recipe = op->getAttr(RecipeAttr::kAttrName))
+      expansion->product->setAttr(RecipeAttr::kAttrName, recipe);
+    op->getResult(0).replaceAllUsesWith(expansion->result);
+    op->setAttr(kExpandedAttr, UnitAttr::get(op->getContext()));
+    expansions.emplace_back(op, *expansion);
+  });
+  return expansions;
+}
+
+namespace {
+struct ApplyRecipe final
+    : fp8::impl::WithOptions<fp8::impl::ApplyRecipeBase<ApplyRecipe>> {
+  using WithOptions::WithOptions;
+
+  LogicalResult run(ModuleOp module) {
+    if (module->hasAttr(kVersionAttr))
+      return emitError(module.getLoc(),
+                       "the module has been compiled by fp8-opt already; "
+                       "start from the model's export");
+    // The output of target=dialect goes on to another target with its recipe.
+    if (module->hasAttr(kReportAttr)) {
+      if (options.only(OptionGroup::Recipe).empty())
+        return success();
+      return emitError(
+          module.getLoc(),
+          "the module has its recipe already, so it takes no recipe options");
+    }
+    const Host *host = Host::get(module);
+    func::FuncOp entry = host ? findEntry(module) : nullptr;
+    if (!entry)
+      return failure();
+    llvm::Expected<Options> resolved = resolveOptions(options);
+    if (!resolved)
+      return emitError(module.getLoc(), toString(resolved.takeError()));
+
+    Expansions expansions = expandRaggedProducts(entry, *host);
+    llvm::Expected<Sites> sites = Sites::find(entry, *host, *resolved);
+    if (!sites)
+      return emitError(entry.getLoc(), toString(sites.takeError()));
+    FailureOr<Selection> selection =
+        Selection::make(*sites, entry, *host, *resolved);
+    if (failed(selection) ||
+        failed(diagnose(*sites, *selection, entry, *resolved)))
+      return failure();
+    module->setAttr(
+        kReportAttr,
+        StringAttr::get(&getContext(),
+                        buildReport(*sites, *selection, *host, *resolved)));
+
+    Rewriter rewriter(entry, *host, *sites, *selection);
+    rewriter.build();
+    for (auto &[original, expansion] : expansions) {
+      original->removeAttr(kExpandedAttr);
+      if (!selection->decisions.at(expansion.product).isConverted())
+        expansion.result.replaceAllUsesWith(original->getResult(0));
+    }
+    if (failed(rewriter.finish()))
+      return failure();
+    removeDeadCode(entry, *host);
+    return success();
+  }
+
+  void runOnOperation() override {
+    if (failed(run(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,324 @@
+#include "Caster.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+/// Marks the stand-in for a stack that a loop does not carry yet.
+constexpr StringLiteral kStackAttr = "fp8.stack";
+
+static RankedTensorType typeOf(Value value) {
+  return cast<RankedTensorType>(value.getType());
+}
+
+static bool isLocal(const Step &step) {
+  return step.is(View::Kind::Convert) || step.is(View::Kind::Transpose) ||
+         step.is(View::Kind::Reshape);
+}
+
+static bool hasStep(ArrayRef<Step> path, View::Kind kind) {
+  return llvm::any_of(path, [&](const Step &step) { return step.is(kind); });
+}
+
+/// A weight is quantized once, where it is defined, with all its slices.
+bool Caster::canHoist(const Product &product, ArrayRef<Step> path,
+                      const Origin &origin) const {
+  Operation *op = product.dot.op;
+  return !hasStep(path, View::Kind::Fence) && isInScope(origin.root, op) &&
+         origin.slices.size() <= product.slices.size() &&
+         typeOf(origin.root).hasStaticShape() &&
+         llvm::all_of(origin.slices,
+                      [&](Slice slice) { return isInScope(slice.index, op); });
+}
+
+bool Caster::feedsOnlyConverted(Value value) const {
+  return llvm::all_of(value.getUsers(), [&](Operation *user) {
+    if (auto found = selection.decisions.find(user);
+        found != selection.decisions.end())
+      return found->second.isConverted() && found->second.keptSlices.empty();
+
+    return user->getNumResults() == 1 && host.getView(user->getResult(0)) &&
+           feedsOnlyConverted(user->getResult(0));
+  });
+}
+
+/// A residual is quantized in the forward loop, and stacked as FP8, if the wide
+/// stack then goes away. Returns the site's product in that loop.
+const Product *Caster::findForwardTwin(const Product &product,
+                                       ArrayRef<Step> path,
+                                       const Origin &origin) const {
+  if (origin.stacks.empty() || !origin.slices.empty() ||
+      hasStep(path, View::Kind::Fence) || hasStep(path, View::Kind::Barrier) ||
+      !typeOf(origin.root).hasStaticShape())
+    return nullptr;
+  Block *body = nullptr;
+  for (const Step &step : path) {
+    if (isLocal(step))
+      continue;
+    if (step.kind != Step::Kind::Stack)
+      return nullptr;
+    body = &host.getLoopBody(step.result.getDefiningOp());
+    break;
+  }
+  for (Step step : path)
+    if (step.kind == Step::Kind::Stack &&
+        step.view.index.getParentBlock()->getParentOp() !=
+            step.result.getDefiningOp())
+      return nullptr;
+  auto read = llvm::find_if(llvm::reverse(path), [](const Step &step) {
+    return step.is(View::Kind::Index);
+  });
+  if (!feedsOnlyConverted(read->result))
+    return nullptr;
+  for (const Product *other : product.site->products)
+    if (other->dot.op->getBlock() == body &&
+        llvm::all_of(other->slices,
+                     [](Slice slice) { return bool(slice.index); }))
+      return other;
+  return nullptr;
+}
+
+static bool isOuter(Piece a, Piece b) {
+  return a.axis != b.axis ? a.axis < b.axis : a.stride > b.stride;
+}
+
+Value Caster::buildMatrix(Value root, Pieces batch, Pieces rows, Pieces cols,
+                          bool isBatched) {
+  Sizes rootSizes = b.getSizes(root), sizes;
+  auto getPieceSize = [&](Piece piece) -> Size {
+    return ShapedType::isDynamic(piece.size) ? rootSizes[piece.axis]
+                                             : b.getIndexAttr(piece.size);
+  };
+  Pieces wanted;
+  for (const Pieces &group : {batch, rows, cols}) {
+    wanted.append(group);
+    sizes.push_back(b.multiply(llvm::map_to_vector(group, getPieceSize)));
+  }
+  if (!llvm::is_sorted(wanted, isOuter)) {
+    Pieces stored = wanted;
+    llvm::sort(stored, isOuter);
+    root = b.transpose(
+        b.reshape(root, llvm::map_to_vector(stored, getPieceSize)),
+        llvm::map_to_vector(wanted, [&](Piece piece) -> int64_t {
+          return llvm::lower_bound(stored, piece, isOuter) - stored.begin();
+        }));
+  }
+  return b.reshape(root, ArrayRef(sizes).drop_front(!isBatched));
+}
+
+/// The root with the roundings that the path applies, and no last widening.
+static Value applyConversions(HostBuilder &b, Value root, ArrayRef<Step> path) {
+  SmallVector<Type> types{getElementTypeOrSelf(root)};
+  for (const Step &step : path)
+    if (step.is(View::Kind::Convert))
+      types.push_back(getElementTypeOrSelf(step.result));
+  if (types.size() > 1 && types.back().isF32() &&
+      isa<BFloat16Type, Float16Type>(types.end()[-2]))
+    types.pop_back();
+  for (Type type : types)
+    root = b.convert(root, type);
+  return root;
+}
+
+Matrix Caster::place(const Product &product, unsigned side,
+                     ArrayRef<int64_t> contracted, bool mayMove) {
+  Operation *op = product.dot.op;
+  Value operand = op->getOperand(side);
+  Matrix matrix{nullptr, op};
+  matrix.isWeight = product.tensors[side] == TensorRole::Weight;
+  matrix.chosen = product.slices;
+
+  // The longest part of the path that can be used; the empty one always can.
+  SmallVector<Step> whole = findPath(host, operand, op);
+  ArrayRef<Step> path = whole;
+  std::optional<Origin> origin;
+  for (;; path = path.drop_front()) {
+    if (!(origin = Origin::replay(host, path, operand)))
+      continue;
+    if (mayMove && matrix.isWeight && canHoist(product, path, *origin)) {
+      matrix.anchor = origin->root.getParentBlock()->findAncestorOpInBlock(*op);
+      matrix.stacked = origin->slices;
+      matrix.chosen.pop_back_n(matrix.stacked.size());
+      break;
+    }
+    if (const Product *twin =
+            mayMove ? findForwardTwin(product, path, *origin) : nullptr) {
+      matrix.anchor = &twin->dot.op->getBlock()->back();
+      matrix.chosen = twin->slices;
+      matrix.crossing.assign(path.begin(), path.end());
+      break;
+    }
+    if (llvm::all_of(path, isLocal))
+      break;
+  }
+
+  Pieces batch = origin->slicedPieces,
+         rows = origin->getPieces(product.dot.getFree(side)),
+         cols = origin->getPieces(contracted);
+  batch.append(origin->getPieces(product.dot.batch[side]));
+  // The codes are transposed rather than the wide values, so that all products
+  // of a tensor start from the same matrix.
+  matrix.isTransposed =
+      !rows.empty() &&
+      (cols.empty() || isOuter(*llvm::max_element(cols, isOuter),
+                               *llvm::max_element(rows, isOuter)));
+  if (matrix.isTransposed)
+    std::swap(rows, cols);
+  b.setInsertionPoint(matrix.anchor);
+  matrix.value =
+      buildMatrix(applyConversions(b, origin->root, path), batch, rows, cols,
+                  !matrix.stacked.empty() || !product.dot.batch[side].empty());
+  return matrix;
+}
+
+Value Caster::buildIndex(ArrayRef<Slice> slices) {
+  Value index;
+  for (Slice slice : slices)
+    index = index ? b.multiplyAdd(index, slice.count, slice.index)
+                  : b.convert(slice.index, b.getI32Type());
+  return index;
+}
+
+DenseI64ArrayAttr Caster::getBlock(const Matrix &matrix,
+                                   const Scaling &scaling) {
+  BlockShape block = scaling.recipe.block;
+  if (scaling.ignoresBatch && block.isPerTensor())
+    return nullptr;
+  return (matrix.isTransposed ? block.transposed() : block)
+      .getAttr(b.getContext(), typeOf(matrix.value).getRank());
+}
+
+Value Caster::buildAmax(const Matrix &matrix, const Scaling &scaling) {
+  b.setInsertionPoint(matrix.anchor);
+  DenseI64ArrayAttr block = getBlock(matrix, scaling);
+  return AmaxOp::create(
+      b, getScaleType(matrix.value.getType(), block, b.getF32Type()),
+      matrix.value, block);
+}
+
+/// Takes a result of a cast through the stacks between it and the product.
+Value Caster::bringToProduct(Value value, const Product &product,
+                             const Matrix &matrix, bool isPerTensor) {
+  if (matrix.stacked.empty() && matrix.crossing.empty())
+    return value;
+  // XLA on the CPU widens 8-bit floats to move them, and moves bytes as they
+  // are.
+  Type element = getElementTypeOrSelf(value);
+  b.setInsertionPoint(matrix.anchor);
+  if (!element.isF32())
+    value = b.bitcast(value, b.getI8Type());
+
+  for (const Step &step : matrix.crossing) {
+    if (step.kind == Step::Kind::Stack) {
+      SmallVector<int64_t> shape{typeOf(step.result).getDimSize(0)};
+      llvm::append_range(shape, typeOf(value).getShape());
+      b.setInsertionPointAfterValue(step.result);
+      auto stack = UnrealizedConversionCastOp::create(
+          b, typeOf(value).clone(shape), ValueRange{value, step.view.index});
+      stack->setAttr(kStackAttr, b.getUnitAttr());
+      value = stack.getResult(0);
+    } else if (step.is(View::Kind::Index)) {
+      b.setInsertionPointAfterValue(step.result);
+      value = b.readEntry(value, step.view.index);
+    }
+  }
+
+  if (!matrix.stacked.empty()) {
+    SmallVector<int64_t> shape{countSlices(matrix.stacked)};
+    if (product.site->isBatched)
+      shape.push_back(product.site->batch);
+    if (product.site->isBatched || !isPerTensor)
+      llvm::append_range(shape, typeOf(value).getShape().drop_front());
+    value = b.reshape(value, shape);
+    b.setInsertionPoint(product.dot.op);
+    value = b.readEntry(value, buildIndex(matrix.stacked));
+  }
+  b.setInsertionPoint(product.dot.op);
+  return b.bitcast(value, element);
+}
+
+/// At the product, so that a weight counts as unused if its branch is not
+/// taken.
+void Caster::record(const Product &product, const Matrix &matrix,
+                    const Scaling &scaling) {
+  if (!scaling.record)
+    return;
+  Value amax = bringToProduct(buildAmax(matrix, scaling), product, matrix,
+                              /*isPerTensor=*/true);
+  b.setInsertionPoint(product.dot.op);
+  RecordAmaxOp::create(b, amax, scaling.record, buildIndex(product.slices));
+}
+
+static ScaleOp buildScaleOp(HostBuilder &b, const TensorRecipe &recipe,
+                            Value input) {
+  bool isRatio = recipe.rule == ScaleRule::Ratio;
+  Type inverse =
+      isRatio || recipe.isStateful() ? Type(b.getF32Type()) : b.getF8E8M0Type();
+  return ScaleOp::create(
+      b, input.getType(), typeOf(input).clone(inverse), recipe.rule, input,
+      recipe.isStateful() ? nullptr : b.getF32FloatAttr(recipe.target),
+      isRatio && recipe.epsilon > 0 ? b.getF32FloatAttr(recipe.epsilon)
+                                    : nullptr,
+      isRatio && recipe.pow2);
+}
+
+Quantized Caster::quantize(const Product &product, const Matrix &matrix,
+                           const Scaling &scaling) {
+  const TensorRecipe &recipe = scaling.recipe;
+  RankedTensorType type = typeOf(matrix.value);
+  DenseI64ArrayAttr block = getBlock(matrix, scaling);
+  b.setInsertionPoint(matrix.anchor);
+  Value input = scaling.sharedAmax;
+  if (recipe.isStateful())
+    input = ReadScaleOp::create(b, getScaleType(type, block, b.getF32Type()),
+                                scaling.read, buildIndex(matrix.chosen));
+  else if (!input)
+    input = buildAmax(matrix, scaling);
+
+  ScaleOp scale = buildScaleOp(b, recipe, input);
+  auto cast = QuantizeOp::create(
+      b, type.clone(getCodeType(b.getContext(), recipe.format)), matrix.value,
+      scale.getScale(), block);
+  if (matrix.isWeight)
+    cast->setAttr(kWeightAttr, b.getUnitAttr());
+  Value codes = cast, scaleInv = scale.getScaleInv();
+  bool isPerTensor = recipe.block.isPerTensor();
+  if (matrix.isTransposed) {
+    codes = TransposeOp::create(b, codes);
+    scaleInv = isPerTensor ? scaleInv : TransposeOp::create(b, scaleInv);
+  }
+  record(product, matrix, scaling);
+
+  codes = bringToProduct(codes, product, matrix, /*isPerTensor=*/false);
+  return {codes, bringToProduct(scaleInv, product, matrix, isPerTensor),
+          block ? recipe.block.getAttr(b.getContext(), typeOf(codes).getRank())
+                : nullptr};
+}
+
+void Caster::finish(func::FuncOp entry) {
+  llvm::MapVector<Block *, SmallVector<UnrealizedConversionCastOp>> stacks;
+  entry.walk([&](UnrealizedConversionCastOp op) {
+    if (op->hasAttr(kStackAttr))
+      stacks[op.getOperand(1).getParentBlock()].push_back(op);
+  });
+  for (auto &[body, standIns] : stacks) {
+    b.setInsertionPoint(body->getParentOp());
+    SmallVector<Value> inits;
+    for (UnrealizedConversionCastOp op : standIns)
+      inits.push_back(b.zeros(typeOf(op.getResult(0)).getShape(),
+                              getElementTypeOrSelf(op.getResult(0))));
+    ValueRange results = b.addCarries(
+        body->getParentOp(), inits,
+        [&, &standIns = standIns](ValueRange carried) {
+          SmallVector<Value> next;
+          for (auto [stack, op] : llvm::zip_equal(carried, standIns))
+            next.push_back(
+                b.writeEntry(stack, op.getOperand(0), op.getOperand(1)));
+          return next;
+        });
+    for (auto [op, result] : llvm::zip_equal(standIns, results)) {
+      op.getResult(0).replaceAllUsesWith(result);
+      op.erase();
+    }
+  }
+}

@@ -1,0 +1,203 @@
+#include "Rewriter.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/CSE.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+SlotAttr Rewriter::getSlot(const Site &site, StringRef suffix, TensorRole role,
+                           const TensorRecipe &recipe) {
+  SmallVector<int64_t> slices;
+  for (Slice slice : site.getFirst().slices)
+    slices.push_back(slice.count);
+  if (site.isBatched)
+    slices.push_back(site.batch);
+  MLIRContext *context = b.getContext();
+  return SlotAttr::get(context, b.getStringAttr(site.name + suffix), role,
+                       recipe.format, recipe.margin,
+                       UpdateAttr::get(context, recipe.historyLen,
+                                       recipe.interval, recipe.mostRecent,
+                                       recipe.pow2),
+                       slices);
+}
+
+/// Evaluation changes no state, and recomputation adds nothing to it.
+void Rewriter::chooseRecord(const Product &product, Scaling &scaling,
+                            SlotAttr slot) {
+  bool isStep = sites.hasGradients || selection[product].calibrates;
+  // Attention's Q, K and V share a slot, so each of its products records.
+  if (isStep && (product.site->isAttention
+                     ? !product.recomputed
+                     : recorded.insert({product.site, slot}).second))
+    scaling.record = slot;
+}
+
+Scaling Rewriter::getScaling(const Product &product, TensorRole role) {
+  const Site &site = *product.site;
+  Scaling scaling{(*selection[product].recipe)[role]};
+  if (!scaling.recipe.isStateful())
+    return scaling;
+
+  // Whether the other site keeps the same state for the same tensor.
+  auto isAlike = [&](const Site &other) {
+    const Decision &decision = selection[other.getFirst()];
+    const TensorRecipe &recipe = (*decision.recipe)[role];
+    return (decision.isConverted() || decision.calibrates) &&
+           recipe.isStateful() &&
+           decision.calibrates == selection[product].calibrates &&
+           getSlot(other, "", role, recipe) ==
+               getSlot(other, "", role, scaling.recipe) &&
+           getSlot(other, "", role, recipe).getSlices() ==
+               getSlot(site, "", role, recipe).getSlices();
+  };
+  const Site &owner = role == TensorRole::Weight && isAlike(*site.firstUse)
+                          ? *site.firstUse
+                          : site;
+  scaling.read = getSlot(owner, "", role, scaling.recipe);
+  chooseRecord(product, scaling, scaling.read);
+
+  // Sites with one input see the same amax, so their scales stay equal. Reading
+  // just the first lets them share their codes.
+  const Product &first = site.getFirst(),
+                &reader = site.firstReader->getFirst();
+  if (role == TensorRole::Input && isAlike(*site.firstReader) &&
+      llvm::equal(first.slices, reader.slices,
+                  [](Slice x, Slice y) { return x.index == y.index; }))
+    scaling.read = getSlot(*site.firstReader, "", role, scaling.recipe);
+  return scaling;
+}
+
+Matrix Rewriter::place(const Product &product, unsigned side, bool mayMove) {
+  // Contracted axes are flattened in the order that the weight has them, or
+  // else the input, so that each tensor is blocked alike in all its products.
+  auto rank = [](TensorRole role) {
+    return role == TensorRole::Weight ? 2 : role == TensorRole::Input;
+  };
+  const Axes &leader =
+      product.dot
+          .contracted[rank(product.tensors[1]) > rank(product.tensors[0])];
+  auto order = llvm::to_vector(llvm::seq(leader.size()));
+  llvm::sort(order, [&](size_t i, size_t j) { return leader[i] < leader[j]; });
+  b.setLoc(product.dot.op->getLoc());
+  return caster.place(
+      product, side,
+      llvm::map_to_vector(
+          order, [&](size_t i) { return product.dot.contracted[side][i]; }),
+      mayMove);
+}
+
+/// The result of a transposition that swapping the operands would spare, as
+/// JAX puts after each wgrad.
+static Value findSwappedResult(const Host &host, const Contraction &dot) {
+  Value result = dot.op->getResult(0);
+  if (!result.hasOneUse() || result.user_begin()->getNumResults() != 1)
+    return nullptr;
+  Value next = result.user_begin()->getResult(0);
+  std::optional<View> view = host.getView(next);
+  auto swapped = llvm::to_vector<4>(
+      llvm::seq(cast<ShapedType>(result.getType()).getRank()));
+  int64_t *free = swapped.begin() + dot.batch[0].size();
+  std::rotate(free, free + dot.getFree(0).size(), swapped.end());
+  return view && view->kind == View::Kind::Transpose &&
+                 view->permutation == swapped
+             ? next
+             : nullptr;
+}
+
+Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
+                                    Quantized rhs) {
+  const Decision &decision = selection[product];
+  Value replaced = product.dot.op->getResult(0);
+  if (Value swapped = decision.keptSlices.empty()
+                          ? findSwappedResult(host, product.dot)
+                          : nullptr) {
+    replaced = swapped;
+    std::swap(lhs, rhs);
+  }
+  SmallVector<int64_t> shape(cast<ShapedType>(lhs.codes.getType()).getShape());
+  shape.back() = cast<ShapedType>(rhs.codes.getType()).getShape().end()[-2];
+  b.setInsertionPoint(product.dot.op);
+  Value matrix = DotOp::create(
+      b, RankedTensorType::get(shape, getElementTypeOrSelf(replaced)),
+      lhs.codes, lhs.scaleInv, rhs.codes, rhs.scaleInv, lhs.block, rhs.block,
+      decision.recipe->splitsAccumulator(getGemm(product)));
+  return {&product, matrix, replaced};
+}
+
+void Rewriter::commit(const Result &result) {
+  const Contraction &dot = result.product->dot;
+  b.setInsertionPoint(dot.op);
+  bool isSwapped = result.replaced != dot.op->getResult(0);
+  Sizes sizes;
+  auto addSizes = [&](unsigned side, ArrayRef<int64_t> axes) {
+    for (int64_t axis : axes)
+      sizes.push_back(dot.getType(side).isDynamicDim(axis)
+                          ? Size(b.getSize(dot.op->getOperand(side), axis))
+                          : b.getIndexAttr(dot.getType(side).getDimSize(axis)));
+  };
+  addSizes(0, dot.batch[0]);
+  addSizes(isSwapped, dot.getFree(isSwapped));
+  addSizes(!isSwapped, dot.getFree(!isSwapped));
+
+  const BitVector &kept = selection[*result.product].keptSlices;
+  if (kept.empty()) {
+    replacements.emplace_back(result.replaced, b.reshape(result.matrix, sizes));
+    return;
+  }
+  // One loop body serves layers of both precisions.
+  SmallVector<bool> table;
+  for (unsigned i : llvm::seq(kept.size()))
+    table.push_back(kept[i]);
+  Value isKept = b.readEntry(
+      b.constant(DenseElementsAttr::get(
+          RankedTensorType::get(kept.size(), b.getI1Type()), table)),
+      caster.buildIndex(result.product->slices));
+  Value chosen = b.choose(
+      isKept, [&] { return b.clone(*dot.op)->getResult(0); },
+      [&] {
+        // Attention may have rounded the result, which then stays outside.
+        Operation *last = result.matrix.getDefiningOp();
+        return b.reshape(isa<DotOp>(last) ? b.clone(*last)->getResult(0)
+                                          : result.matrix,
+                         sizes);
+      });
+  replacements.emplace_back(result.replaced, chosen);
+}
+
+void Rewriter::rewriteLayer(const Site &site) {
+  for (const Product *product : site.products) {
+    const Decision &decision = selection[*product];
+    if (!decision.isConverted() && !decision.calibrates)
+      continue;
+    Quantized operands[2];
+    for (unsigned side : {0, 1}) {
+      Scaling scaling = getScaling(*product, product->tensors[side]);
+      Matrix matrix = place(*product, side, /*mayMove=*/true);
+      if (decision.calibrates)
+        caster.record(*product, matrix, scaling);
+      else
+        operands[side] = caster.quantize(*product, matrix, scaling);
+    }
+    if (decision.isConverted())
+      commit(multiply(*product, operands[0], operands[1]));
+  }
+}
+
+void Rewriter::build() {
+  for (const Site &site : sites.sites)
+    site.isAttention ? rewriteAttention(site) : rewriteLayer(site);
+}
+
+LogicalResult Rewriter::finish() {
+  for (auto [from, to] : replacements)
+    from.replaceAllUsesWith(to);
+  if (failed(restoreOrder()))
+    return failure();
+
+  IRRewriter rewriter(entry.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, entry);
+  caster.finish(entry);
+  return success();
+}

@@ -1,0 +1,67 @@
+// Replaces the chosen products by FP8 ops.
+
+#ifndef FP8_LIB_TRANSFORMS_APPLYRECIPE_REWRITER_H
+#define FP8_LIB_TRANSFORMS_APPLYRECIPE_REWRITER_H
+
+#include "Caster.h"
+
+namespace mlir::fp8 {
+
+class Rewriter {
+public:
+  Rewriter(func::FuncOp entry, const Host &host, const Sites &sites,
+           const Selection &selection)
+      : entry(entry), host(host), sites(sites), selection(selection),
+        builder(host.makeBuilder(&entry.front().back())), b(*builder),
+        caster(host, selection, b) {}
+
+  /// Builds the FP8 ops beside the original ones.
+  void build();
+  /// Puts them in place and merges equal ones. The analysis is then stale.
+  LogicalResult finish();
+
+private:
+  /// A product that is built but not yet put in place of the original.
+  struct Result {
+    const Product *product;
+    Value matrix;
+    /// The original's result, or a transposition of it.
+    Value replaced;
+  };
+
+  // Rewriter.cpp
+  void rewriteLayer(const Site &site);
+  Scaling getScaling(const Product &product, TensorRole role);
+  SlotAttr getSlot(const Site &site, StringRef suffix, TensorRole role,
+                   const TensorRecipe &recipe);
+  void chooseRecord(const Product &product, Scaling &scaling, SlotAttr slot);
+  Matrix place(const Product &product, unsigned side, bool mayMove);
+  Result multiply(const Product &product, Quantized lhs, Quantized rhs);
+  void commit(const Result &result);
+
+  // Attention.cpp
+  void rewriteAttention(const Site &site);
+  void rewriteAttentionPass(ArrayRef<const Product *> products);
+  Scaling getAttentionScaling(const Product &product, StringRef name);
+  void shareAmax(ArrayRef<Matrix> matrices, MutableArrayRef<Scaling> scalings);
+  void roundResults(MutableArrayRef<Result> results, StringRef name);
+  Result keepWide(const Product &product);
+  LogicalResult restoreOrder();
+
+  func::FuncOp entry;
+  const Host &host;
+  const Sites &sites;
+  const Selection &selection;
+  std::unique_ptr<HostBuilder> builder;
+  HostBuilder &b;
+  Caster caster;
+  /// Applied last, so that the analysis stays true until then.
+  SmallVector<std::pair<Value, Value>> replacements;
+  DenseSet<std::pair<const Site *, SlotAttr>> recorded;
+  /// Blocks in which an op may use a later one.
+  llvm::SetVector<Block *> disordered;
+};
+
+} // namespace mlir::fp8
+
+#endif // FP8_LIB_TRANSFORMS_APPLYRECIPE_REWRITER_H

@@ -1,0 +1,150 @@
+#include "fp8/Host/Host.h"
+#include "fp8/Transforms/Passes.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::fp8 {
+#define GEN_PASS_DEF_INLINECALLS
+#include "fp8/Transforms/Passes.h.inc"
+} // namespace mlir::fp8
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+// A model of 1000 unrolled layers has about a million ops. Calls that each make
+// two more would reach any number.
+constexpr uint64_t kMaxOps = 20'000'000;
+constexpr size_t kMaxDepth = 500;
+
+namespace {
+/// MLIR's inliner needs an interface that a stand-in dialect's ops lack.
+class Inliner {
+public:
+  Inliner(ModuleOp module, const Host &host) : host(host), symbols(module) {}
+
+  /// The ops that `function` will have. Fails if there would be no end to them.
+  FailureOr<uint64_t> measure(func::FuncOp function) {
+    if (auto known = sizes.find(function); known != sizes.end())
+      return known->second;
+    if (!open.insert(function).second || open.size() > kMaxDepth)
+      return emitError(function.getLoc())
+             << "expected calls to nest at most " << kMaxDepth
+             << " deep and never to recur, but '" << function.getName()
+             << "' does not end";
+    uint64_t size = 0;
+    WalkResult result = function.walk([&](Operation *op) -> WalkResult {
+      func::FuncOp callee = getCallee(op);
+      FailureOr<uint64_t> inner = callee ? measure(callee) : 1;
+      if (succeeded(inner) && (size += *inner) > kMaxOps)
+        return emitError(function.getLoc()) << "expected at most " << kMaxOps
+                                            << " ops once calls are inlined";
+      return LogicalResult(inner);
+    });
+    open.erase(function);
+    if (result.wasInterrupted())
+      return failure();
+    return sizes[function] = size;
+  }
+
+  void inlineAllIn(Operation *root) {
+    SmallVector<func::CallOp> calls;
+    root->walk([&](func::CallOp call) {
+      if (getCallee(call))
+        calls.push_back(call);
+    });
+    for (func::CallOp call : calls)
+      inlineCall(call);
+  }
+
+  void eraseUnusedFunctions() {
+    auto functions =
+        llvm::to_vector(symbols.getOp()->getRegion(0).getOps<func::FuncOp>());
+    llvm::SetVector<Operation *> used;
+    for (func::FuncOp function : functions)
+      if (!function.isPrivate() || function.getName() == "main")
+        used.insert(function);
+    auto note = [&](FlatSymbolRefAttr name) {
+      if (Operation *symbol = symbols.lookup(name.getAttr()))
+        used.insert(symbol);
+    };
+    // Symbol tables do not see the properties of a stand-in dialect's ops.
+    for (size_t i = 0; i < used.size(); ++i) {
+      used[i]->walk([&](Operation *op) {
+        op->getRawDictionaryAttrs().walk(note);
+        if (Attribute properties = op->getPropertiesAsAttribute())
+          properties.walk(note);
+      });
+    }
+    for (func::FuncOp function : functions)
+      if (!used.contains(function))
+        symbols.erase(function);
+  }
+
+private:
+  func::FuncOp getCallee(Operation *op) {
+    auto call = dyn_cast<func::CallOp>(op);
+    if (!call || !host.canInline(call))
+      return nullptr;
+    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    return callee && callee.getBody().hasOneBlock() &&
+                   isa<func::ReturnOp>(callee.front().back())
+               ? callee
+               : nullptr;
+  }
+
+  void inlineCall(func::CallOp call) {
+    func::FuncOp callee = getCallee(call);
+    Options scope;
+    for (Operation *op : {call.getOperation(), callee.getOperation()})
+      if (auto recipe = op->getAttrOfType<RecipeAttr>(RecipeAttr::kAttrName))
+        scope = scope.overriddenBy(recipe.getOptions());
+
+    IRMapping mapping;
+    mapping.map(callee.getArguments(), call.getOperands());
+    // With symbolic shapes, JAX wraps the function that has the names.
+    for (auto [inner, outer] :
+         llvm::zip_equal(callee.getArguments(), call.getOperands()))
+      if (isa<BlockArgument>(outer) && isa<func::FuncOp>(call->getParentOp()) &&
+          callee.getName().starts_with("_wrapped_jax_export_main") &&
+          isa<NameLoc>(inner.getLoc()))
+        outer.setLoc(inner.getLoc());
+
+    OpBuilder b(call);
+    SmallVector<Operation *> copies;
+    for (Operation &op : callee.front().without_terminator()) {
+      Operation *copy = copies.emplace_back(b.clone(op, mapping));
+      if (!isa<UnknownLoc>(call.getLoc()))
+        copy->walk([&](Operation *inner) {
+          inner->setLoc(CallSiteLoc::get(inner->getLoc(), call.getLoc()));
+        });
+      if (isa<func::CallOp>(op) || op.getNumRegions() > 0 ||
+          host.getContraction(&op))
+        inheritRecipe(copy, scope);
+    }
+    call.replaceAllUsesWith(llvm::map_to_vector(
+        callee.front().back().getOperands(),
+        [&](Value value) { return mapping.lookup(value); }));
+    call.erase();
+    for (Operation *copy : copies)
+      inlineAllIn(copy);
+  }
+
+  const Host &host;
+  SymbolTable symbols;
+  DenseMap<Operation *, uint64_t> sizes;
+  DenseSet<Operation *> open;
+};
+
+struct InlineCalls final : fp8::impl::InlineCallsBase<InlineCalls> {
+  void runOnOperation() override {
+    const Host *host = Host::get(getOperation());
+    func::FuncOp entry = host ? findEntry(getOperation()) : nullptr;
+    if (!entry)
+      return signalPassFailure();
+    Inliner inliner(getOperation(), *host);
+    if (failed(inliner.measure(entry)))
+      return signalPassFailure();
+    inliner.inlineAllIn(entry);
+    inliner.eraseUnusedFunctions();
+  }
+};
+} // namespace
