@@ -59,7 +59,7 @@ def main() -> None:
     square = np.random.default_rng(0).standard_normal((512, 512)).astype(jnp.bfloat16)
     x, scale = np.tile(square, (SIDE // 512,) * 2), np.asarray(100, np.float32)
     loaded = kernels.load([kernels.cast(x.shape, "bf16", *case) for case in CASES.values()])
-    rivals = {
+    rivals: dict[str, Callable[[], object]] = {
         "memcpy": _copier(x),
         "XLA: quantize + amax": timing.Compiled(_quantize_in_xla, x, scale),
     }

@@ -162,7 +162,7 @@ def operand(x: np.ndarray, copy: Copy) -> tuple[np.ndarray, np.ndarray, str, Blo
 def compile_images(functions: Sequence[str], isa: str = "native") -> list[dict[str, Any]]:
     """The kernel image of each function."""
     module = "\n".join(f"module {{ {function} }}" for function in functions)
-    command = [_runtime.compiler_path(), f"--fp8-compile-kernels=target=cpu cpu-isa={isa}"]
+    command = [str(_runtime.compiler_path()), f"--fp8-compile-kernels=target=cpu cpu-isa={isa}"]
     done = subprocess.run(command, input=module, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
