@@ -63,6 +63,7 @@ private:
   void emitScale(ScaleOp op);
   void emitSweep(const CastPlan::Sweep &sweep, bool isLast);
   Expr emitElements(Expr offset, Span span);
+  void emitPrefetches(Expr offset);
   void emitQuantize(QuantizeOp op, Expr x, Expr row, Expr col, Span span);
   void emitTransposedCodes(Pointer staged, Pointer output);
   Expr getOffset(Expr row, Expr col) const;
@@ -116,6 +117,27 @@ Expr TileEmitter::emitElements(Expr offset, Span span) {
                getElementTypeOrSelf(plan.matrix));
 }
 
+/// A tile's rows are too short for the hardware to see a stream in them, so the
+/// sweep that computes most also fetches the same place in the next tile.
+void TileEmitter::emitPrefetches(Expr offset) {
+  constexpr int64_t kLongRow = 1024;
+  Expr ahead = e.index(kLongRow);
+  if (plan.tileCols <= kLongRow)
+    ahead =
+        select(tile.cols.first + plan.tileCols < tile.cols.total, plan.tileCols,
+               tile.cols.total * plan.tileRows - tile.cols.first);
+  auto prefetch = [&](Pointer buffer) {
+    int64_t line = 512 / buffer.getElementType().getIntOrFloatBitWidth();
+    for (int64_t i = 0; i < kSweepLanes; i += line)
+      (buffer + offset + ahead + i).prefetch();
+  };
+  prefetch(e.getInput(plan.matrix));
+  for (QuantizeOp op : llvm::concat<const QuantizeOp>(plan.first.quantizes,
+                                                      plan.second.quantizes))
+    if (Pointer output = e.getOutput(op))
+      prefetch(output);
+}
+
 void TileEmitter::emitQuantize(QuantizeOp op, Expr x, Expr row, Expr col,
                                Span span) {
   Expr scale = tables.at(op.getScale())->lookUp(row, col);
@@ -142,6 +164,8 @@ void TileEmitter::emitTransposedCodes(Pointer staged, Pointer output) {
         (band + i * plan.tileRows + row).store(columns[i]);
     });
     e.loop(min(tile.cols.count - col, kBand), [&](Expr i) {
+      for (int64_t row = 0; row < plan.tileRows; row += 64)
+        (output + (col + i + kBand) * tile.rows.total + row).prefetch();
       copyRow(band + i * plan.tileRows, output + (col + i) * tile.rows.total,
               tile.rows.count);
     });
@@ -163,6 +187,8 @@ void TileEmitter::emitSweep(const CastPlan::Sweep &sweep, bool isLast) {
   e.loop(tile.rows.count, [&](Expr row) {
     e.loopVectors(tile.cols.count, kSweepLanes, [&](Expr col, Span span) {
       Expr x = emitElements(getOffset(row, col), span);
+      if (isLast)
+        emitPrefetches(getOffset(row, col));
       for (const AmaxTable &amax : amaxes)
         amax.add(row, col, e.wrap(buildMagnitude(e, x)));
       for (QuantizeOp op : sweep.quantizes)

@@ -67,7 +67,7 @@ static Expr lookUp(Expr codes, ArrayRef<uint32_t> table, int byte) {
 }
 
 /// Decodes 64 codes to bf16 with two byte permutations.
-static Expr decodeByTable(Expr codes, Format format) {
+static Expr decodeByTable(Expr codes, Format format, Order order) {
   Emitter &e = codes.getEmitter();
   std::vector<uint32_t> table = tabulate(e, format);
   Expr low = lookUp(codes, table, 2);
@@ -81,21 +81,26 @@ static Expr decodeByTable(Expr codes, Format format) {
     low = select(codes == code, bits >> 16 & 0xFF, low);
     high = select(codes == code, bits >> 24, high);
   }
-  return shuffle(low, high, 128, [](int64_t i) { return i / 2 + i % 2 * 64; })
-      .as(e.i16);
+  auto getSource = [&](int64_t byte) {
+    int64_t i = byte / 2;
+    if (order == Order::Any)
+      i = i % 32 / 8 * 16 + i / 32 * 8 + i % 8;
+    return i + byte % 2 * 64;
+  };
+  return shuffle(low, high, 128, getSource).as(e.i16);
 }
 
-Expr Factor::decode(Expr codes) const {
+Expr Factor::decode(Expr codes, Order order) const {
   if (e.isa.hasBf16Dot())
-    return decodeByTable(codes, format);
+    return decodeByTable(codes, format, order);
   return e.wrap(buildDecode(e, codes, format, Casts::Emulated));
 }
 
-void Factor::decodeRow(Pointer source, Pointer target, Expr count,
-                       int64_t step) const {
+void Factor::decodeRow(Pointer source, Pointer target, Expr count, int64_t step,
+                       Order order) const {
   int64_t lanes = Packing(e).step;
   e.loopVectors(count, lanes, [&](Expr k, Span span) {
-    (target + k).store(decode((source + k).load(span)));
+    (target + k).store(decode((source + k).load(span), order));
   });
   if (step > lanes)
     e.loop(roundUp(count, lanes), roundUp(count, step), lanes, [&](Expr k) {

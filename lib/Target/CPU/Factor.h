@@ -25,6 +25,14 @@ struct Packing {
   int64_t step;
 };
 
+/// The order of the values that a vector of codes decodes to.
+enum class Order {
+  Natural,
+  /// Whatever is cheapest, the same for both operands. Lane i of every register
+  /// still comes from the same 16 codes as lane i of the codes.
+  Any,
+};
+
 /// The rows of one batch entry of an operand, from `firstRow` on.
 class Factor {
 public:
@@ -37,10 +45,10 @@ public:
   /// A row past the last repeats the last, so that micro-tiles need no edges.
   Pointer getCodes(Expr row, Expr k) const;
   /// The values of a vector of codes, as Packing::element.
-  Expr decode(Expr codes) const;
+  Expr decode(Expr codes, Order order) const;
   /// Decodes `count` codes, and pads them with zeros to a multiple of `step`.
-  void decodeRow(Pointer source, Pointer target, Expr count,
-                 int64_t step) const;
+  void decodeRow(Pointer source, Pointer target, Expr count, int64_t step,
+                 Order order) const;
 
   /// Widens the inverse scales of `depth` elements of a row, from `k` on, and
   /// stores them `stride` apart. Sets the i32 `extreme` if any is so large or

@@ -78,7 +78,7 @@ void PanelEmitter::packLhs() {
     Pointer extreme = e.variable(e.constant(e.i32, 0));
     e.loop(first, first + height, 1, [&](Expr row) {
       tile.lhs.decodeRow(tile.lhs.getCodes(row, k), lhsValues + row * chunk,
-                         depth, packing.step);
+                         depth, packing.step, Order::Natural);
       if (tile.hasBlocks())
         tile.lhs.widenScales(row, k, depth, lhsScales + row * numBlocks, 1,
                              extreme);
@@ -105,7 +105,7 @@ void PanelEmitter::packPanel(Expr col) {
           loadColumns((codes + j * chunk + i).as(unit), chunk / perLane, group);
       Pointer target = panel + i * width + j * perLane;
       for (Expr column : columns) {
-        target.store(tile.rhs.decode(column.as(e.i8)));
+        target.store(tile.rhs.decode(column.as(e.i8), Order::Natural));
         target = target + width * perLane;
       }
     });

@@ -83,10 +83,10 @@ static void emitEpilogue(Emitter &e, DotOp dot, const ProductTile &tile,
 }
 
 /// The number of rows, if the product is better streamed.
-static std::optional<int64_t> getStreamRows(DotOp dot, Emitter &e) {
+static std::optional<int64_t> getStreamRows(DotOp dot) {
   int64_t rows = dot.getType().getShape().end()[-2];
   int64_t depth = BlockShape::get(dot.getLhsBlockAttr()).cols;
-  if (rows < 1 || rows > kMaxStreamRows || depth % Packing(e).perRegister != 0)
+  if (rows < 1 || rows > kMaxStreamRows || depth % kLeastStreamBlock != 0)
     return std::nullopt;
   return rows;
 }
@@ -94,7 +94,7 @@ static std::optional<int64_t> getStreamRows(DotOp dot, Emitter &e) {
 FailureOr<Expr> emitProduct(DotOp dot, Emitter &begin, Emitter &e) {
   if (failed(checkExtent(dot, BlockShape::get(dot.getLhsBlockAttr()).cols, 2)))
     return failure();
-  std::optional<int64_t> streamRows = getStreamRows(dot, e);
+  std::optional<int64_t> streamRows = getStreamRows(dot);
   ProductTiling tiling =
       streamRows ? getStreamTiling(e.isa, *streamRows) : getPanelTiling(e.isa);
 

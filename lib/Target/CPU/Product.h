@@ -37,6 +37,7 @@ void emitPanelSums(Emitter &e, const ProductTile &tile);
 
 /// For a few rows: streams the right operand from memory into registers, once.
 constexpr int64_t kMaxStreamRows = 4;
+constexpr int64_t kLeastStreamBlock = 16;
 ProductTiling getStreamTiling(const Isa &isa, int64_t rows);
 void emitStreamSums(Emitter &e, const ProductTile &tile);
 

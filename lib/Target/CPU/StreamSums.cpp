@@ -26,6 +26,9 @@ private:
                 ArrayRef<Pointer> sums);
   void emitExtremeColumns(Expr col);
   SmallVector<Expr> decodeStep(Pointer codes, Expr count);
+  Expr loadScales(Pointer scales, Expr first);
+  void widenScales(const Factor &factor, Expr row, Pointer target,
+                   Pointer extreme);
   Expr multiply(Expr sum, Pointer lhs, ArrayRef<Expr> rhs);
   void addToTile(Expr row, Expr col, Expr sums);
 
@@ -35,6 +38,8 @@ private:
   const int64_t lanes, height, width;
   /// The codes that one iteration takes, and those of them that share a scale.
   const int64_t step, block;
+  /// The entries of a row of scales.
+  const int64_t numScales;
   Expr k, depth;
   Pointer lhsValues, lhsScales, rhsScales;
 };
@@ -46,9 +51,10 @@ StreamEmitter::StreamEmitter(Emitter &e, const ProductTile &tile)
       height(tile.tiling.microRows), width(tile.tiling.microCols),
       step(std::max(packing.step, tile.lhs.getBlockDepth())),
       block(tile.hasBlocks() ? tile.lhs.getBlockDepth() : step),
+      numScales(kChunk / block + step / block),
       lhsValues(e.allocate(packing.element, height * kChunk)),
-      lhsScales(e.allocate(e.f32, height * kChunk / block)),
-      rhsScales(e.allocate(e.f32, width * kChunk / block)) {}
+      lhsScales(e.allocate(e.f32, height * numScales)),
+      rhsScales(e.allocate(e.f32, width * numScales)) {}
 
 /// The registers of one step's values. A `count` limits the codes.
 SmallVector<Expr> StreamEmitter::decodeStep(Pointer codes, Expr count) {
@@ -57,7 +63,7 @@ SmallVector<Expr> StreamEmitter::decodeStep(Pointer codes, Expr count) {
     Span span(packing.step);
     if (count)
       span.count = min(max(count - i, 0), packing.step);
-    Expr values = tile.rhs.decode((codes + i).load(span));
+    Expr values = tile.rhs.decode((codes + i).load(span), Order::Any);
     for (int64_t j = 0; j < packing.step; j += packing.perRegister)
       registers.push_back(values.slice(j, packing.perRegister));
   }
@@ -72,32 +78,43 @@ Expr StreamEmitter::multiply(Expr sum, Pointer lhs, ArrayRef<Expr> rhs) {
   return sum;
 }
 
+/// Each lane's scale, in the step from `first`.
+Expr StreamEmitter::loadScales(Pointer scales, Expr first) {
+  int64_t count = step / block;
+  Expr entries = (scales + first / block).load(count);
+  return shuffle(entries, entries, lanes,
+                 [&](int64_t lane) { return lane * count / lanes; });
+}
+
+void StreamEmitter::widenScales(const Factor &factor, Expr row, Pointer target,
+                                Pointer extreme) {
+  factor.widenScales(row, k, depth, target, 1, extreme);
+  // The last step may reach past the last block.
+  (target + ceilDiv(depth, block)).store(e.zeros(e.f32, step / block));
+}
+
 /// One step of one column, against every row.
 void StreamEmitter::emitStep(Pointer codes, Expr first, Expr count,
                              Pointer scales, ArrayRef<Pointer> sums) {
-  SmallVector<Expr> registers = decodeStep(codes + first, count);
-  for (int64_t i = 0; i < step; i += block) {
-    ArrayRef<Expr> rhs = ArrayRef(registers).slice(i / packing.perRegister,
-                                                   block / packing.perRegister);
-    auto emitBlock = [&] {
-      for (int64_t row = 0; row < height; ++row) {
-        Pointer lhs = lhsValues + first + (row * kChunk + i);
-        if (!tile.hasBlocks()) {
-          sums[row].store(multiply(sums[row].load(), lhs, rhs));
-          continue;
-        }
-        Expr index = first / block + i / block;
-        Expr sum = multiply(e.zeros(e.f32, lanes), lhs, rhs);
-        sum = sum * (scales + index).load().splat(lanes);
-        Expr scale = (lhsScales + index + row * kChunk / block).load();
-        sums[row].store(mulAdd(sum, scale.splat(lanes), sums[row].load()));
-      }
-    };
-    // A block past the end has no scale.
-    if (count && i > 0)
-      e.when(count > i, emitBlock);
-    else
-      emitBlock();
+  // The hardware prefetcher does not run far enough ahead of so much work.
+  // After the end of the row comes the one that takes its place.
+  constexpr int64_t kAhead = 2048;
+  Expr total = e.getSize('K');
+  Expr skip = select(k + first + kAhead < total, 0, total * (width - 1));
+  for (int64_t i = 0; i < step; i += 64)
+    (codes + first + skip + (kAhead + i)).prefetch();
+
+  SmallVector<Expr> rhs = decodeStep(codes + first, count);
+  for (int64_t row = 0; row < height; ++row) {
+    Pointer lhs = lhsValues + first + row * kChunk;
+    if (!tile.hasBlocks()) {
+      sums[row].store(multiply(sums[row].load(), lhs, rhs));
+      continue;
+    }
+    Expr sum = multiply(e.zeros(e.f32, lanes), lhs, rhs);
+    sum = sum * loadScales(scales, first);
+    Expr scale = loadScales(lhsScales + row * numScales, first);
+    sums[row].store(mulAdd(sum, scale, sums[row].load()));
   }
 }
 
@@ -114,7 +131,7 @@ void StreamEmitter::emitColumns(Expr col) {
     codes.push_back(tile.rhs.getCodes(col + j, k));
   e.loopVectors(depth, step, [&](Expr first, Span span) {
     for (int64_t j = 0; j < width; ++j)
-      emitStep(codes[j], first, span.count, rhsScales + j * kChunk / block,
+      emitStep(codes[j], first, span.count, rhsScales + j * numScales,
                ArrayRef(sums).slice(j * height, height));
   });
   for (int64_t j = 0; j < width; ++j)
@@ -127,14 +144,15 @@ void StreamEmitter::emitExtremeColumns(Expr col) {
   Pointer rhsValues = e.allocate(packing.element, kChunk);
   int64_t size = packing.perRegister;
   e.loop(width, [&](Expr j) {
-    tile.rhs.decodeRow(tile.rhs.getCodes(col + j, k), rhsValues, depth, step);
+    tile.rhs.decodeRow(tile.rhs.getCodes(col + j, k), rhsValues, depth, step,
+                       Order::Any);
     e.loop(height, [&](Expr row) {
       Pointer total = e.variable(e.zeros(e.f32, lanes));
-      e.loop(0, depth, size, [&](Expr i) {
+      e.loop(0, roundUp(depth, step), size, [&](Expr i) {
         Expr sum = multiply(e.zeros(e.f32, lanes), lhsValues + row * kChunk + i,
                             (rhsValues + i).load(size));
-        Expr lhs = (lhsScales + (row * kChunk + i) / block).load().splat(lanes);
-        Expr rhs = (rhsScales + (j * kChunk + i) / block).load().splat(lanes);
+        Expr lhs = loadScales(lhsScales + row * numScales, i / step * step);
+        Expr rhs = loadScales(rhsScales + j * numScales, i / step * step);
         total.store(total.load() + scaleInF64(sum, lhs, rhs));
       });
       addToTile(row, col + j, total.load());
@@ -151,18 +169,16 @@ void StreamEmitter::emit() {
     Pointer lhsExtreme = e.variable(e.constant(e.i32, 0));
     e.loop(height, [&](Expr row) {
       tile.lhs.decodeRow(tile.lhs.getCodes(row, k), lhsValues + row * kChunk,
-                         depth, step);
+                         depth, step, Order::Any);
       if (tile.hasBlocks())
-        tile.lhs.widenScales(row, k, depth, lhsScales + row * (kChunk / block),
-                             1, lhsExtreme);
+        widenScales(tile.lhs, row, lhsScales + row * numScales, lhsExtreme);
     });
     e.loop(0, tile.cols, width, [&](Expr col) {
       if (!tile.hasBlocks())
         return emitColumns(col);
       Pointer extreme = e.variable(lhsExtreme.load());
       e.loop(width, [&](Expr j) {
-        tile.rhs.widenScales(col + j, k, depth,
-                             rhsScales + j * (kChunk / block), 1, extreme);
+        widenScales(tile.rhs, col + j, rhsScales + j * numScales, extreme);
       });
       e.when(
           extreme.load() == 0, [&] { emitColumns(col); },
