@@ -77,6 +77,10 @@ def _reduce_max(reduction, values, val_reduce_op, idx_reduce_op):
     return reduction.to_tensor(peak, values.dtype)
 
 
+def _with_constant_strings(function):
+    return lambda *args: function(*(tl.constexpr(a) if isinstance(a, str) else a for a in args))
+
+
 def _elementwise(function):
     return lambda lhs, rhs: interpreter_builder.binary_op(lhs, rhs, function)
 
@@ -124,6 +128,7 @@ def _corrected(kernel, target, spans):
     ):
         scope = interpreter._patch_lang(kernel)
         scope.set_attr(tl.tensor, "__index__", lambda self: self.handle.data.item())
+        scope.set_attr(tl, "dot_scaled", _with_constant_strings(tl.dot_scaled))
         try:
             yield
         finally:
@@ -152,11 +157,12 @@ def _argument(value, annotation):
     )
 
 
-def run_kernel(source, grid, addresses, sizes, *, target=None, lengths=None):
+def run_kernel(source, grid, addresses, sizes, *, target=None, lengths=None, first=0):
     """Runs an image's `launch.source` over a grid of three integers, on raw host addresses.
 
     It clears nothing. With `target`, casts round as they do on that architecture. With `lengths`,
-    the buffers' sizes in bytes, an access outside them raises IndexError.
+    the buffers' sizes in bytes, an access outside them raises IndexError. Programs before the
+    `first` are skipped.
     """
     kernel = _load(source)
     values = zip([*addresses, *sizes], kernel.__annotations__.values(), strict=True)
@@ -164,7 +170,7 @@ def run_kernel(source, grid, addresses, sizes, *, target=None, lengths=None):
     spans = lengths and [(low, low + n) for low, n in zip(addresses, lengths, strict=True)]
     with _corrected(kernel, target, spans):
         interpreter_builder.set_grid_dim(*grid)
-        for index in itertools.product(*map(range, grid)):
+        for index in itertools.product(range(first, grid[0]), *map(range, grid[1:])):
             interpreter_builder.set_grid_idx(*index)
             kernel(*arguments)
 
@@ -190,7 +196,7 @@ def _read_sizes(image, arrays):
     return sizes
 
 
-def run_image(image_text, arrays):
+def run_image(image_text, arrays, *, only_last_program=False):
     """Runs a CUDA kernel image on NumPy arrays: its inputs, then its outputs, which it fills.
 
     Only an array's shape and item size count, so codes may be uint8.
@@ -208,4 +214,5 @@ def run_image(image_text, arrays):
         sizes,
         target=image["target"],
         lengths=[array.nbytes for array in arrays],
+        first=grid[0] - 1 if only_last_program else 0,
     )
