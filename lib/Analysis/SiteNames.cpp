@@ -71,7 +71,7 @@ void Finder::nameSites() {
           host, op->getOperand(first.parts[1] == AttentionTensor::Q), byOp);
       setName(site, layer ? layer->name + "/attn" : "attn", "");
       site.firstUse = &site;
-      if (layer) {
+      if ((site.queryLayer = layer)) {
         site.fixedIndex = layer->fixedIndex;
         first.slices = layer->getFirst().slices;
       }

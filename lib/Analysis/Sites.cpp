@@ -95,7 +95,10 @@ static void findIndices(const Host &host, Product &product) {
   size_t depth = product.site->getFirst().slices.size();
   if (product.slices.size() == depth && isKnown(product.slices))
     return;
-  for (Product *other : product.site->products) {
+  SmallVector<Product *, 4> others = product.site->products;
+  if (Site *layer = product.site->queryLayer)
+    others.append(layer->products);
+  for (Product *other : others) {
     product.slices = SmallVector<Slice, 1>(other->slices);
     for (const Origin &origin : product.origins)
       origin.reindex(host, product.slices);

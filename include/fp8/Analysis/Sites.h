@@ -53,6 +53,9 @@ struct Site {
   SmallVector<Product *, 4> products;
 
   bool isAttention = false;
+  /// Of attention: the layer that makes Q, which it is named after; may be
+  /// null.
+  Site *queryLayer = nullptr;
   /// The sizes of the weight, with its axes flattened.
   int64_t batch = 1, k = 0, n = 0;
   bool isBatched = false;
