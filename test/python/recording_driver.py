@@ -76,7 +76,7 @@ class Launch:
     parameters: list
 
 
-class _Thread(threading.local):
+class _Thread:
     context = 0
     capture_mode = 0
 
@@ -93,9 +93,14 @@ class RecordingDriver:
         self.calls, self.launches, self.failing = [], [], {}
         self.contexts, self.streams, self.modules, self.functions = {}, {}, {}, {}
         self.memory, self.graphs, self.captures = {}, {}, {}
-        self.thread = _Thread()
+        self._threads = collections.defaultdict(_Thread)
         self._primary = collections.defaultdict(lambda: next(_handles))
         self._refusal = (b"", b"")
+
+    @property
+    def thread(self):
+        """Not a threading.local, which a thread of XLA's would lose after each call."""
+        return self._threads[threading.get_native_id()]
 
     def __enter__(self):
         self._handler = _Handler(self._dispatch)

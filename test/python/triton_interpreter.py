@@ -87,7 +87,8 @@ def _elementwise(function):
 
 def _checked(name, mask_position, spans):
     """The builder's memory operation `name`, refusing addresses outside `spans`."""
-    operation = getattr(interpreter_builder, name)
+    # From the class, since another thread may have the instance patched for its own buffers.
+    operation = functools.partial(getattr(type(interpreter_builder), name), interpreter_builder)
 
     def check(*args, **kwargs):
         pointers = next(arg for arg in args if isinstance(arg, TensorHandle))

@@ -2,6 +2,7 @@
 // only on a GPU: a current context, a stream and the initialize stage.
 
 #include "RecordingDriver.h"
+#include <cfenv>
 #include <cstring>
 #include <vector>
 #include <xla/ffi/api/c_api.h>
@@ -36,7 +37,14 @@ static XLA_FFI_Error *execute(XLA_FFI_CallFrame frame) {
     return error;
   forwardCall("xlaExecute");
   frame.stage = XLA_FFI_ExecutionStage_EXECUTE;
-  return realHandler(&frame);
+
+  // XLA's threads flush subnormals, which an interpreted kernel must not.
+  std::fenv_t environment;
+  std::fegetenv(&environment);
+  std::fesetenv(FE_DFL_ENV);
+  XLA_FFI_Error *error = realHandler(&frame);
+  std::fesetenv(&environment);
+  return error;
 }
 
 extern "C" void recordingSetXlaHandler(XLA_FFI_Handler *handler) {
