@@ -184,7 +184,7 @@ def update_scale(scale, history, steps, amax, target, *, interval=1, most_recent
     A scale of 0, which means never updated, stays 0 until it is.
     """
     history = np.array(history, f32)
-    history[..., 0] = np.fmax(history[..., 0], np.asarray(amax, f32))
+    history[..., 0] = np.maximum(history[..., 0], np.asarray(amax, f32))
     used = history[..., 0] != 0
     a = history[..., 0] if most_recent else np.fmax.reduce(history, axis=-1)
     due = used & (np.asarray(steps) % interval == 0) & np.isfinite(a) & (a > 0)

@@ -1,0 +1,242 @@
+"""Every option changes the result, or is refused by name."""
+
+import json
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import emulation
+import fp8opt
+import harness
+import layers
+from layers import Layer
+
+LAYERS = {
+    "big": Layer("mk", "kn", {"m": 136, "k": 144, "n": 136}),
+    "small": Layer("mk", "kn", {"m": 8, "k": 16, "n": 24}),
+}
+ONE_LAYER = {"big": LAYERS["big"]}
+GAINS = 1.0, 40.0, 0.5, 0.5
+ROLES = "input", "weight", "grad"
+DELAYED = {"recipe": "delayed"}
+ONE_DIMENSIONAL = {"recipe": "blockwise", "weight_block_dim": 1}
+
+# Each table maps an option to (the other options, its value). These the emulation can follow.
+NUMERICAL = {
+    "enabled": ({}, False),
+    "recipe": ({}, "rowwise"),
+    "format": ({}, "e5m2"),
+    "margin": (DELAYED, 3),
+    "interval": (DELAYED, 2),
+    "amax_history_len": (DELAYED, 1),
+    "amax_compute_algo": (DELAYED, "most_recent"),
+    "calibrate": (DELAYED, True),
+    "pow2": (DELAYED, True),
+    "amax_epsilon": ({}, 1e6),
+    "mx_rounding": ({"recipe": "mxfp8"}, "floor"),
+    "keep_gemms": ({}, ("dgrad",)),
+    **{f"{role}_pow2": ({}, True) for role in ROLES},
+    **{f"{role}_amax_epsilon": ({}, 1e6) for role in ROLES},
+    **{f"{role}_block_dim": (ONE_DIMENSIONAL, 2) for role in ROLES},
+}
+# These leave a layer in high precision: (its value, the layer).
+SELECTING = {
+    "weights": ("*big*", "small"),
+    "include": ("small", "big"),
+    "exclude": ("small", "small"),
+    "min_size": (17, "small"),
+    "keep_first": (1, "big"),
+    "keep_last": (1, "small"),
+}
+# These change the code, but not what it computes beyond the order of summation.
+STRUCTURAL = {
+    "target": ({}, "cpu"),
+    "split_accumulator": ({}, ("fprop",)),
+    "cpu_isa": ({"target": "cpu"}, "generic"),
+    "fuse": ({"target": "cpu"}, False),
+    "gemm": ({"target": "cpu"}, "host"),
+}
+REFUSED = {
+    "msamp_level": "O2",
+    "zero_stage": 2,
+    "data_axis": "data",
+    "param_gather": True,
+    "stats": True,
+}
+
+
+def test_every_option_has_a_case():
+    listing = harness.fp8_opt("", "--help").partition("--fp8-pipeline")[2]
+    names = re.findall(r"^ {8}--([\w-]+)", re.split(r"\n {0,6}\S", listing)[0], re.MULTILINE)
+    own_test = {name.removeprefix("test_option_") for name in globals() if "test_option_" in name}
+    covered = {*NUMERICAL, *SELECTING, *STRUCTURAL, *REFUSED, *own_test}
+    assert {name.replace("-", "_") for name in names} == covered
+
+
+def compiled(model=ONE_LAYER, **options):
+    return layers.exact_jit(layers.step_function(model), **{"target": "portable", **options})
+
+
+def results(step, model=ONE_LAYER, gains=GAINS):
+    return [jax.device_get(result) for _, result in layers.run_steps(step, model, gains=gains)]
+
+
+def emulated(options):
+    linear, steps = emulation.Linear(options), layers.make_operands(ONE_LAYER, gains=GAINS)
+    return [step["big"].level(step["big"].emulate(linear)) for step in steps]
+
+
+def difference(a, b):
+    return max(map(layers.distance, jax.tree.leaves(a), jax.tree.leaves(b)))
+
+
+@pytest.mark.parametrize("name", NUMERICAL)
+def test_numerical_option(name):
+    others, value = NUMERICAL[name]
+    options = {**others, name: value}
+    layers.assert_matches_emulation(compiled(**options), ONE_LAYER, options, gains=GAINS)
+    assert difference(emulated(options), emulated(others)) > 20 * layers.TOLERANCE["float32"]
+
+
+@pytest.mark.parametrize("name", SELECTING)
+def test_selecting_option(name):
+    value, kept = SELECTING[name]
+    ((operands, actual),) = layers.run_steps(compiled(LAYERS, **{name: value}), LAYERS)
+    for site, operand in operands.items():
+        expected = operand.emulate(emulation.Linear({"enabled": site != kept}))
+        assert difference(*map(operand.level, (actual[site], expected))) < 1e-5, site
+
+
+@pytest.mark.parametrize("name", STRUCTURAL)
+def test_structural_option(name):
+    def code(options):
+        step = compiled(**options)
+        layers.assert_matches_emulation(step, ONE_LAYER, {})
+        (operands,) = layers.make_operands(ONE_LAYER)
+        text = step.lower(*({"big": a} for a in operands["big"].arguments())).as_text()
+        # The report repeats the options, and so would differ even if they did nothing.
+        return re.sub(r'fp8\.report = "[^"]*"|#loc.*', "", text)
+
+    others, value = STRUCTURAL[name]
+    assert code({**others, name: value}) != code(others)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refused_option(name):
+    with pytest.raises(fp8opt.Error, match=f"{name.replace('_', '-')}.* not available"):
+        results(compiled(**{name: REFUSED[name]}))
+
+
+@pytest.mark.parametrize(
+    ("variable", "recipe", "pow2"),
+    [
+        ("NVTE_FP8_CURRENT_SCALING_POWER_2_SCALES", "current", True),
+        ("NVTE_FP8_BLOCK_SCALING_FP32_SCALES", "blockwise", False),
+    ],
+)
+def test_scale_variable(variable, recipe, pow2, monkeypatch):
+    def check(expected, **options):
+        step = compiled(recipe=recipe, **options)
+        layers.assert_matches_emulation(step, ONE_LAYER, {"recipe": recipe, **expected})
+
+    monkeypatch.setenv(variable, "1")
+    check({"pow2": pow2})
+    check({"pow2": not pow2}, pow2=not pow2)
+    check({"pow2": pow2, "grad_pow2": not pow2}, grad_pow2=not pow2)
+    monkeypatch.setenv(variable, "0")
+    check({"pow2": not pow2})
+
+
+def test_option_config(tmp_path):
+    (tmp_path / "gaudi.json").write_text('{"fp8_format": "e5m2", "interval": 2}')
+    meaning = {"format": "e5m2", "interval": 2, "amax_history_len": 1, **DELAYED}
+    step = compiled(config=tmp_path / "gaudi.json")
+    layers.assert_matches_emulation(step, ONE_LAYER, meaning, gains=GAINS)
+
+
+def test_option_strict():
+    results(compiled(LAYERS, min_size=17), LAYERS)
+    with pytest.raises(fp8opt.Error, match="small"):
+        results(compiled(LAYERS, min_size=17, strict=True), LAYERS)
+
+
+def test_option_report(tmp_path):
+    step = compiled(report=tmp_path / "report.json")
+    results(step)
+    assert json.loads((tmp_path / "report.json").read_text()) == step.report
+
+
+def test_option_dump_kernels(tmp_path):
+    results(compiled(target="cpu", dump_kernels=tmp_path))
+    assert any("define" in path.read_text() for path in tmp_path.glob("*.ll"))
+
+
+def forward(params, x):
+    return jnp.tanh(x) @ params["w"]
+
+
+def forward_arguments():
+    w, x = np.random.default_rng(0).standard_normal((2, 32, 32), np.float32)
+    return {"w": w}, x
+
+
+def test_option_keep_eval():
+    arguments = forward_arguments()
+    wide = forward(*arguments)
+    assert layers.distance(fp8opt.jit(forward, keep_eval=True)(*arguments), wide) < 1e-6
+    assert layers.distance(fp8opt.jit(forward)(*arguments), wide) > 1e-2
+    layers.assert_matches_emulation(compiled(keep_eval=True), ONE_LAYER, {})
+
+
+def test_option_reuse_weights():
+    arguments = forward_arguments()
+    step = fp8opt.jit(forward, reuse_weights=True)
+    packed = step.pack(*arguments)
+    assert sum(leaf.nbytes for leaf in jax.tree.leaves(packed[0])) < 2 * arguments[0]["w"].size
+    np.testing.assert_array_equal(step(*packed), fp8opt.jit(forward)(*arguments))
+
+
+def attention(params, x):
+    q, k, v = (jnp.tanh(x) @ params[name] for name in "qkv")
+    return jax.nn.softmax(q @ k.T) @ v @ params["out"]
+
+
+def run_attention(**options):
+    *weights, x = np.random.default_rng(0).standard_normal((5, 32, 32), np.float32)
+    params = {name: w / 8 for name, w in zip(["q", "k", "v", "out"], weights, strict=True)}
+    gradients = jax.grad(lambda params, x: jnp.sum(attention(params, x) ** 2))
+    step = fp8opt.jit(gradients, **DELAYED, **options)
+    return [step(params, x) for _ in range(4)][-1]
+
+
+def test_option_dpa():
+    assert 1e-3 < difference(run_attention(dpa=True), run_attention()) < 0.5
+
+
+def test_option_mha():
+    assert 1e-3 < difference(run_attention(dpa=True, mha=True), run_attention(dpa=True)) < 0.5
+    with pytest.raises(fp8opt.Error, match="'mha' needs dpa=on"):
+        run_attention(mha=True)
+
+
+def run_sharded(**options):
+    params, x = forward_arguments()
+    mesh = jax.sharding.Mesh(np.reshape(jax.devices()[:2], (2, 1)), ("data", "model"))
+    x = jax.device_put(x, jax.NamedSharding(mesh, jax.P("data")))
+    step = jax.grad(lambda params, x: forward(params, x).sum())
+    return fp8opt.jit(step, target="portable", **DELAYED, **options)(params, x)
+
+
+def test_option_reduce_amax():
+    run_sharded(reduce_amax=True)
+    with pytest.raises(fp8opt.Error, match="reduce-amax=off on several devices"):
+        run_sharded(reduce_amax=False)
+
+
+def test_option_amax_axes():
+    run_sharded(amax_axes=("data", "model"))
+    with pytest.raises(fp8opt.Error, match="'amax-axes' leaves out 'data'"):
+        run_sharded(amax_axes="model")
