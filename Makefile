@@ -16,6 +16,16 @@ test: build
 	ctest --test-dir build --output-on-failure
 	$(PY) -m pytest -q
 
+.PHONY: demo accept
+
+demo: build
+	@PYTHONPATH=python $(PY) -m examples.demo $(ARGS)
+
+# ARGS selects among the loss checks. Without it, the tests too slow for `test` run as well.
+accept: build
+	$(if $(ARGS),,$(PY) -m pytest -q -m exhaustive)
+	@PYTHONPATH=python $(PY) -m examples.accept $(ARGS)
+
 lint: build
 	scripts/lint.sh
 

@@ -1,0 +1,95 @@
+"""Runs the long accuracy checks on target=cpu, and prints the table in docs/accuracy.md."""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+
+from examples import tasks
+from examples.checks import Checks, Comparison
+from examples.training import Options
+
+Row = tuple[str, Options | None, Comparison]
+
+BLOCK_RECIPES: list[Options] = [
+    {"recipe": "rowwise"},
+    {"recipe": "mxfp8"},
+    {"recipe": "mxfp8", "mx_rounding": "floor"},
+    {"recipe": "mxfp8-32x32"},
+    {"recipe": "blockwise"},
+]
+CURRENT: Options = {"recipe": "current"}
+DELAYED: Options = {"recipe": "delayed"}
+CPU: Options = {"target": "cpu", "strict": True}
+# distilgpt2's output head is its embedding, which FP8 users leave in high precision.
+WIDE_HEAD: Options = {"exclude": "wte"}
+
+
+def small_gpt(checks: Checks) -> Iterator[Row]:
+    task, name = tasks.small_gpt(), "small GPT, loss"
+    yield name, None, checks.learning_rate(task)
+    cases = [{**CURRENT, "format": f} for f in ("hybrid", "e4m3", "e5m2", "hif8")]
+    cases += [{**DELAYED, "format": f} for f in ("hybrid", "e4m3", "e5m2")]
+    cases += [{**recipe, "format": f} for recipe in BLOCK_RECIPES for f in ("e4m3", "hybrid")]
+    for case in cases:
+        yield name, case, checks.loss(task, {**case, **CPU})
+
+
+def fine_tune(checks: Checks) -> Iterator[Row]:
+    task, name = tasks.distilgpt2(), "distilgpt2 fine-tuned, loss"
+    yield name, None, checks.learning_rate(task, seeds=[0])
+    for recipe in CURRENT, DELAYED:
+        case = {**recipe, **WIDE_HEAD}
+        yield name, case, checks.loss(task, {**case, **CPU}, seeds=[0])
+
+
+def inference(checks: Checks) -> Iterator[Row]:
+    task, name = tasks.distilgpt2(), "distilgpt2 frozen, perplexity"
+    for recipe in CURRENT, {**CURRENT, "format": "hif8"}, DELAYED, *BLOCK_RECIPES:
+        case = {**recipe, **WIDE_HEAD}
+        yield name, case, checks.perplexity(task, {**case, **CPU})
+
+
+PARTS = {"small-gpt": small_gpt, "fine-tune": fine_tune, "inference": inference}
+
+
+def format_table(rows: list[Row]) -> str:
+    lines = ["| check | options | BF16 | measured | gap | limit | result |", "|---" * 7 + "|"]
+    for name, options, result in rows:
+        flags = " ".join(f"{k.replace('_', '-')}={v}" for k, v in (options or {}).items())
+        cells = (
+            name,
+            f"`{flags}`" if options else "f32, no FP8",
+            f"{result.bf16:.4f}",
+            f"{result.measured:.4f}",
+            f"{result.gap:+.2%}",
+            f"{'±' if result.least == -result.most else '+'}{100 * result.most:g}%",
+            "passes" if result.passed else "**misses**",
+        )
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--resume", action="store_true", help="reuse finished runs of this build")
+    parser.add_argument("--output", type=Path, default=Path("build/accept"), metavar="FOLDER")
+    arguments = parser.parse_args()
+
+    checks = Checks(arguments.output, arguments.resume)
+    with tempfile.TemporaryDirectory() as cache:
+        # Seeds share a graph, so XLA need compile it only once.
+        jax.config.update("jax_compilation_cache_dir", cache)
+        rows = [row for part in arguments.parts for row in PARTS[part](checks)]
+    print(format_table(rows))
+    missed = sum(not result.passed for _, _, result in rows)
+    if missed:
+        sys.exit(f"error: {missed} of {len(rows)} checks missed their limit")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""What the examples train: a model, its text and its schedule."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+from safetensors import safe_open
+from tokenizers import Tokenizer
+
+from examples import gpt
+
+PRETRAINED = "distilbert/distilgpt2"
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    config: gpt.Config
+    init: Callable[[int], gpt.Params]
+    train_tokens: np.ndarray
+    held_out_tokens: np.ndarray
+    batch: int
+    length: int
+    steps: int
+    learning_rate: float
+
+    def train_batches(self, seed: int) -> np.ndarray:
+        """[steps, batch, length + 1] tokens, from random places in the text."""
+        last = len(self.train_tokens) - self.length
+        starts = np.random.default_rng([seed, 1]).integers(last, size=(self.steps, self.batch, 1))
+        return self.train_tokens[starts + np.arange(self.length + 1)]
+
+    def held_out_batches(self) -> np.ndarray:
+        """As many whole batches as the held-out text fills, predicting each token once."""
+        count = (len(self.held_out_tokens) - 1) // (self.batch * self.length)
+        starts = self.length * np.arange(count * self.batch).reshape(count, self.batch, 1)
+        return self.held_out_tokens[starts + np.arange(self.length + 1)]
+
+
+def read_text() -> tuple[str, str]:
+    """The language reference that ships with Python, as (training, held-out) text."""
+    # Topics repeat each other, and a repeated paragraph could land on both sides.
+    found = (" ".join(p.split()) for name in sorted(topics) for p in topics[name].split("\n\n"))
+    train: list[str] = []
+    held_out: list[str] = []
+    for index, paragraph in enumerate(dict.fromkeys(found)):
+        (held_out if index % 160 < 8 else train).append(paragraph)
+    return "\n".join(train), "\n".join(held_out)
+
+
+def small_gpt() -> Task:
+    """A byte-level GPT, trained from scratch."""
+    config = gpt.Config(vocabulary=256, context=32, width=128, heads=4, layers=2)
+    train, held_out = (np.array(list(text.encode()), np.int32) for text in read_text())
+    init = partial(gpt.init, config)
+    return Task(
+        "small GPT",
+        config,
+        init,
+        train,
+        held_out,
+        batch=16,
+        length=32,
+        steps=800,
+        learning_rate=2e-3,
+    )
+
+
+def distilgpt2() -> Task:
+    """Pretrained distilgpt2, downloaded from Hugging Face on first use."""
+    saved = json.loads(Path(hf_hub_download(PRETRAINED, "config.json")).read_text())
+    config = gpt.Config(
+        *(saved[k] for k in ("vocab_size", "n_positions", "n_embd", "n_head", "n_layer"))
+    )
+    tokenizer = Tokenizer.from_file(hf_hub_download(PRETRAINED, "tokenizer.json")).compile()
+    train, held_out = (np.array(tokenizer.encode(text).ids, np.int32) for text in read_text())
+    return Task(
+        "distilgpt2",
+        config,
+        lambda _seed: _pretrained_params(config.layers),
+        train,
+        held_out,
+        batch=4,
+        length=64,
+        steps=100,
+        learning_rate=1e-4,
+    )
+
+
+@cache
+def _pretrained_params(layers: int) -> gpt.Params:
+    file = safe_open(hf_hub_download(PRETRAINED, "model.safetensors"), "numpy")
+
+    def read(name: str) -> np.ndarray:
+        return file.get_tensor(f"transformer.{name}")
+
+    def module(name: str, weight: str) -> gpt.Params:
+        return {weight: read(f"{name}.weight"), "bias": read(f"{name}.bias")}
+
+    params = {"wte": read("wte.weight"), "wpe": read("wpe.weight"), "ln_f": module("ln_f", "scale")}
+    for layer in range(layers):
+        h = f"h.{layer}"
+        params[f"h_{layer}"] = {
+            "ln_1": module(f"{h}.ln_1", "scale"),
+            "attn": {name: module(f"{h}.attn.{name}", "kernel") for name in ("c_attn", "c_proj")},
+            "ln_2": module(f"{h}.ln_2", "scale"),
+            "mlp": {name: module(f"{h}.mlp.{name}", "kernel") for name in ("c_fc", "c_proj")},
+        }
+    return params

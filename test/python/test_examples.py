@@ -1,0 +1,69 @@
+"""The demo runs, and the loss check can fail."""
+
+import dataclasses
+import sys
+
+import numpy as np
+import pytest
+
+from examples import accept, checks, demo, gpt, tasks
+
+
+@pytest.fixture
+def task():
+    """The small GPT with no blocks, so that its one product is the output head."""
+    task = tasks.small_gpt()
+    config = dataclasses.replace(task.config, width=32, layers=0)
+    changes = {"config": config, "init": lambda seed: gpt.init(config, seed)}
+    return dataclasses.replace(task, steps=60, learning_rate=0.02, **changes)
+
+
+def test_held_out_text_is_not_trained_on():
+    train, held_out = (set(text.split("\n")) for text in tasks.read_text())
+    assert len(held_out) > 50
+    assert not train & held_out
+
+
+def test_held_out_tokens_are_predicted_once(task):
+    predicted = task.held_out_batches()[..., 1:].ravel()
+    np.testing.assert_array_equal(predicted, task.held_out_tokens[1 : len(predicted) + 1])
+
+
+def test_loss_check_tells_good_from_bad(task, tmp_path):
+    check = checks.Checks(tmp_path)
+    good = check.loss(task, {"recipe": "delayed"}, seeds=[0])
+    # So much headroom rounds every tensor to zero.
+    bad = check.loss(task, {"recipe": "delayed", "margin": 40}, seeds=[0])
+    assert (good.passed, bad.passed) == (True, False)
+    assert good.gap != 0
+    table = accept.format_table([("good", {"a_b": 1}, good), ("bad", None, bad)]).splitlines()
+    assert "`a-b=1`" in table[2] and "passes" in table[2] and "misses" in table[3]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_loss_check_refuses_a_graph_without_fp8(task, tmp_path):
+    with pytest.raises(RuntimeError, match="no product was converted"):
+        checks.Checks(tmp_path).loss(task, {"exclude": "wte"}, seeds=[0])
+
+
+def test_results_are_reused_only_on_request_and_for_the_same_task(task, tmp_path, monkeypatch):
+    def measure(task, loss, resume):
+        monkeypatch.setattr(checks, "_train", lambda *arguments: loss)
+        return checks.Checks(tmp_path, resume).loss(task, {}).measured
+
+    assert measure(task, 1.0, resume=False) == 1.0
+    assert measure(task, 2.0, resume=True) == 1.0
+    assert measure(task, 3.0, resume=False) == 3.0
+    assert measure(dataclasses.replace(task, steps=61), 4.0, resume=True) == 4.0
+
+
+def test_demo(task, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(tasks, "small_gpt", lambda: task)
+    monkeypatch.setattr(sys, "argv", ["demo", "--steps=20", f"--output={tmp_path}"])
+    demo.main()
+    output = capsys.readouterr().out
+    assert "3 of 3 products" in output
+    (row,) = (line for line in output.splitlines() if line.startswith("held-out loss"))
+    assert float(row.split()[-1]) == pytest.approx(1, abs=0.05)
+    assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+    assert any("wgmma" in path.read_text() for path in (tmp_path / "sm_90").glob("*.ptx"))
