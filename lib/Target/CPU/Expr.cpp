@@ -102,7 +102,7 @@ Expr select(Expr condition, Operand onTrue, Expr onFalse) {
 Expr mulAdd(Expr a, Expr b, Expr c) {
   if (!a.getEmitter().isa.hasFma())
     return a * b + c;
-  return emit<vector::FMAOp>(a, Value(a), Value(b), Value(c));
+  return emit<LLVM::FMAOp>(a, Value(a), Value(b), Value(c));
 }
 
 Expr shuffle(Expr a, Expr b, int64_t lanes,
