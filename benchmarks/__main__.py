@@ -8,9 +8,9 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import casts, products
+from benchmarks import block, casts, products
 
-PARTS = {"casts": casts.main, "products": products.main}
+PARTS = {"casts": casts.main, "products": products.main, "block": block.main}
 
 
 def describe_machine() -> str:
