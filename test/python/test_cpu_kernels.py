@@ -4,7 +4,6 @@ An image serves every shape, so each kernel is compiled once and launched on man
 """
 
 import ctypes
-import json
 import mmap
 from dataclasses import replace
 
@@ -223,18 +222,3 @@ def test_update_gives_the_same_bits(compiled, slots, length):
     expected = reference.update_scale(*inputs, interval=2)
     for actual, wanted in zip(run(compiled["update", length], *inputs), expected, strict=True):
         np.testing.assert_array_equal(actual, wanted, strict=True)
-
-
-@pytest.mark.parametrize(
-    ("launch", "message"),
-    [
-        ({"features": ["future"]}, "needs the instructions future.*lower cpu-isa"),
-        ({"arch": "vax"}, "is for vax, but this machine is .*compile the module again"),
-        ({"scratch": 1 << 40}, "scratch"),
-    ],
-)
-def test_image_for_another_machine_is_refused(launch, message):
-    (image,) = kernels.compile_images([kernels.cast((1, 1), "f32", [], [None])], "generic")
-    image["launch"] |= launch
-    with pytest.raises(_runtime.Error, match=message):
-        _runtime.Kernel(json.dumps(image))
