@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fp8opt import _packing, _state
-from fp8opt._arguments import Args, Call, Kwargs
+from fp8opt._arguments import Args, Call, Kwargs, is_eager
 from fp8opt._errors import Error
 from fp8opt._files import PathLike
 from fp8opt._jit import jit
@@ -50,7 +50,11 @@ class Frozen:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self._pack(args, kwargs)
-        results, _, program = self._step._run_pure(self._state, (self._params, *args), kwargs)
+        state, params = self._state, self._params
+        if not is_eager():
+            # An outer jit makes constants of them, which XLA must not fold into wide ones.
+            state, params = jax.lax.optimization_barrier((state, params))
+        results, _, program = self._step._run_pure(state, (params, *args), kwargs)
         self._check(program)
         return results
 

@@ -75,11 +75,7 @@ class _Builder:
         lowered = _lower_without_sources(traced)
         callbacks = _find_callbacks(lowered)
         source = lowered.compiler_ir()
-        if len(_get_main(source).arguments) != len(call.leaves):
-            raise Error(
-                "the function has arguments that JAX hides, for an ordered effect, a jax.Ref or "
-                "a hoisted constant; use ordered=False, and pass arrays as arguments"
-            )
+        _refuse_hidden_values(traced, source)
 
         text, options = to_text(source), self._choose_target(call)
         exported_for = source.operation.attributes["mhlo.num_partitions"].value
@@ -120,8 +116,14 @@ class _Builder:
         return module
 
 
-def _get_main(module: Any) -> Any:
-    return ir.SymbolTable(module.operation)["main"]
+def _refuse_hidden_values(traced: Any, source: Any) -> None:
+    main: Any = ir.SymbolTable(source.operation)["main"]
+    counts = len(main.type.inputs), len(main.type.results)
+    if counts != (traced.in_tree.num_leaves, traced.out_tree.num_leaves):
+        raise Error(
+            "the function passes values that JAX hides, for an ordered effect, a jax.Ref or a "
+            "hoisted constant; use ordered=False, and pass and return plain arrays"
+        )
 
 
 def _set_partitions(text: str, old: int, new: int) -> str:

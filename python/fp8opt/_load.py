@@ -41,37 +41,38 @@ def load(path: PathLike, *, state: State | None = None, **jit_options: Any) -> S
         raise Error(f"cannot load '{path}': it is not MLIR text") from None
     except Error as error:
         raise Error(f"cannot load '{path}': {error}") from None
-    return from_module(module, jit_options, state)
-
-
-def from_module(module: Module, jit_options: Mapping[str, Any], state: State | None = None) -> Step:
-    avals = [jax.core.ShapedArray(result.shape, result.dtype) for result in module.results]
 
     def build(call: Call) -> Program:
-        _check_arguments(module, call)
-        return Program(module, _guess_result_tree(module, call), avals)
+        fixed = module.specialize(_check_arguments(module, call))
+        avals = [jax.core.ShapedArray(result.shape, result.dtype) for result in fixed.results]
+        return Program(fixed, _guess_result_tree(module, call), avals)
 
     step = Step(build, module, None, jit_options, state)
-    step._latest = Program(module, None, avals)
+    step._latest = Program(module, None, ())
     return step
 
 
-def _check_arguments(module: Module, call: Call) -> None:
+def _check_arguments(module: Module, call: Call) -> list[tuple[int, ...]]:
+    """Returns their shapes."""
     expected = module.arguments
     if len(call.leaves) != len(expected):
         raise Error(
             f"the module takes {len(expected)} arrays, but got {len(call.leaves)}; "
             "jax.jit leaves out unused arguments unless it is given keep_unused=True"
         )
+    shapes = []
     for index, (leaf, wanted) in enumerate(zip(call.leaves, expected, strict=True)):
         given = jax.typeof(_packing.stand_in(leaf))
         if jax.dtypes.issubdtype(given.dtype, jax.dtypes.prng_key):
             given = jax.eval_shape(jax.random.key_data, leaf)
-        if (given.shape, given.dtype) != (wanted.shape, wanted.dtype):
+        fits = all(n in (None, m) for n, m in zip(wanted.shape, given.shape, strict=False))
+        if not fits or (given.ndim, given.dtype) != (wanted.ndim, wanted.dtype):
             raise Error(
                 f"the module takes {_packing.spell(wanted)} as {call.name_leaf(index)}, "
                 f"but got {_packing.spell(given)}"
             )
+        shapes.append(given.shape)
+    return shapes
 
 
 def _guess_result_tree(module: Module, call: Call) -> Any:

@@ -3,13 +3,13 @@
 import functools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.mlir import ir
+from jax.extend.mlir import ir, refine_polymorphic_shapes
 from jax.extend.mlir.dialects import func, stablehlo
 from jax.interpreters import mlir
 
@@ -33,9 +33,11 @@ def _dtypes() -> dict[str, np.dtype]:
 
 
 def _describe(type_: ir.Type) -> jax.ShapeDtypeStruct:
-    if not isinstance(type_, ir.RankedTensorType) or not type_.has_static_shape:
-        raise Error(f"it takes or returns {type_}, but only arrays of a fixed shape can be passed")
-    return jax.ShapeDtypeStruct(tuple(type_.shape), _dtypes()[str(type_.element_type)])
+    """A size that is symbolic is None."""
+    if not isinstance(type_, ir.RankedTensorType) or str(type_.element_type) not in _dtypes():
+        raise Error(f"it takes or returns {type_}, which is not the type of an array")
+    shape = [None if type_.is_dynamic_dim(axis) else n for axis, n in enumerate(type_.shape)]
+    return jax.ShapeDtypeStruct(shape, _dtypes()[str(type_.element_type)])
 
 
 def _functions(module: Any) -> dict[str, Any]:
@@ -70,7 +72,10 @@ class Module:
             except ir.MLIRError as error:
                 reason = error.error_diagnostics[0]
                 raise Error(f"{reason.message[:300]}, at {reason.location}") from None
-            self._read(module)
+            try:
+                self._read(module)
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                raise Error(f"its fp8 attributes are damaged: {error!r}") from None
 
     def _read(self, module: ir.Module) -> None:
         _check_version("it", _get_attribute(module, "fp8.version"))
@@ -90,6 +95,10 @@ class Module:
         if missing := [name for name in names if name not in functions]:
             raise Error(f"it has no function @{missing[0]}")
         self.functions = {name: Function(functions[name]) for name in names}
+        state = [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in self.layout.zeros()]
+        main = self.functions["main"]
+        if state and not state == main.inputs[-len(state) :] == main.results[-len(state) :]:
+            raise Error("its last arguments and results are not the state in its layout")
 
     @property
     def arguments(self) -> list[jax.ShapeDtypeStruct]:
@@ -115,6 +124,26 @@ class Module:
             functions[name].erase()
         ir.SymbolTable.set_symbol_name(functions[entry], "main")
         return module
+
+    def specialize(self, shapes: Sequence[tuple[int, ...]]) -> "Module":
+        """Fixes any symbolic sizes, given the shapes of `arguments`."""
+        if not any(None in argument.shape for argument in self.arguments):
+            return self
+        shapes = [shape for index, shape in enumerate(shapes) if index not in self.dropped]
+        with mlir.make_ir_context(), ir.Location.unknown():
+            module = ir.Module.parse(self.text)
+            _fix_shapes(_functions(module)["main"], shapes)
+            try:
+                refined = refine_polymorphic_shapes(
+                    mlir.module_to_bytecode(module),
+                    enable_shape_assertions=True,
+                    validate_static_shapes=True,
+                    enable_shardy=True,
+                )
+            except jax.errors.JaxRuntimeError as error:
+                reason = str(error).partition("\n")[0]
+                raise Error(f"the module does not take these shapes: {reason}") from None
+            return Module(to_text(ir.Module.parse(refined)))
 
     def bind(self, constants: Mapping[int, np.ndarray]) -> "Module":
         """A module with no state, whose @main has `constants` in place of some arguments."""
@@ -147,6 +176,21 @@ def _check_version(subject: str, version: int | None) -> None:
         )
 
 
+def _update_type(main: Any, results: Sequence[ir.Type]) -> None:
+    inputs = [argument.type for argument in main.arguments]
+    main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
+
+
+def _fix_shapes(main: Any, shapes: Sequence[tuple[int, ...]]) -> None:
+    with ir.InsertionPoint.at_block_begin(main.entry_block):
+        for argument, shape in zip(main.arguments, shapes, strict=False):
+            if not argument.type.has_static_shape:
+                symbolic = stablehlo.ConvertOp(argument.type, argument)
+                argument.replace_all_uses_except(symbolic.result, symbolic.operation)
+                argument.set_type(ir.RankedTensorType.get(shape, argument.type.element_type))
+    _update_type(main, main.type.results)
+
+
 def _bind_arguments(main: Any, constants: Mapping[int, np.ndarray], num_results: int) -> None:
     block = main.entry_block
     kept = [index for index in range(len(block.arguments)) if index not in constants]
@@ -162,16 +206,13 @@ def _bind_arguments(main: Any, constants: Mapping[int, np.ndarray], num_results:
             if any(True for _ in argument.uses):
                 with argument.location:
                     value = mlir.ir_constant(constants[index])
-                    # Without a barrier XLA folds the codes into wide constants again.
-                    if constants[index].itemsize == 1:
-                        value = stablehlo.OptimizationBarrierOp([value]).results[0]
+                    # Without a barrier XLA folds codes into wide constants, and rounds
+                    # differently where it can combine scales.
+                    value = stablehlo.OptimizationBarrierOp([value]).results[0]
                 argument.replace_all_uses_with(value)
             block.erase_argument(index)
 
-    types = [argument.type for argument in block.arguments]
-    main.attributes["function_type"] = ir.TypeAttr.get(
-        ir.FunctionType.get(types, list(main.type.results)[:num_results])
-    )
+    _update_type(main, list(main.type.results)[:num_results])
     for name, indices in (("arg_attrs", kept), ("res_attrs", range(num_results))):
         if name in main.attributes:
             main.attributes[name] = ir.ArrayAttr.get([main.attributes[name][i] for i in indices])

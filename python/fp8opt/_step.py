@@ -47,7 +47,8 @@ class Step:
             for kind in ("static", "donate")
         )
         options.update(self._static.after_state("static"), **donated.after_state("donate"))
-        self._jits: dict[tuple[Any, int], Any] = {}
+        self._jits: dict[tuple[Any, ...], Any] = {}
+        self._has_packed = False
         self._prepared = threading.local()
         self._latest: Program | None = None
         self._warned: set[Program] = set()
@@ -138,7 +139,8 @@ class Step:
         return self._latest
 
     def _get_jit(self, trace: Callable[..., Any], args: Args) -> Any:
-        if jitted := self._jits.get((trace, len(args))):
+        key = trace, len(args), self._has_packed
+        if jitted := self._jits.get(key):
             return jitted
 
         def function(state: State, /, *args: Any, **kwargs: Any) -> Any:
@@ -146,17 +148,16 @@ class Step:
 
         function.__name__ = function.__qualname__ = self._name
         options = dict(self._options)
-        if (shardings := options.pop("in_shardings", None)) is not None:
+        # Packed weights have other ranks, and `pack` has placed them.
+        if (shardings := options.pop("in_shardings", None)) is not None and not self._has_packed:
             count = len(self._static.others(args, {})[0])
             is_each = isinstance(shardings, tuple | list)
-            # Packed weights have other ranks; `pack` has placed them.
-            if not any(map(_packing.Packed.is_packed, Call(self._static, args, {}).leaves)):
-                options["in_shardings"] = (None, *(shardings if is_each else [shardings] * count))
+            options["in_shardings"] = (None, *(shardings if is_each else [shardings] * count))
         if "out_shardings" in options:
             options["out_shardings"] = (options["out_shardings"], None, None)
         if trace is Step._trace_nothing:
             options = self._static.after_state("static")
-        return self._jits.setdefault((trace, len(args)), jax.jit(function, **options))
+        return self._jits.setdefault(key, jax.jit(function, **options))
 
     def _dispatch(self, trace: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
         jitted = self._get_jit(trace, args)
@@ -207,6 +208,7 @@ class Step:
         if not program.module.packed:
             return tuple(call.args)
         if (shardings := self._options.get("in_shardings")) is not None:
+            self._has_packed = True
             arrays = tuple(call.dynamic[0].values())
             shardings = tuple(shardings) if isinstance(shardings, list) else shardings
             args, _ = call.replace_leaves(jax.tree.leaves(jax.device_put(arrays, shardings)))
@@ -248,8 +250,10 @@ class Lowered:
     def __init__(self, step: Step, program: Program, lower: Callable[[], Any]) -> None:
         self._step, self._program, self._lower = step, program, lower
 
-    def as_text(self) -> str:
-        """The compiled module. It may be for a device that is not here."""
+    def as_text(self, dialect: str | None = None, *, debug_info: bool = False) -> str:
+        """The compiled module, which may be for a device that is not here; or JAX's `dialect`."""
+        if dialect:
+            return self._lower().as_text(dialect, debug_info=debug_info)
         return self._program.module.text
 
     def compile(self, *args: Any, **kwargs: Any) -> "Compiled":
