@@ -15,9 +15,11 @@ import json
 import math
 from unittest import mock
 
+import jax
+
 import recording_driver
 import triton_interpreter
-from fp8opt import _runtime
+from fp8opt import _program, _runtime
 from recording_driver import RecordingDriver, require, store
 
 _BYTES = {"f32": 4, "i32": 4, "bf16": 2, "f16": 2}
@@ -50,8 +52,6 @@ def _interpret(launch):
 
 @functools.cache
 def _register_with_xla():
-    import jax
-
     driver = recording_driver.library()
     driver.recordingSetXlaHandler(_runtime.library().fp8XlaLaunchCuda)
     handler = jax.ffi.pycapsule(driver.recordingXlaLaunch)
@@ -71,16 +71,21 @@ class SimulatedGpu(RecordingDriver):
             load(kernel, image)
             _remember(image)
 
-        self._patch = mock.patch.object(_runtime.Kernel, "__init__", remember_and_load)
+        self._patches = [
+            mock.patch.object(_runtime.Kernel, "__init__", remember_and_load),
+            mock.patch.dict(_program._LAUNCHES, fp8_launch_cuda="cpu"),
+        ]
 
     def __enter__(self):
         _register_with_xla()
-        self._patch.start()
+        for patch in self._patches:
+            patch.start()
         return super().__enter__()
 
     def __exit__(self, *error):
         super().__exit__(*error)
-        self._patch.stop()
+        for patch in self._patches:
+            patch.stop()
 
     # test/runtime/cuda/XlaOnCpu.cpp makes these calls.
 
