@@ -32,3 +32,16 @@ lint: build
 # The benchmarks check their results against the tests' reference.
 bench: build
 	@PYTHONPATH=python:test/python $(PY) -m benchmarks
+
+# The GPU that a kit is for, and a Python whose JAX and PyTorch can use one.
+TARGET ?= sm_90
+GPU_PYTHON ?= python3
+.PHONY: gpu-kit gpu-check
+
+gpu-kit: build
+	JAX_PLATFORMS=cpu PYTHONPATH=python:test:test/python $(PY) -m gpu_check.generate build/gpu-kit.tar.gz $(TARGET)
+
+gpu-check:
+	@target=$$($(GPU_PYTHON) test/gpu_check/device.py) && $(MAKE) gpu-kit TARGET=$$target
+	rm -rf build/gpu-kit && tar -xzf build/gpu-kit.tar.gz -C build
+	$(GPU_PYTHON) build/gpu-kit

@@ -1,0 +1,142 @@
+"""Rehearses `make gpu-check` on the simulated GPU, from a kit unpacked outside the checkout."""
+
+import contextlib
+import json
+import lzma
+import os
+import re
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import recording_driver
+from gpu_check import cases, generate, steps
+
+SMALL = [
+    cases.case({"recipe": "delayed", "amax_history_len": 4}, (32, 32, 48)),
+    cases.case({"recipe": "delayed", "amax_history_len": 4}, (32, 32, 48), timed=True),
+]
+
+
+@pytest.fixture(scope="module")
+def kit(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("far away")
+    generate.generate(folder / "kit.tar.gz", "sm_90", SMALL)
+    with tarfile.open(folder / "kit.tar.gz") as tar:
+        tar.extractall(folder, **({"filter": "data"} if hasattr(tarfile, "data_filter") else {}))
+    return folder / "gpu-kit"
+
+
+def run(kit, *flags, **variables):
+    # Only the simulator comes from the checkout. An unoptimized libfp8rt builds sooner.
+    variables |= {"PYTHONPATH": str(Path(__file__).parent), "CMAKE_BUILD_TYPE": "None"}
+    command = [sys.executable, kit, *flags]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    return done.returncode, done.stdout + done.stderr
+
+
+@contextlib.contextmanager
+def sabotaged(kit, **lines):
+    """Adds an op's line to each kernel that holds the op. In the line, {} is the last output."""
+    [path] = (kit / "cases").glob("checked*")
+    original = path.read_bytes()
+    case = json.loads(lzma.decompress(original))
+    for kernel in case["kernels"]:
+        image = json.loads(kernel["image"])
+        source = image["launch"]["source"]
+        output = re.findall(r'(\w+): "\*', source.rpartition("def ")[2])[-1]
+        for op in lines.keys() & {op["op"] for op in kernel["body"]["ops"]}:
+            # In the module, the image is a string of MLIR inside which JSON has a string.
+            line = lines[op].format(output)
+            case["module"] = case["module"].replace(
+                escaped(source), escaped(f"{source}    {line}\n")
+            )
+            image["launch"]["source"] += f"    {line}\n"
+        kernel["image"] = json.dumps(image)
+    path.write_bytes(lzma.compress(json.dumps(case).encode()))
+    try:
+        yield
+    finally:
+        path.write_bytes(original)
+
+
+def escaped(source):
+    return json.dumps(source)[1:-1].replace("\\", "\\\\").replace('"', "\\22")
+
+
+def counts(output):
+    lines = re.findall(r"^([a-z ]+): (\d+) passed, (\d+) failed", output, re.MULTILINE)
+    return {group: (int(passed), int(failed)) for group, passed, failed in lines}
+
+
+def test_a_kit_passes_and_says_that_it_was_simulated(kit):
+    status, output = run(kit, "--simulate")
+    assert status == 0, output
+    assert list(counts(output)) == ["kernels", "graphs", "steps", "kernel times", "step times"]
+    assert all(passed and not failed for passed, failed in counts(output).values())
+    assert output.splitlines()[-1].startswith("SIMULATED: recording driver, sm_90")
+    for row in r"quantize.*GB/s \| copy \d", r"dot.*TFLOP/s \| cuBLASLt", r"BF16 .*portable \d":
+        assert re.search(row, output), output
+
+
+def test_a_wrong_result_fails_every_group_that_meets_it(kit):
+    groups = "--only=kernels", "--only=graphs", "--only=steps"
+    with sabotaged(kit, dot="tl.store({0} + 1, tl.load({0}, K > 0), (M > 0) & (N > 1))"):
+        status, output = run(kit, "--simulate", *groups)
+    assert status == 1
+    assert all(failed for _, failed in counts(output).values()) and len(counts(output)) == 3
+    assert re.search(r"FAILED kernels, dot .* 1 of \d+ values are wrong; .* at \[0, 1\]", output)
+    assert re.search(r"FAILED steps, .* step 1, layer 1, fprop", output), output
+    assert "FAILED kernels, amax" not in output and counts(output)["kernels"][0] > 0
+
+
+def test_checks_go_on_after_a_crash_and_a_wrong_scale_fails(kit):
+    crash = "M.handle.data.item() and __import__('os')._exit(3)"
+    with sabotaged(kit, update_scale="tl.store({}, 0, S > 0)", dot=crash):
+        status, output = run(kit, "--simulate", "--only=kernels")
+    failures = re.findall(r"^FAILED kernels, (\w+).*", output, re.MULTILINE)
+    assert status == 1 and set(failures) == {"dot", "update_scale"}, output
+    assert failures[-1] == "update_scale" and "the process ended with status 3" in output
+    assert "output 2 (update_scale): 1 of 6 values are wrong" in output
+
+
+def test_checks_that_there_is_no_time_for_fail(kit):
+    status, output = run(kit, "--simulate", "--minutes=0")
+    assert status == 1 and "out of time" in output
+
+
+def test_without_a_gpu_both_ways_in_say_so_and_fail(kit):
+    no_device = {"LD_LIBRARY_PATH": str(recording_driver.LIBRARY.parent)}
+    status, output = run(kit, **no_device)
+    assert status == 1 and "error: there is no GPU to check" in output
+    command = ["make", "-C", Path(__file__).parents[2], "gpu-check", f"GPU_PYTHON={sys.executable}"]
+    done = subprocess.run(command, env=os.environ | no_device, capture_output=True, text=True)
+    assert done.returncode != 0 and "error: there is no GPU to check" in done.stderr
+
+
+def test_a_kit_over_the_limit_is_refused_and_the_old_one_kept(tmp_path, monkeypatch):
+    archive = tmp_path / "kit.tar.gz"
+    archive.write_text("old")
+    monkeypatch.setattr(generate, "LIMIT", 1000)
+    with pytest.raises(SystemExit, match="over the limit"):
+        generate.generate(archive, "sm_90", [])
+    assert list(tmp_path.iterdir()) == [archive] and archive.read_text() == "old"
+
+
+@pytest.mark.parametrize("case", cases.CASES, ids=lambda case: case["name"])
+def test_every_case_is_converted(case):
+    """Compiling them all takes minutes, so this stops before the kernels."""
+    options = {name: value for name, value in case["options"].items() if name != "fuse"}
+    assert "fp8.dot" in generate.run_pipeline(
+        generate.export(case), options | {"target": "dialect"}
+    )
+
+
+def test_launches_outside_a_command_buffer_are_found():
+    inside = "001: kCommandBuffer\n  002: kCustomCall\n"
+    assert steps.uncaptured_calls(inside) == []
+    assert steps.uncaptured_calls(f"{inside}003: kCustomCall\n") == ["003: kCustomCall"]
+    assert steps.uncaptured_calls("")
