@@ -66,7 +66,7 @@ def _check_arguments(module: Module, call: Call) -> list[tuple[int, ...]]:
         if jax.dtypes.issubdtype(given.dtype, jax.dtypes.prng_key):
             given = jax.eval_shape(jax.random.key_data, leaf)
         fits = all(n in (None, m) for n, m in zip(wanted.shape, given.shape, strict=False))
-        if not fits or (given.ndim, given.dtype) != (wanted.ndim, wanted.dtype):
+        if not fits or (given.ndim, given.dtype) != (len(wanted.shape), wanted.dtype):
             raise Error(
                 f"the module takes {_packing.spell(wanted)} as {call.name_leaf(index)}, "
                 f"but got {_packing.spell(given)}"

@@ -4,7 +4,7 @@ import functools
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,12 +32,18 @@ def _dtypes() -> dict[str, np.dtype]:
     return {str(mlir.dtype_to_ir_type(dtype)): dtype for dtype in dtypes}
 
 
-def _describe(type_: ir.Type) -> jax.ShapeDtypeStruct:
+class ArrayType(NamedTuple):
     """A size that is symbolic is None."""
+
+    shape: tuple[Any, ...]
+    dtype: np.dtype
+
+
+def _describe(type_: ir.Type) -> ArrayType:
     if not isinstance(type_, ir.RankedTensorType) or str(type_.element_type) not in _dtypes():
         raise Error(f"it takes or returns {type_}, which is not the type of an array")
     shape = [None if type_.is_dynamic_dim(axis) else n for axis, n in enumerate(type_.shape)]
-    return jax.ShapeDtypeStruct(shape, _dtypes()[str(type_.element_type)])
+    return ArrayType(tuple(shape), _dtypes()[str(type_.element_type)])
 
 
 def _functions(module: Any) -> dict[str, Any]:
@@ -95,13 +101,13 @@ class Module:
         if missing := [name for name in names if name not in functions]:
             raise Error(f"it has no function @{missing[0]}")
         self.functions = {name: Function(functions[name]) for name in names}
-        state = [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in self.layout.zeros()]
+        state = [ArrayType(array.shape, array.dtype) for array in self.layout.zeros()]
         main = self.functions["main"]
         if state and not state == main.inputs[-len(state) :] == main.results[-len(state) :]:
             raise Error("its last arguments and results are not the state in its layout")
 
     @property
-    def arguments(self) -> list[jax.ShapeDtypeStruct]:
+    def arguments(self) -> list[ArrayType]:
         """What the function took before it was compiled."""
         inputs = self.functions["main"].inputs
         arguments = inputs[: len(inputs) - len(self.packed) - self.num_state]
@@ -111,7 +117,7 @@ class Module:
         return arguments
 
     @property
-    def results(self) -> list[jax.ShapeDtypeStruct]:
+    def results(self) -> list[ArrayType]:
         """What the function returned before it was compiled."""
         results = self.functions["main"].results
         return results[: len(results) - self.num_state]
