@@ -17,8 +17,18 @@ from fp8opt._program import Program
 from fp8opt._state import State
 
 
-class _NewTrace(Exception):
-    """Leaves jax.jit when it has no executable for a call."""
+class _StateChanged(Exception):
+    """Leaves a trace whose state had to grow or move.
+
+    Only then, because jax.jit never again takes its fast path for arguments that once raised.
+    """
+
+
+class _Running(threading.local):
+    """Tells a trace what its tracers do not: the real arguments, with their devices."""
+
+    arguments: tuple[Args, Kwargs] = ((), {})
+    program: Program | None = None
 
 
 class Step:
@@ -49,7 +59,7 @@ class Step:
         options.update(self._static.after_state("static"), **donated.after_state("donate"))
         self._jits: dict[tuple[Any, ...], Any] = {}
         self._has_packed = False
-        self._prepared = threading.local()
+        self._running = _Running()
         self._latest: Program | None = None
         self._warned: set[Program] = set()
 
@@ -118,7 +128,7 @@ class Step:
         """Compiles to FP8 without running, as the method of a jax.jit function does."""
         program = self._prepare(Call(self._static, args, kwargs))
         jitted = self._get_jit(Step._trace_prepared, args)
-        lower = functools.partial(self._with, program, jitted.lower, args, kwargs)
+        lower = functools.partial(self._run, jitted.lower, args, kwargs, program)
         return Lowered(self, program, functools.cache(lower))
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -162,16 +172,27 @@ class Step:
     def _dispatch(self, trace: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
         jitted = self._get_jit(trace, args)
         try:
-            return jitted(self.state, *args, **kwargs)
-        except _NewTrace:
-            pass
+            return self._run(jitted, args, kwargs)
         except ValueError as error:
             # A shared state is wherever the last step left it.
             is_misplaced = "incompatible devices" in str(error)
             if not is_misplaced or not self._place(self.state, Call(self._static, args, kwargs)):
                 raise
-            return self._dispatch(trace, args, kwargs)
-        return self._with(self._prepare(Call(self._static, args, kwargs)), jitted, args, kwargs)
+        return self._run(jitted, args, kwargs)
+
+    def _run(
+        self, jitted: Callable[..., Any], args: Args, kwargs: Kwargs, program: Program | None = None
+    ) -> Any:
+        running = self._running
+        running.arguments, running.program = (args, kwargs), program
+        try:
+            try:
+                return jitted(self.state, *args, **kwargs)
+            except _StateChanged:
+                pass
+            return jitted(self.state, *args, **kwargs)
+        finally:
+            del running.arguments, running.program
 
     def _prepare(self, call: Call) -> Program:
         self._latest = program = self._build(call)
@@ -184,13 +205,6 @@ class Step:
         shardings = [self._options.get(name) for name in ("in_shardings", "out_shardings")]
         sharding = find_sharding((shardings, call.leaves))
         return sharding is not None and _state.place(state, sharding)
-
-    def _with(self, program: Program, run: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
-        self._prepared.program = program
-        try:
-            return run(self.state, *args, **kwargs)
-        finally:
-            self._prepared.program = None
 
     def _run_pure(self, state: State, args: Args, kwargs: Kwargs) -> Any:
         outcome = self._get_jit(Step._trace_pure, args)(state, *args, **kwargs)
@@ -219,9 +233,14 @@ class Step:
 
     def _trace_nothing(self, state: State, call: Call) -> tuple[None, None, Program]:
         """Finds the program through jax.jit's cache."""
-        if (program := getattr(self._prepared, "program", None)) is None:
-            raise _NewTrace
-        return None, None, program
+        running = self._running
+        if running.program is None:
+            arrays = self.state._arrays
+            with jax.core.eval_context():
+                running.program = self._prepare(Call(self._static, *running.arguments))
+            if self.state._arrays is not arrays:
+                raise _StateChanged
+        return None, None, running.program
 
     def _trace_prepared(self, state: State, call: Call) -> tuple[Any, State | None, Program]:
         return self._trace(self._trace_nothing(state, call)[2], state, call)

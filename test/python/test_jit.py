@@ -1,7 +1,9 @@
 """fp8opt.jit takes the place of jax.jit."""
 
 import collections
+import cProfile
 import functools
+import pstats
 
 import jax
 import jax.numpy as jnp
@@ -78,6 +80,16 @@ def test_compiles_once_and_never_waits_for_the_device(caplog):
             params, _ = step(params, x)
     assert not caplog.records
     assert all(array.devices() == {device} for array in jax.tree.leaves((params, step.state)))
+
+
+@pytest.mark.parametrize("options", [DELAYED, {"target": "portable"}])
+def test_a_repeated_call_stays_in_the_native_dispatch_of_jax(options):
+    step, params = fp8opt.jit(mlp.train, **options), make_params()
+    for x in (make_batch(), make_batch(rows=24)):
+        step(params, x)
+        profile = cProfile.Profile()
+        profile.runcall(step, params, x)
+        assert pstats.Stats(profile).total_calls < 30
 
 
 def test_lower_and_compile_keep_the_state_too():
