@@ -3,7 +3,7 @@ PY := $(CURDIR)/.venv/bin/python
 TOOLCHAIN := $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR),\
   -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22)
 
-.PHONY: bench build setup test lint
+.PHONY: bench build docs setup test lint
 
 build: setup
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja $(TOOLCHAIN) -DFP8_PYTHON=$(PY)
@@ -18,7 +18,7 @@ test: build
 
 .PHONY: demo accept
 
-demo: build
+demo: build docs
 	@PYTHONPATH=python $(PY) -m examples.demo $(ARGS)
 
 # ARGS selects among the loss checks. Without it, the tests too slow for `test` run as well.

@@ -17,3 +17,5 @@ for name in ("HOME", "PYTHONPATH"):
         config.environment[name] = os.environ[name]
 config.substitutions.append(("%data", os.path.join(config.test_source_root, "data")))
 config.substitutions.append(("%python", config.python))
+config.substitutions.append(("%docs", os.path.join(config.test_source_root, "..", "docs")))
+config.substitutions.append(("%generated", os.path.join(config.fp8_binary_dir, "include", "fp8")))

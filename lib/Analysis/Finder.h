@@ -6,6 +6,7 @@
 #include "Numbering.h"
 #include "Sources.h"
 #include <unordered_map>
+#include <unordered_set>
 
 namespace mlir::fp8 {
 
@@ -56,6 +57,7 @@ private:
 
   // Roles.cpp
   void assignLayerRoles();
+  bool feedsTrainedLayer(const Site &site) const;
   void assignWgrads();
   void dropOptimizerProducts();
   friend class LayerRoles;
@@ -78,6 +80,10 @@ private:
   DenseMap<Operation *, Candidate *> byOp;
   /// Leaves that were found to be data, and ones that were found to be weights.
   DenseSet<Value> data, weights;
+  /// Leaves that are multiplied by a parameter.
+  DenseSet<Value> squared;
+  /// The numbers of all that any product contracts.
+  std::unordered_set<size_t> contractedAxes;
 };
 
 } // namespace mlir::fp8

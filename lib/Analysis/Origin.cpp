@@ -164,12 +164,15 @@ struct Replayer {
     }
     switch (step.view.kind) {
     case View::Kind::Transpose:
+      origin.isInOrder &= !origin.slices.empty();
       origin.axes = applyPermutation(origin.axes, step.view.permutation);
       return true;
     case View::Kind::Reshape:
       return reshape(origin, shape);
     case View::Kind::Index:
-      return index({shapeOf(step.view.source).front(), step.view.index});
+      return index(
+          {shapeOf(step.view.source).front(), step.view.index,
+           ShapedType::isStaticShape(shape) ? llvm::product_of(shape) : 0});
     default:
       return resize(origin, shapeOf(step.view.source), shape);
     }

@@ -6,13 +6,18 @@
 
 #include "Finder.h"
 #include "Flow.h"
-#include <unordered_set>
 
 using namespace mlir;
 using namespace mlir::fp8;
 
 static size_t getData(const Candidate &candidate) {
   return candidate.free[1 - *candidate.weightSide];
+}
+
+static int64_t countRows(const Candidate &candidate) {
+  const Contraction &dot = candidate.product->dot;
+  unsigned side = 1 - *candidate.weightSide;
+  return getSize(dot.getType(side), dot.getFree(side));
 }
 
 static bool contractAlike(const Candidate &a, const Candidate &b) {
@@ -105,6 +110,17 @@ private:
         }))
       return add(*site, use, Role::Fprop);
 
+    // A penalty on `w.T @ w` has gradients that multiply w by no layer's rows.
+    if (phase != Phase::Forward &&
+        finder.squared.contains(use.sources[*use.weightSide].leaf) &&
+        !sites.empty() && !findForDgrad([&](Candidate &f) {
+          return countRows(f) == countRows(use);
+        })) {
+      use.product->role = Role::Other;
+      use.product->obstacle = "it is a gradient of a product of two parameters";
+      return;
+    }
+
     bool isBackward =
         phase == Phase::Backward ||
         (phase == Phase::Unknown && hasGradients && !hasLaterDgrad(use));
@@ -112,8 +128,7 @@ private:
             [&](Candidate &f) { return isBackward && !contractAlike(f, use); }))
       return add(*site, use, Role::Dgrad);
     if (Site *site = findForRepeat([&](Candidate &f) {
-          return (phase == Phase::Recomputed || phase == Phase::Backward) &&
-                 contractAlike(f, use);
+          return phase == Phase::Recomputed && contractAlike(f, use);
         }))
       return add(*site, use, Role::Fprop);
 
@@ -197,6 +212,20 @@ static bool lacksWgrad(const Site &site) {
                        [](Product *p) { return p->role == Role::Wgrad; });
 }
 
+bool Finder::feedsTrainedLayer(const Site &site) const {
+  bool found = false;
+  walkForward(host, site.getFirst().dot.op->getResult(0), [&](OpOperand &use) {
+    Candidate *next = byOp.lookup(use.getOwner());
+    if (!next || !next->product->site)
+      return WalkResult::advance();
+    found = next->product->role == Role::Fprop &&
+            llvm::any_of(next->product->site->products,
+                         [](Product *p) { return p->isBackward(); });
+    return WalkResult::interrupt();
+  });
+  return found;
+}
+
 void Finder::assignWgrads() {
   NumberMap<SmallVector<Product *>> sharers;
   for (Candidate &candidate : candidates)
@@ -218,6 +247,10 @@ void Finder::assignWgrads() {
       }
     }
     return llvm::to_vector(llvm::make_second_range(matches));
+  };
+  auto getLeaf = [&](const Match &match) {
+    Candidate &first = getCandidate(match.site->getFirst());
+    return first.sources[*first.weightSide].leaf;
   };
   auto accept = [&](Candidate &candidate, const Match &match) {
     candidate.product->tensors[match.inputSide] = TensorRole::Input;
@@ -243,15 +276,20 @@ void Finder::assignWgrads() {
       }
       Destinations destinations(host, candidate.getOp());
       auto updates = llvm::find_if(matches, [&](const Match &match) {
-        Candidate &first = getCandidate(match.site->getFirst());
-        return destinations.roots.contains(
-            first.sources[*first.weightSide].leaf);
+        return destinations.roots.contains(getLeaf(match));
       });
+      // The backward pass runs in reverse, and leaves out a frozen teacher.
+      auto likeliest = std::find_if(
+          matches.rbegin(), matches.rend(),
+          [&](const Match &match) { return feedsTrainedLayer(*match.site); });
+      if (likeliest == matches.rend())
+        likeliest = matches.rbegin();
       if (updates != matches.end())
         accept(candidate, *updates);
-      else if (isSure ||
-               (candidate.phase == Phase::Unknown && destinations.isReturned))
-        accept(candidate, matches.back());
+      else if (isSure || (candidate.phase == Phase::Unknown &&
+                          (destinations.isReturned ||
+                           sources.isUpdated(getLeaf(*likeliest)))))
+        accept(candidate, *likeliest);
     }
   }
 }

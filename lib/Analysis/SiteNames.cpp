@@ -1,6 +1,7 @@
 // Names the sites, so that a model's training and evaluation graphs agree.
 
 #include "Finder.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -21,6 +22,46 @@ static Site *findLayerBefore(const Host &host, Value value,
       values.insert_range(op->getOperands());
   }
   return nullptr;
+}
+
+std::string Site::getSuffix(ArrayRef<int64_t> position) {
+  std::string suffix;
+  for (int64_t index : position)
+    suffix += "[" + std::to_string(index) + "]";
+  return suffix;
+}
+
+/// Indices along the leaf's own axes if its entries are taken, so that
+/// unrolling or nesting a scan renames nothing. Otherwise the indices as they
+/// are applied.
+static SmallVector<Axes, 1> findPositions(const Source &source) {
+  int64_t count = countSlices(source.slices);
+  if (count < 1 || count > SlotAttr::kMaxCount)
+    return {source.fixed};
+  SmallVector<int64_t> strides = computeStrides(typeOf(source.leaf).getShape());
+  auto last = llvm::find(strides, source.entrySize);
+  bool isEntry = source.offset && source.entrySize > 0 &&
+                 last != strides.end() &&
+                 llvm::all_of(source.slices, [&](Slice slice) {
+                   return slice.size > 0 && slice.size % source.entrySize == 0;
+                 });
+  if (isEntry)
+    strides.truncate(last - strides.begin() + 1);
+
+  auto counts = llvm::map_to_vector(source.slices,
+                                    [](Slice slice) { return slice.count; });
+  auto sizes = llvm::map_to_vector(source.slices,
+                                   [](Slice slice) { return slice.size; });
+  SmallVector<Axes, 1> positions;
+  for (int64_t i : llvm::seq(count)) {
+    SmallVector<int64_t> indices = delinearize(i, computeStrides(counts));
+    if (isEntry)
+      positions.emplace_back(
+          delinearize(*source.offset + linearize(indices, sizes), strides));
+    else
+      positions.emplace_back(source.fixed).append(indices);
+  }
+  return positions;
 }
 
 void Finder::nameSites() {
@@ -51,12 +92,15 @@ void Finder::nameSites() {
 
   llvm::StringSet<> taken;
   llvm::StringMap<unsigned> uses;
-  auto setName = [&](Site &site, const std::string &base,
-                     const std::string &suffix) {
-    do {
-      unsigned use = ++uses[base + suffix];
-      site.name = base + (use > 1 ? "#" + std::to_string(use) : "") + suffix;
-    } while (!taken.insert(site.name).second);
+  auto setName = [&](Site &site, const std::string &base) {
+    auto slices = llvm::seq(site.positions.size());
+    unsigned &use = uses[base + Site::getSuffix(site.positions.front())];
+    do
+      site.base = base + (++use > 1 ? "#" + std::to_string(use) : "");
+    while (llvm::any_of(
+        slices, [&](size_t i) { return taken.contains(site.getName(i)); }));
+    for (size_t i : slices)
+      taken.insert(site.getName(i));
   };
 
   DenseMap<std::pair<Value, Block *>, Site *> readers;
@@ -69,24 +113,21 @@ void Finder::nameSites() {
     if (site.isAttention) {
       Site *layer = findLayerBefore(
           host, op->getOperand(first.parts[1] == AttentionTensor::Q), byOp);
-      setName(site, layer ? layer->name + "/attn" : "attn", "");
       site.firstUse = &site;
+      site.positions = {{}};
       if ((site.queryLayer = layer)) {
-        site.fixedIndex = layer->fixedIndex;
+        site.positions = layer->positions;
         first.slices = layer->getFirst().slices;
       }
+      setName(site, layer ? layer->base + "/attn" : "attn");
       continue;
     }
 
     unsigned side = *getCandidate(first).weightSide;
     const Source &source = getCandidate(first).sources[side];
     site.aliases = getLeafNames(source.leaf, op);
-    std::string suffix;
-    for (int64_t index : source.fixed)
-      suffix += "[" + std::to_string(index) + "]";
-    setName(site, site.aliases.front(), suffix);
-    if (!source.fixed.empty())
-      site.fixedIndex = source.fixed.front();
+    site.positions = findPositions(source);
+    setName(site, site.aliases.front());
     if (site.firstUse->products.empty())
       site.firstUse = &site;
     if (first.role == Role::Fprop && !site.isBatched &&

@@ -1,6 +1,7 @@
 // Collects the products, and runs the stages that give them roles.
 
 #include "Finder.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -74,6 +75,7 @@ Finder::Finder(func::FuncOp entry, const Host &host, Sources found,
       candidate.sources[side] = sources.get(product.origins[side]);
       candidate.free[side] = numbers.getFree(product, side);
       candidate.contracted[side] = numbers.getContracted(product, side);
+      contractedAxes.insert(candidate.contracted[side]);
     }
   });
 }
@@ -137,6 +139,11 @@ void Finder::run() {
       product.obstacle = "it contracts no axis";
     } else if (product.obstacle.empty()) {
       product.obstacle = "neither operand is a weight";
+      for (const Source &source : candidate.sources)
+        if (source.isPlain && isa<BlockArgument>(source.leaf))
+          product.obstacle +=
+              llvm::formatv("; if argument {0} is one, list it in weights",
+                            cast<BlockArgument>(source.leaf).getArgNumber());
     }
   }
 }

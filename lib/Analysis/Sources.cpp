@@ -1,4 +1,6 @@
 #include "Sources.h"
+#include "Flow.h"
+#include "fp8/Analysis/Sites.h"
 #include "fp8/Support/Glob.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -23,12 +25,12 @@ llvm::Expected<Sources> Sources::find(func::FuncOp entry, const Host &host,
   if (!globs)
     return globs.takeError();
   Sources sources(host);
-  sources.listed = !globs->empty();
+
   for (BlockArgument argument : entry.getArguments()) {
     ArgumentName name(argument.getLoc());
     Source source = sources.roots[argument] = getLeafSource(argument);
     sources.hints[argument] = name.getHint();
-    if (!sources.listed || source.kind != Kind::Parameter)
+    if (globs->empty() || source.kind != Kind::Parameter)
       continue;
     std::string index = std::to_string(argument.getArgNumber());
     SmallVector<std::string> names{"arg" + index, index};
@@ -47,12 +49,79 @@ Source Sources::get(const Origin &origin) const {
   Source source = roots.lookup_or(origin.root, Source{Kind::Activation});
   origin.reindex(host, source.slices);
   source.slices.append(origin.slices);
+  if (!origin.slices.empty())
+    source.entrySize = origin.slices.back().size;
+  if (!origin.isInOrder && !origin.slices.empty())
+    source.offset.reset();
   return source;
 }
 
-bool Sources::isWeightProduct(const Source &lhs, const Source &rhs) const {
-  return lhs.isPlain && rhs.isPlain && getHint(lhs.leaf) == Hint::Weight &&
-         getHint(rhs.leaf) == Hint::Weight;
+/// Whether `use` is by an op that works element by element, or passes it on.
+static bool keepsElements(const Host &host, OpOperand &use) {
+  Operation *op = use.getOwner();
+  return op == &op->getBlock()->back() ||
+         llvm::is_contained({OpKind::Elementwise, OpKind::Loop,
+                             OpKind::PerDevice, OpKind::Barrier},
+                            host.getKind(op)) ||
+         (op->getNumResults() == 1 && use.getOperandNumber() == 0 &&
+          host.getView(op->getResult(0)));
+}
+
+bool Sources::isUpdated(Value leaf) const {
+  bool isReturned = false;
+  walkForward(host, leaf, [&](OpOperand &use) {
+    isReturned |= isa<func::ReturnOp>(use.getOwner()) &&
+                  use.get().getType() == leaf.getType() &&
+                  Origin::trace(host, use.get()).root != leaf;
+    return keepsElements(host, use) ? WalkResult::advance()
+                                    : WalkResult::skip();
+  });
+  return isReturned;
+}
+
+/// Matches `x @ (base + a @ b)` from `a @ b`. A loss on a first layer also adds
+/// an argument, but then multiplies by the layer's operands again.
+bool Sources::isLowRankUpdate(const Contraction &dot) const {
+  auto getLength = [&](unsigned side, ArrayRef<int64_t> axes) {
+    return getSize(dot.getType(side), axes);
+  };
+  if (getLength(0, dot.contracted[0]) >=
+      std::min(getLength(0, dot.getFree(0)), getLength(1, dot.getFree(1))))
+    return false;
+  auto getLeaf = [&](Value value, Operation *user) {
+    Source source = getValue(value, user);
+    return source.isPlain ? source.leaf : nullptr;
+  };
+  Value factors[] = {getLeaf(dot.op->getOperand(0), dot.op),
+                     getLeaf(dot.op->getOperand(1), dot.op)};
+  bool hasBase = false, isUpdate = false;
+  walkForward(host, dot.op->getResult(0), [&](OpOperand &use) {
+    Operation *op = use.getOwner();
+    if (host.getContraction(op)) {
+      isUpdate =
+          hasBase && llvm::none_of(op->getOperands(), [&](Value operand) {
+            return llvm::is_contained(factors, getLeaf(operand, op));
+          });
+      return WalkResult::interrupt();
+    }
+    if (host.getKind(op) == OpKind::Elementwise)
+      hasBase |= llvm::any_of(op->getOperands(), [&](Value operand) {
+        Value leaf = getLeaf(operand, op);
+        return leaf && getHint(leaf) >= Hint::None;
+      });
+    return keepsElements(host, use) ? WalkResult::advance()
+                                    : WalkResult::skip();
+  });
+  return isUpdate;
+}
+
+bool Sources::multipliesWeights(const Contraction &dot,
+                                ArrayRef<Source> parts) const {
+  if (!dot.unsupported.empty() || !parts[0].isPlain || !parts[1].isPlain)
+    return false;
+  Hint weakest = std::min(getHint(parts[0].leaf), getHint(parts[1].leaf));
+  return weakest == Hint::Weight ||
+         (weakest == Hint::None && isLowRankUpdate(dot));
 }
 
 static int64_t getLeafSize(const Source &source) {
@@ -60,7 +129,7 @@ static int64_t getLeafSize(const Source &source) {
                      : -1;
 }
 
-Source Sources::compute(Operation *op) const {
+Source Sources::compute(Operation *op) {
   Value result = op->getResult(0);
   if (DenseElementsAttr constant = host.getConstant(result))
     return constant.isSplat() || !isa<FloatType>(constant.getElementType())
@@ -69,13 +138,24 @@ Source Sources::compute(Operation *op) const {
 
   auto parts = llvm::map_to_vector<3>(
       op->getOperands(), [&](Value operand) { return getValue(operand, op); });
-  if (std::optional<int64_t> index = host.getFixedIndex(result)) {
-    parts.front().fixed.push_back(*index);
-    return parts.front();
+  if (std::optional<int64_t> start = host.getFixedStart(result)) {
+    Source &part = parts.front();
+    int64_t size = llvm::product_of(typeOf(result).getShape().drop_front());
+    if (part.offset && Origin::trace(host, op->getOperand(0), op).isInOrder)
+      *part.offset += *start * size;
+    else
+      part.offset.reset();
+    if (host.getFixedIndex(result)) {
+      part.fixed.push_back(*start);
+      part.entrySize = size;
+    }
+    return part;
   }
-  if (host.getContraction(op) &&
-      !(parts.size() == 2 && isWeightProduct(parts[0], parts[1])))
-    return {Kind::Activation};
+  if (std::optional<Contraction> dot = host.getContraction(op)) {
+    if (!multipliesWeights(*dot, parts))
+      return {Kind::Activation};
+    weightProducts.insert(op);
+  }
   Source mix;
   for (const Source &part : parts) {
     if (part.kind == Kind::Activation)
@@ -84,6 +164,8 @@ Source Sources::compute(Operation *op) const {
       mix = part;
   }
   mix.isPlain = false;
+  if (host.getKind(op) != OpKind::Elementwise && mix.entrySize == 0)
+    mix.offset.reset();
   return mix;
 }
 

@@ -19,8 +19,12 @@ struct Source {
   /// The value is a view of the leaf, or of one of its entries.
   bool isPlain = false;
   /// The entries taken from the leaf, by constants and by variables.
-  SmallVector<int64_t, 1> fixed = {};
+  Axes fixed = {};
   SmallVector<Slice, 1> slices = {};
+  /// Where the first element of the first slice is in the leaf, if known.
+  std::optional<int64_t> offset = 0;
+  /// The elements of the smallest entry that was taken; 0 if none was.
+  int64_t entrySize = 0;
 };
 
 class Sources {
@@ -34,25 +38,30 @@ public:
   ArgumentName::Hint getHint(Value leaf) const {
     return hints.lookup_or(leaf, ArgumentName::Hint::None);
   }
-  /// Whether the user listed the weights, so that hints are facts.
-  bool isListed() const { return listed; }
+  /// Whether the graph returns the leaf with something added, as it does a
+  /// trained weight, but also the input of a residual network.
+  bool isUpdated(Value leaf) const;
   /// Whether it multiplies two weights, as the factors of a low-rank update
   /// are.
-  bool isWeightProduct(const Source &lhs, const Source &rhs) const;
+  bool isWeightProduct(Operation *op) const {
+    return weightProducts.contains(op);
+  }
 
 private:
   explicit Sources(const Host &host) : host(host) {}
   Source getValue(Value value, Operation *user) const {
     return get(Origin::trace(host, value, user));
   }
-  Source compute(Operation *op) const;
+  bool isLowRankUpdate(const Contraction &dot) const;
+  bool multipliesWeights(const Contraction &dot, ArrayRef<Source> parts) const;
+  Source compute(Operation *op);
   void visit(Block &block);
 
   const Host &host;
   /// For roots. Any other root is an activation.
   DenseMap<Value, Source> roots;
   DenseMap<Value, ArgumentName::Hint> hints;
-  bool listed = false;
+  DenseSet<Operation *> weightProducts;
 };
 
 } // namespace mlir::fp8

@@ -29,6 +29,10 @@ int Finder::rateWeight(const Candidate &candidate, unsigned side) {
                32 * (sources.getHint(source.leaf) == Hint::Weight) +
                4 * isa<OpResult>(source.leaf) + 2 * source.isPlain + side;
 
+  // An optimizer updates it, from a product that shares the other operand.
+  rating += 16 * (contractedAxes.count(candidate.free[1 - side]) &&
+                  sources.isUpdated(source.leaf));
+
   // The next layer contracts the features, which the weight's free axes became.
   int64_t first = dot.batch[0].size() + (side ? dot.getFree(0).size() : 0),
           end = first + dot.getFree(side).size();
@@ -97,12 +101,14 @@ void Finder::findWeights(ArrayRef<SoftmaxPair> pairs) {
                    weights.contains(candidate.sources[side].leaf));
     if (!may[0] && !may[1])
       continue;
-    if (sources.isWeightProduct(candidate.sources[0], candidate.sources[1]) ||
+    if (sources.isWeightProduct(dot.op) ||
         (may[0] && may[1] &&
          candidate.sources[0].isPlain == candidate.sources[1].isPlain &&
          candidate.sources[0].leaf == candidate.sources[1].leaf)) {
       candidate.product->role = Role::Other;
       candidate.product->obstacle = "both operands are parameters";
+      for (const Source &source : candidate.sources)
+        squared.insert(source.leaf);
       continue;
     }
 

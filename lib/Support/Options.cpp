@@ -3,7 +3,7 @@
 #include "fp8/Support/Options.h"
 #include "fp8/Support/System.h"
 #include "llvm/ADT/APFloat.h"
-#include "llvm/ADT/StringSwitch.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::fp8;

@@ -74,13 +74,8 @@ private:
         !isa<FloatType>(type.getElementType()) ||
         type.getElementTypeBitWidth() % 8)
       return nullptr;
-    if (std::optional<int64_t> index = host.getFixedIndex(value)) {
-      Value stack = value.getDefiningOp()->getOperand(0);
-      return *index >= 0 &&
-                     *index < cast<ShapedType>(stack.getType()).getDimSize(0)
-                 ? stack
-                 : nullptr;
-    }
+    if (host.getFixedStart(value))
+      return value.getDefiningOp()->getOperand(0);
     std::optional<View> view = host.getView(value);
     return view && llvm::is_contained({View::Kind::Convert,
                                        View::Kind::Transpose,
@@ -105,7 +100,7 @@ private:
     DenseElementsAttr from = evaluate(getSource(value));
     auto type = cast<ShapedType>(value.getType());
     SmallVector<int64_t> strides = computeStrides(from.getType().getShape());
-    if (std::optional<int64_t> index = host.getFixedIndex(value))
+    if (std::optional<int64_t> index = host.getFixedStart(value))
       return values[value] =
                  gather(from, type, strides, *index * strides.front());
     View view = *host.getView(value);

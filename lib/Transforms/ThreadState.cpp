@@ -1,6 +1,6 @@
 #include "fp8/Host/Host.h"
 #include "fp8/Transforms/Passes.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -50,7 +50,8 @@ private:
   HostBuilder &b;
   llvm::MapVector<UpdateAttr, Group> groups;
   DenseMap<SlotAttr, int64_t> offsets;
-  DenseMap<std::pair<StringAttr, unsigned>, SlotAttr> byName;
+  /// The sites that have a slot, for each role of a tensor.
+  llvm::StringSet<> names[3];
   SmallVector<ReadScaleOp> reads;
   bool updates = false;
   DenseMap<std::pair<Block *, Value>, Value> imported;
@@ -68,18 +69,16 @@ LogicalResult Threader::addSlot(Operation *op, SlotAttr slot) {
       return op->emitOpError("must be in the entry function, or in the body of "
                              "one of its loops, branches or per-device ops");
   }
-  SlotAttr known =
-      byName.try_emplace({slot.getSite(), unsigned(slot.getRole())}, slot)
-          .first->second;
-  if (known != slot)
-    return op->emitOpError()
-           << "expects one slot for each site and tensor, but got " << known
-           << " and " << slot;
   Group &group = groups[slot.getUpdate()];
-  if (offsets.try_emplace(slot, group.count).second) {
-    group.slots.push_back(slot);
-    group.count += slot.getCount();
-  }
+  if (!offsets.try_emplace(slot, group.count).second)
+    return success();
+  group.slots.push_back(slot);
+  group.count += slot.getCount();
+  for (int64_t i : llvm::seq(slot.getCount()))
+    if (!names[unsigned(slot.getRole())].insert(slot.getSite(i)).second)
+      return op->emitOpError()
+             << "expects one slot for each site and tensor, but '"
+             << slot.getSite(i) << "' has two";
   return success();
 }
 
@@ -223,16 +222,11 @@ std::string Threader::describeLayout() const {
   for (const auto &[update, group] : groups) {
     llvm::json::Array slots;
     for (SlotAttr slot : group.slots) {
-      SmallVector<int64_t> strides = computeStrides(slot.getSlices());
-      for (int64_t i : llvm::seq(slot.getCount())) {
-        std::string site = slot.getSite().str();
-        for (int64_t index : delinearize(i, strides))
-          site += "[" + std::to_string(index) + "]";
+      for (int64_t i : llvm::seq(slot.getCount()))
         slots.push_back(
-            llvm::json::Object{{"site", site},
+            llvm::json::Object{{"site", slot.getSite(i)},
                                {"tensor", stringifyTensorRole(slot.getRole())},
                                {"format", stringifyFormat(slot.getFormat())}});
-      }
     }
     described.push_back(llvm::json::Object{
         {"history_len", update.getHistoryLen()}, {"slots", std::move(slots)}});

@@ -6,11 +6,13 @@ from pathlib import Path
 from jax.extend.mlir import deserialize_portable_artifact, ir
 from jax.interpreters.mlir import make_ir_context
 
+_BYTECODE = b"ML\xefR"
+
 
 def to_generic(content: bytes) -> str:
     with make_ir_context() as context:
         context.allow_unregistered_dialects = True  # for #fp8.recipe
-        if content.startswith(b"ML\xefR"):
+        if content.startswith(_BYTECODE):
             module = deserialize_portable_artifact(content)
         else:
             module = ir.Module.parse(content)
@@ -18,10 +20,12 @@ def to_generic(content: bytes) -> str:
 
 
 def main(source: str, destination: str, name: str) -> None:
+    content = Path(source).read_bytes()
     try:
-        text = to_generic(Path(source).read_bytes())
+        text = to_generic(content)
     except (ir.MLIRError, RuntimeError, ValueError) as error:
-        sys.exit(str(error).replace('"-":', f"{name}:"))
+        damaged = "; the bytecode may be truncated or damaged" * content.startswith(_BYTECODE)
+        sys.exit(str(error).replace('"-":', f"{name}:") + damaged)
     # Places in the text belong to the user's file.
     escaped = "".join(f"\\{byte:02X}" for byte in name.encode(errors="surrogateescape"))
     Path(destination).write_text(text.replace('loc("-":', f'loc("{escaped}":'), encoding="utf-8")

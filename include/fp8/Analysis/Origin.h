@@ -41,7 +41,14 @@ using Pieces = SmallVector<Piece, 2>;
 struct Slice {
   int64_t count;
   Value index;
+  /// The elements of one entry.
+  int64_t size = 0;
 };
+
+inline int64_t countSlices(ArrayRef<Slice> slices) {
+  return llvm::product_of(
+      llvm::map_range(slices, [](Slice slice) { return slice.count; }));
+}
 
 /// How a value is laid out in the root of a path.
 struct Origin {
@@ -63,6 +70,8 @@ struct Origin {
   /// What was indexed away, in order, and the pieces that it had.
   SmallVector<Slice, 1> slices;
   Pieces slicedPieces;
+  /// Up to the first index, no step has reordered the elements.
+  bool isInOrder = true;
   /// The written and the read index of each stack on the path.
   SmallVector<std::pair<Value, Value>, 1> stacks;
 };

@@ -22,6 +22,10 @@ struct Site;
 struct Product {
   bool isBackward() const { return role == Role::Dgrad || role == Role::Wgrad; }
 
+  bool hasIndices() const {
+    return llvm::all_of(slices, [](Slice slice) { return bool(slice.index); });
+  }
+
   Contraction dot;
   Origin origins[2] = {};
   Role role = Role::Activation;
@@ -44,12 +48,22 @@ struct Site {
   /// The product that the others belong to.
   Product &getFirst() const { return *products.front(); }
 
-  /// With the suffixes of its use and of constant indices: `w#2[5]`.
-  std::string name;
+  /// The name of a slice: `w#2[5]`.
+  std::string getName(size_t slice) const {
+    return base + getSuffix(positions[slice]);
+  }
+  /// The name of them all: `w#2`, unless constants choose the only one.
+  std::string getName() const {
+    return getFirst().slices.empty() ? getName(0) : base;
+  }
+  static std::string getSuffix(ArrayRef<int64_t> position);
+
+  std::string base;
+  /// Where each slice is in its parameter, however loops divide that. A site
+  /// with no slices has one position, which may be empty.
+  SmallVector<Axes, 1> positions;
   /// Other names that a pattern may match.
   SmallVector<std::string, 3> aliases;
-  /// The first entry that a constant index takes from a stack of weights.
-  std::optional<int64_t> fixedIndex;
   SmallVector<Product *, 4> products;
 
   bool isAttention = false;

@@ -93,8 +93,14 @@ public:
   virtual bool hasEffects(Operation *op) const = 0;
   virtual std::optional<Contraction> getContraction(Operation *op) const = 0;
   virtual std::optional<View> getView(Value value) const = 0;
-  /// The entry of the first axis that `value` is, if a constant chooses it.
-  virtual std::optional<int64_t> getFixedIndex(Value value) const = 0;
+  /// If `value` is a constant range of the first axis of its op's first
+  /// operand: where that starts.
+  virtual std::optional<int64_t> getFixedStart(Value value) const = 0;
+  /// The same, for a range of one entry.
+  std::optional<int64_t> getFixedIndex(Value value) const {
+    std::optional<int64_t> start = getFixedStart(value);
+    return start && typeOf(value).getDimSize(0) == 1 ? start : std::nullopt;
+  }
   /// The value of a constant op; null for any other value.
   virtual DenseElementsAttr getConstant(Value value) const = 0;
 

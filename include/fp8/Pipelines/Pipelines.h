@@ -5,7 +5,6 @@
 
 #include "fp8/Support/Options.h"
 #include "mlir/Pass/PassManager.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 namespace mlir::fp8 {
 
@@ -18,11 +17,6 @@ void registerPasses();
 /// Adds the dialects that the passes need. Add the real StableHLO first, if the
 /// tool has it.
 void registerDialects(DialectRegistry &registry);
-
-/// Returns a module that MLIR can parse. StableHLO in its custom syntax or as
-/// portable bytecode goes through jaxlib; anything else comes back unchanged.
-llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-prepareInput(std::unique_ptr<llvm::MemoryBuffer> input);
 
 } // namespace mlir::fp8
 

@@ -12,10 +12,6 @@
 using namespace mlir;
 using namespace mlir::fp8;
 
-static RankedTensorType typeOf(Value value) {
-  return cast<RankedTensorType>(value.getType());
-}
-
 static RankedTensorType typeWith(ArrayRef<Size> sizes, Type element) {
   return RankedTensorType::get(
       llvm::map_to_vector(sizes,

@@ -21,7 +21,7 @@ class Reader final : public Host {
   bool hasEffects(Operation *op) const override;
   std::optional<Contraction> getContraction(Operation *op) const override;
   std::optional<View> getView(Value value) const override;
-  std::optional<int64_t> getFixedIndex(Value value) const override;
+  std::optional<int64_t> getFixedStart(Value value) const override;
   DenseElementsAttr getConstant(Value value) const override;
   Block &getLoopBody(Operation *loop) const override {
     return loop->getRegion(1).front();
@@ -148,15 +148,24 @@ static bool isEntryOf(Value entry, Value stack) {
          !ShapedType::isDynamic(whole.front());
 }
 
-std::optional<int64_t> Reader::getFixedIndex(Value value) const {
+std::optional<int64_t> Reader::getFixedStart(Value value) const {
   Operation *op = value.getDefiningOp();
   StringRef name = getName(op);
-  if ((name != "slice" && name != "dynamic_slice") ||
-      !isEntryOf(value, op->getOperand(0)))
+  if (name != "slice" && name != "dynamic_slice")
     return std::nullopt;
-  if (name == "slice")
-    return hlo::getIntegers(op, "start_indices").front();
-  return getInteger(op->getOperand(1));
+  RankedTensorType part = typeOf(value), whole = typeOf(op->getOperand(0));
+  if (!whole.hasStaticShape() || whole.getRank() == 0 ||
+      part.getShape().drop_front() != whole.getShape().drop_front() ||
+      llvm::any_of(hlo::getIntegers(op, "strides"),
+                   [](int64_t stride) { return stride != 1; }))
+    return std::nullopt;
+  std::optional<int64_t> start =
+      name == "slice" ? hlo::getIntegers(op, "start_indices").front()
+                      : getInteger(op->getOperand(1));
+  return start && *start >= 0 &&
+                 *start <= whole.getDimSize(0) - part.getDimSize(0)
+             ? start
+             : std::nullopt;
 }
 
 static bool isFence(Operation *op) {

@@ -1,4 +1,5 @@
 #include "Report.h"
+#include "Residuals.h"
 #include "Rewriter.h"
 #include "fp8/Transforms/Passes.h"
 
@@ -60,6 +61,7 @@ struct ApplyRecipe final
     llvm::Expected<Sites> sites = Sites::find(entry, *host, *resolved);
     if (!sites)
       return emitError(entry.getLoc(), toString(sites.takeError()));
+    carryIndices(*host->makeBuilder(&entry.front().back()), *host, *sites);
     FailureOr<Selection> selection =
         Selection::make(*sites, entry, *host, *resolved);
     if (failed(selection) ||

@@ -1,15 +1,9 @@
 #include "Caster.h"
+#include "Residuals.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
-
-/// Marks the stand-in for a stack that a loop does not carry yet.
-constexpr StringLiteral kStackAttr = "fp8.stack";
-
-static RankedTensorType typeOf(Value value) {
-  return cast<RankedTensorType>(value.getType());
-}
 
 static bool isLocal(const Step &step) {
   return step.is(View::Kind::Convert) || step.is(View::Kind::Transpose) ||
@@ -26,9 +20,7 @@ bool Caster::canHoist(const Product &product, ArrayRef<Step> path,
   Operation *op = product.dot.op;
   return !hasStep(path, View::Kind::Fence) && isInScope(origin.root, op) &&
          origin.slices.size() <= product.slices.size() &&
-         typeOf(origin.root).hasStaticShape() &&
-         llvm::all_of(origin.slices,
-                      [&](Slice slice) { return isInScope(slice.index, op); });
+         typeOf(origin.root).hasStaticShape() && product.hasIndices();
 }
 
 bool Caster::feedsOnlyConverted(Value value) const {
@@ -43,39 +35,17 @@ bool Caster::feedsOnlyConverted(Value value) const {
 }
 
 /// A residual is quantized in the forward loop, and stacked as FP8, if the wide
-/// stack then goes away. Returns the site's product in that loop.
-const Product *Caster::findForwardTwin(const Product &product,
-                                       ArrayRef<Step> path,
-                                       const Origin &origin) const {
-  if (origin.stacks.empty() || !origin.slices.empty() ||
-      hasStep(path, View::Kind::Fence) || hasStep(path, View::Kind::Barrier) ||
+/// stack then goes away.
+bool Caster::paysToStack(ArrayRef<Step> path, const Origin &origin) const {
+  ArrayRef<Step> rest = path.drop_while(isLocal);
+  if (rest.empty() || rest.front().kind != Step::Kind::Stack ||
+      hasStep(path, View::Kind::Barrier) ||
       !typeOf(origin.root).hasStaticShape())
-    return nullptr;
-  Block *body = nullptr;
-  for (const Step &step : path) {
-    if (isLocal(step))
-      continue;
-    if (step.kind != Step::Kind::Stack)
-      return nullptr;
-    body = &host.getLoopBody(step.result.getDefiningOp());
-    break;
-  }
-  for (Step step : path)
-    if (step.kind == Step::Kind::Stack &&
-        step.view.index.getParentBlock()->getParentOp() !=
-            step.result.getDefiningOp())
-      return nullptr;
+    return false;
   auto read = llvm::find_if(llvm::reverse(path), [](const Step &step) {
     return step.is(View::Kind::Index);
   });
-  if (!feedsOnlyConverted(read->result))
-    return nullptr;
-  for (const Product *other : product.site->products)
-    if (other->dot.op->getBlock() == body &&
-        llvm::all_of(other->slices,
-                     [](Slice slice) { return bool(slice.index); }))
-      return other;
-  return nullptr;
+  return feedsOnlyConverted(read->result);
 }
 
 static bool isOuter(Piece a, Piece b) {
@@ -137,12 +107,14 @@ Matrix Caster::place(const Product &product, unsigned side,
       continue;
     if (mayMove && matrix.isWeight && canHoist(product, path, *origin)) {
       matrix.anchor = origin->root.getParentBlock()->findAncestorOpInBlock(*op);
-      matrix.stacked = origin->slices;
+      matrix.stacked.assign(product.slices.end() - origin->slices.size(),
+                            product.slices.end());
       matrix.chosen.pop_back_n(matrix.stacked.size());
       break;
     }
-    if (const Product *twin =
-            mayMove ? findForwardTwin(product, path, *origin) : nullptr) {
+    if (const Product *twin = mayMove && paysToStack(path, *origin)
+                                  ? findForwardTwin(host, *product.site, path)
+                                  : nullptr) {
       matrix.anchor = &twin->dot.op->getBlock()->back();
       matrix.chosen = twin->slices;
       matrix.crossing.assign(path.begin(), path.end());
@@ -208,21 +180,7 @@ Value Caster::bringToProduct(Value value, const Product &product,
   if (!element.isF32())
     value = b.bitcast(value, b.getI8Type());
 
-  for (const Step &step : matrix.crossing) {
-    if (step.kind == Step::Kind::Stack) {
-      SmallVector<int64_t> shape{typeOf(step.result).getDimSize(0)};
-      llvm::append_range(shape, typeOf(value).getShape());
-      b.setInsertionPointAfterValue(step.result);
-      auto stack = UnrealizedConversionCastOp::create(
-          b, typeOf(value).clone(shape), ValueRange{value, step.view.index});
-      stack->setAttr(kStackAttr, b.getUnitAttr());
-      value = stack.getResult(0);
-    } else if (step.is(View::Kind::Index)) {
-      b.setInsertionPointAfterValue(step.result);
-      value = b.readEntry(value, step.view.index);
-    }
-  }
-
+  value = carry(b, value, matrix.crossing);
   if (!matrix.stacked.empty()) {
     SmallVector<int64_t> shape{countSlices(matrix.stacked)};
     if (product.site->isBatched)
@@ -293,32 +251,4 @@ Quantized Caster::quantize(const Product &product, const Matrix &matrix,
   return {codes, bringToProduct(scaleInv, product, matrix, isPerTensor),
           block ? recipe.block.getAttr(b.getContext(), typeOf(codes).getRank())
                 : nullptr};
-}
-
-void Caster::finish(func::FuncOp entry) {
-  llvm::MapVector<Block *, SmallVector<UnrealizedConversionCastOp>> stacks;
-  entry.walk([&](UnrealizedConversionCastOp op) {
-    if (op->hasAttr(kStackAttr))
-      stacks[op.getOperand(1).getParentBlock()].push_back(op);
-  });
-  for (auto &[body, standIns] : stacks) {
-    b.setInsertionPoint(body->getParentOp());
-    SmallVector<Value> inits;
-    for (UnrealizedConversionCastOp op : standIns)
-      inits.push_back(b.zeros(typeOf(op.getResult(0)).getShape(),
-                              getElementTypeOrSelf(op.getResult(0))));
-    ValueRange results = b.addCarries(
-        body->getParentOp(), inits,
-        [&, &standIns = standIns](ValueRange carried) {
-          SmallVector<Value> next;
-          for (auto [stack, op] : llvm::zip_equal(carried, standIns))
-            next.push_back(
-                b.writeEntry(stack, op.getOperand(0), op.getOperand(1)));
-          return next;
-        });
-    for (auto [op, result] : llvm::zip_equal(standIns, results)) {
-      op.getResult(0).replaceAllUsesWith(result);
-      op.erase();
-    }
-  }
 }

@@ -59,14 +59,11 @@ public:
 
   /// The row-major position of the chosen slice; null if there are no slices.
   Value buildIndex(ArrayRef<Slice> slices);
-  /// Makes loops carry the stacks that `quantize` has asked for.
-  void finish(func::FuncOp entry);
 
 private:
   bool canHoist(const Product &product, ArrayRef<Step> path,
                 const Origin &origin) const;
-  const Product *findForwardTwin(const Product &product, ArrayRef<Step> path,
-                                 const Origin &origin) const;
+  bool paysToStack(ArrayRef<Step> path, const Origin &origin) const;
   bool feedsOnlyConverted(Value value) const;
   Value buildMatrix(Value root, Pieces batch, Pieces rows, Pieces cols,
                     bool isBatched);

@@ -6,56 +6,89 @@
 
 #include "Selection.h"
 #include "llvm/ADT/StringSet.h"
+#include <set>
 
 using namespace mlir;
 using namespace mlir::fp8;
 
-/// The name of the layer of each of a site's slices, or none.
-using Labels = SmallVector<std::string>;
+/// A stack or a family of names, and a place in it. Layers are in this order.
+using Label = std::pair<size_t, Axes>;
+/// The label of each slice of each site that is in a layer.
+using Labels = DenseMap<const Site *, SmallVector<Label, 1>>;
 
-static Labels labelByStack(const Site &site) {
-  ArrayRef<Slice> slices = site.getFirst().slices;
-  if (slices.empty())
-    return site.fixedIndex ? Labels{std::to_string(*site.fixedIndex)}
-                           : Labels();
-  // The outermost loop tells an encoder's stack from a decoder's.
-  Operation *loop = site.getFirst().dot.op;
-  while (!isa<func::FuncOp>(loop->getParentOp()) &&
-         isInScope(slices.front().index, loop))
-    loop = loop->getParentOp();
+static Operation *getOutermostOp(const Site &site) {
+  Operation *op = site.getFirst().dot.op;
+  while (!isa<func::FuncOp>(op->getParentOp()) &&
+         isInScope(site.getFirst().slices.front().index, op))
+    op = op->getParentOp();
+  return op;
+}
+
+static Labels labelByStack(ArrayRef<const Site *> sites) {
   Labels labels;
-  for (int64_t i : llvm::seq(countSlices(slices)))
-    labels.push_back(llvm::formatv("{0} {1}", static_cast<void *>(loop), i));
+  size_t stack = 0;
+  std::set<Axes> places;
+  llvm::StringSet<> weights;
+  std::pair<Operation *, Axes> previous;
+  for (const Site *site : sites) {
+    const Axes &first = site->positions.front();
+    if (first.empty())
+      continue;
+    // Another stack, such as a decoder's, starts where a new weight goes back
+    // to an earlier index in another loop or another unrolled layer.
+    auto here = site->getFirst().slices.empty()
+                    ? decltype(previous){nullptr, first}
+                    : decltype(previous){getOutermostOp(*site), {}};
+    if (weights.insert(site->aliases.front()).second && here != previous &&
+        places.count(first)) {
+      ++stack;
+      places.clear();
+    }
+    previous = here;
+    for (const Axes &position : site->positions) {
+      places.insert(position);
+      labels[site].emplace_back(stack, position);
+    }
+  }
   return labels;
 }
 
 /// `model/h_3/mlp` has the family `model/h_` and the number `3`.
 static std::pair<StringRef, StringRef> splitNumber(const Site &site) {
-  StringRef name = StringRef(site.name).split('#').first;
+  StringRef name = StringRef(site.base).split('#').first;
   StringRef family = name.take_until(llvm::isDigit);
   return {family, name.drop_front(family.size()).take_while(llvm::isDigit)};
 }
 
-static DenseMap<const Site *, Labels> findLabels(ArrayRef<const Site *> sites) {
-  DenseMap<const Site *, Labels> labels;
+/// Sites for which `getName` gives the same name are a layer; an empty one is
+/// none.
+static Labels labelByName(ArrayRef<const Site *> sites,
+                          function_ref<std::string(const Site &)> getName) {
+  Labels labels;
+  llvm::StringMap<size_t> order;
   for (const Site *site : sites)
-    if (Labels stacked = labelByStack(*site); !stacked.empty())
-      labels[site] = stacked;
-  if (!labels.empty())
-    return labels;
+    if (std::string name = getName(*site); !name.empty())
+      labels[site].push_back(
+          {order.try_emplace(name, order.size()).first->second, {}});
+  return labels;
+}
 
+static Labels findLabels(ArrayRef<const Site *> sites) {
+  if (Labels labels = labelByStack(sites); !labels.empty())
+    return labels;
   // A lone number, as in a head named Dense_0, counts no layers.
   llvm::StringMap<llvm::StringSet<>> families;
   for (const Site *site : sites)
     families[splitNumber(*site).first].insert(splitNumber(*site).second);
-  for (const Site *site : sites)
-    if (auto [family, number] = splitNumber(*site);
-        !number.empty() && families[family].size() > 1)
-      labels[site] = {(family + number).str()};
-  if (labels.empty())
-    for (const Site *site : sites)
-      labels[site] = {StringRef(site->name).split("/attn").first.str()};
-  return labels;
+  Labels labels = labelByName(sites, [&](const Site &site) {
+    auto [family, number] = splitNumber(site);
+    return !number.empty() && families[family].size() > 1
+               ? (family + number).str()
+               : "";
+  });
+  if (!labels.empty())
+    return labels;
+  return labelByName(sites, [](const Site &site) { return site.base; });
 }
 
 DenseMap<const Site *, BitVector>
@@ -65,17 +98,20 @@ fp8::findKeptLayers(const Sites &sites, int64_t first, int64_t last) {
     return kept;
   SmallVector<const Site *> used;
   for (const Site &site : sites.sites)
-    if (!site.products.empty())
+    if (!site.products.empty() && !site.isAttention)
       used.push_back(&site);
-  DenseMap<const Site *, Labels> labels = findLabels(used);
+  Labels labels = findLabels(used);
 
-  llvm::StringMap<int64_t> order;
-  for (const Site *site : used)
-    for (const std::string &label : labels[site])
-      order.try_emplace(label, order.size());
-  for (const Site *site : used)
-    for (const std::string &label : labels[site])
-      kept[site].push_back(order[label] < first ||
-                           order[label] >= int64_t(order.size()) - last);
+  std::map<Label, int64_t> order;
+  for (auto &entry : labels)
+    for (const Label &label : entry.second)
+      order[label] = 0;
+  for (auto [i, entry] : llvm::enumerate(order))
+    entry.second = i;
+  for (const Site &site : sites.sites)
+    for (const Label &label :
+         labels.lookup(site.queryLayer ? site.queryLayer : &site))
+      kept[&site].push_back(order[label] < first ||
+                            order[label] >= int64_t(order.size()) - last);
   return kept;
 }

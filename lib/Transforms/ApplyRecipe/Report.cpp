@@ -73,7 +73,7 @@ std::string fp8::buildReport(const Sites &sites, const Selection &selection,
   for (const Product &product : sites.products) {
     const Decision &decision = selection[product];
     json::Object gemm{
-        {"site", product.site ? json::Value(product.site->name) : nullptr},
+        {"site", product.site ? json::Value(product.site->getName()) : nullptr},
         {"role", stringifyRole(product.role)},
         {"recomputed", product.recomputed},
         {"runs", product.runs},
@@ -154,18 +154,16 @@ LogicalResult fp8::diagnose(const Sites &sites, const Selection &selection,
     const Decision &decision = selection[product];
     Location loc = product.dot.op->getLoc();
     StringRef role = stringifyRole(product.role);
-    auto about = remark::RemarkOpts::name(
-                     product.site ? StringRef(product.site->name) : role)
-                     .category("fp8")
-                     .subCategory(role);
+    std::string name = product.site ? product.site->getName() : role.str();
+    auto about =
+        remark::RemarkOpts::name(name).category("fp8").subCategory(role);
     if (decision.isConverted()) {
       remark::passed(loc, about) << "converted";
       continue;
     }
     remark::missed(loc, about) << remark::reason("{0}", decision.reason);
     if (options.getSwitch("strict") && product.site && !decision.isWanted) {
-      emitError(loc) << "strict is on, but the " << role << " of '"
-                     << product.site->name
+      emitError(loc) << "strict is on, but the " << role << " of '" << name
                      << "' stays in high precision: " << decision.reason
                      << ". Name it in exclude to allow that";
       isRefused = true;

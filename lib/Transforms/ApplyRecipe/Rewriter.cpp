@@ -1,4 +1,5 @@
 #include "Rewriter.h"
+#include "Residuals.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/CSE.h"
@@ -8,18 +9,21 @@ using namespace mlir::fp8;
 
 SlotAttr Rewriter::getSlot(const Site &site, StringRef suffix, TensorRole role,
                            const TensorRecipe &recipe) {
-  SmallVector<int64_t> slices;
-  for (Slice slice : site.getFirst().slices)
-    slices.push_back(slice.count);
-  if (site.isBatched)
-    slices.push_back(site.batch);
+  // Slices of the slot are named as sites are, with an expert's index last.
+  SmallVector<Attribute> slices;
+  for (const Axes &position : site.positions)
+    for (int64_t expert : llvm::seq(site.batch))
+      slices.push_back(
+          b.getStringAttr(Site::getSuffix(position) +
+                          (site.isBatched ? Site::getSuffix(expert) : "")));
+  bool isWhole = !site.isBatched && site.positions.front().empty();
   MLIRContext *context = b.getContext();
-  return SlotAttr::get(context, b.getStringAttr(site.name + suffix), role,
+  return SlotAttr::get(context, b.getStringAttr(site.base + suffix), role,
                        recipe.format, recipe.margin,
                        UpdateAttr::get(context, recipe.historyLen,
                                        recipe.interval, recipe.mostRecent,
                                        recipe.pow2),
-                       slices);
+                       isWhole ? nullptr : b.getArrayAttr(slices));
 }
 
 /// Evaluation changes no state, and recomputation adds nothing to it.
@@ -198,6 +202,6 @@ LogicalResult Rewriter::finish() {
   IRRewriter rewriter(entry.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, entry);
-  caster.finish(entry);
+  buildStacks(b, entry);
   return success();
 }

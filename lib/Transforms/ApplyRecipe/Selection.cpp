@@ -1,7 +1,7 @@
 #include "Selection.h"
 #include "fp8/Support/Glob.h"
 #include "fp8/Support/System.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -26,24 +26,16 @@ static bool isHalfWidth(const Site &site) {
 
 /// Which slices of a site the patterns match. A site with no slices has one.
 static BitVector matchSlices(Globs &globs, const Site &site) {
-  SmallVector<std::string> names{site.name};
+  SmallVector<std::string> names{site.getName(), site.base};
   names.append(site.aliases);
-  ArrayRef<Slice> slices = site.getFirst().slices;
-  if (site.fixedIndex && !site.aliases.empty())
-    names.push_back(
-        llvm::formatv("{0}[{1}]", site.aliases.front(), *site.fixedIndex));
-  BitVector matches(
-      std::clamp<int64_t>(countSlices(slices), 1, SlotAttr::kMaxCount),
-      globs.match(names));
-  if (slices.empty() || globs.empty() || countSlices(slices) != matches.size())
-    return matches;
-  auto strides = computeStrides(
-      llvm::map_to_vector(slices, [](Slice slice) { return slice.count; }));
-  for (unsigned i : llvm::seq(matches.size())) {
-    std::string name = site.name;
-    for (int64_t index : delinearize(i, strides))
-      name += "[" + std::to_string(index) + "]";
-    if (globs.match(name))
+  BitVector matches(site.positions.size(), globs.match(names));
+  for (auto [i, position] : llvm::enumerate(site.positions)) {
+    if (globs.empty() || position.empty())
+      continue;
+    SmallVector<std::string> slices{site.getName(i)};
+    for (const std::string &alias : site.aliases)
+      slices.push_back(alias + Site::getSuffix(position));
+    if (globs.match(slices))
       matches.set(i);
   }
   return matches;
@@ -185,8 +177,7 @@ static std::string findProductObstacle(const Product &product,
   int64_t states = countSlices(product.slices) * site.batch;
   if (isStateful && (states < 1 || states > SlotAttr::kMaxCount))
     return llvm::formatv("it would need {0} scaling states", states);
-  if ((isStateful || !decision.keptSlices.empty()) &&
-      llvm::any_of(product.slices, [](Slice slice) { return !slice.index; }))
+  if ((isStateful || !decision.keptSlices.empty()) && !product.hasIndices())
     return "the layer that an iteration of its loop belongs to is unknown";
   return "";
 }

@@ -45,11 +45,6 @@ struct Selection {
 DenseMap<const Site *, BitVector> findKeptLayers(const Sites &sites,
                                                  int64_t first, int64_t last);
 
-inline int64_t countSlices(ArrayRef<Slice> slices) {
-  return llvm::product_of(
-      llvm::map_range(slices, [](Slice slice) { return slice.count; }));
-}
-
 /// Attention's backward products count as dgrad, and its others as fprop.
 Gemm getGemm(const Product &product);
 

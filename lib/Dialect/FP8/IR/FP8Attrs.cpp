@@ -167,17 +167,21 @@ LogicalResult UpdateAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 
 LogicalResult SlotAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                StringAttr site, TensorRole, Format,
-                               int64_t margin, UpdateAttr,
-                               ArrayRef<int64_t> slices) {
+                               int64_t margin, UpdateAttr, ArrayAttr slices) {
   if (llvm::Error error = Options().set("margin", std::to_string(margin)))
     return emitError() << toString(std::move(error));
-  if (site.empty() || !llvm::json::isUTF8(site))
+  auto isText = [](Attribute name) {
+    auto text = dyn_cast<StringAttr>(name);
+    return text && llvm::json::isUTF8(text);
+  };
+  if (site.empty() || !isText(site))
     return emitError() << "expects a site's name in UTF-8";
-  int64_t count = 1;
-  for (int64_t size : slices)
-    if (size < 1 || size > kMaxCount || (count *= size) > kMaxCount)
-      return emitError() << "expects from 1 to " << kMaxCount << " slices";
+  if (slices && (slices.empty() || !llvm::all_of(slices, isText)))
+    return emitError() << "expects the slices to be one or more strings";
   return success();
 }
 
-int64_t SlotAttr::getCount() const { return llvm::product_of(getSlices()); }
+std::string SlotAttr::getSite(int64_t slice) const {
+  return getSite().str() +
+         (getSlices() ? cast<StringAttr>(getSlices()[slice]).str() : "");
+}

@@ -101,23 +101,24 @@ def FP8_SlotAttr : FP8_Attr<"Slot", "slot"> {
     2^-`margin`.
 
     With `slices`, it stands for one state for each layer of a loop or each
-    expert, in row-major order. Their sites are named `site[0]`, `site[1]`, and
-    so on.
+    expert. Each is a suffix of the site's name, as in `slices = ["[0]", "[1]"]`.
   }];
   let parameters = (ins "::mlir::StringAttr":$site,
                         EnumParameter<FP8_TensorRole>:$role,
                         EnumParameter<FP8_Format>:$format, "int64_t":$margin,
                         "UpdateAttr":$update,
-                        OptionalArrayRefParameter<"int64_t">:$slices);
+                        OptionalParameter<"::mlir::ArrayAttr">:$slices);
   let assemblyFormat = [{
     `<` $site `,` $role `,` $format `,` `margin` `=` $margin `,` $update
-    (`,` `slices` `=` `[` $slices^ `]`)? `>`
+    (`,` `slices` `=` $slices^)? `>`
   }];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     static constexpr int64_t kMaxCount = 1 << 20;
     /// The number of states.
-    int64_t getCount() const;
+    int64_t getCount() const { return getSlices() ? getSlices().size() : 1; }
+    /// The name of the site of one of them.
+    std::string getSite(int64_t slice) const;
   }];
 }
 

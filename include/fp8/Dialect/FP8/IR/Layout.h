@@ -7,6 +7,10 @@
 
 namespace mlir::fp8 {
 
+inline RankedTensorType typeOf(Value tensor) {
+  return cast<RankedTensorType>(tensor.getType());
+}
+
 /// The format of a code type, or of a tensor of codes.
 Format getFormat(Type codes);
 Type getCodeType(MLIRContext *context, Format format);

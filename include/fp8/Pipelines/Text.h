@@ -1,0 +1,25 @@
+// Between the files that JAX writes and reads, and MLIR 22's parser and
+// printer.
+
+#ifndef FP8_PIPELINES_TEXT_H
+#define FP8_PIPELINES_TEXT_H
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/Support/Error.h"
+
+namespace mlir::fp8 {
+
+/// Makes the content of the file `name` a module that MLIR can parse. StableHLO
+/// in its custom syntax or as portable bytecode goes through jaxlib.
+llvm::Error prepareInput(std::string &content, StringRef name);
+
+/// Writes boolean constants as lists. In hexadecimal, MLIR 22 has a bit for
+/// each element and later versions have a byte, so neither reads the other's.
+void spellOutBooleans(std::string &text);
+
+/// Whether the text stops before its module does.
+bool isTruncated(StringRef text);
+
+} // namespace mlir::fp8
+
+#endif // FP8_PIPELINES_TEXT_H

@@ -1,0 +1,141 @@
+#include "fp8/Pipelines/Text.h"
+#include "fp8/Support/System.h"
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/MemoryBufferRef.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+static bool isBinary(StringRef content) { return isBytecode({content, ""}); }
+
+/// Whether a line starts an op of a host dialect with no quotes around its
+/// name.
+static bool hasCustomSyntax(StringRef text) {
+  return llvm::any_of(llvm::split(text, '\n'), [](StringRef line) {
+    if (line = line.ltrim(); line.starts_with("%"))
+      line = line.split('=').second.ltrim();
+    return line.starts_with("stablehlo.") || line.starts_with("chlo.") ||
+           line.starts_with("sdy.");
+  });
+}
+
+/// Editors and shells on Windows add a byte order mark, or write UTF-16.
+static void decode(std::string &text) {
+  ArrayRef<char> bytes(text.data(), text.size());
+  std::string converted;
+  if (llvm::hasUTF16ByteOrderMark(bytes) &&
+      llvm::convertUTF16ToUTF8String(bytes.drop_back(bytes.size() % 2),
+                                     converted))
+    text = std::move(converted);
+  else if (StringRef(text).starts_with("\xEF\xBB\xBF"))
+    text.erase(0, 3);
+}
+
+static llvm::Error convertWithJaxlib(std::string &content, StringRef name) {
+  llvm::Expected<ScratchFolder> folder = ScratchFolder::create();
+  if (!folder)
+    return folder.takeError();
+  std::string from = *folder / "input", to = *folder / "output";
+  if (llvm::Error error = writeFile(from, content))
+    return error;
+  if (llvm::Error error = runPython("fp8opt._convert", {from, to, name}))
+    return makeError("cannot read '{0}' with jaxlib: {1}", name,
+                     toString(std::move(error)));
+  return readFile(to).moveInto(content);
+}
+
+llvm::Error fp8::prepareInput(std::string &content, StringRef name) {
+  decode(content);
+  if (isBinary(content)
+          ? StringRef(content).take_front(64).contains("StableHLO")
+          : hasCustomSyntax(content))
+    if (llvm::Error error = convertWithJaxlib(content, name))
+      return error;
+  spellOutBooleans(content);
+  return llvm::Error::success();
+}
+
+/// The elements as nested lists; empty unless `type` is a tensor of i1 that
+/// fits.
+static std::string listBooleans(StringRef hex, StringRef type) {
+  SmallVector<uint64_t> shape;
+  uint64_t count = 1;
+  while (!type.consumeInteger(10, shape.emplace_back()) &&
+         type.consume_front("x"))
+    count = llvm::SaturatingMultiply(count, shape.back());
+  shape.pop_back();
+  std::string bytes, list;
+  if (!type.starts_with("i1>") || count == 0 ||
+      !llvm::tryGetFromHex(hex, bytes) ||
+      (bytes.size() != count && bytes.size() != llvm::divideCeil(count, 8)))
+    return list;
+
+  // The number of lists that start at element i.
+  auto getDepth = [&](uint64_t i) {
+    size_t depth = 0;
+    for (; depth < shape.size() && i % shape.end()[-1 - depth] == 0; ++depth)
+      i /= shape.end()[-1 - depth];
+    return depth;
+  };
+  for (uint64_t i = 0; i < count; ++i) {
+    bool isSet = bytes.size() == count ? bytes[i] : bytes[i / 8] >> i % 8 & 1;
+    list.append(i > 0, ',')
+        .append(getDepth(i), '[')
+        .append(1, isSet ? '1' : '0');
+    list.append(getDepth(i + 1), ']');
+  }
+  return list;
+}
+
+void fp8::spellOutBooleans(std::string &text) {
+  if (isBinary(text))
+    return;
+  constexpr StringLiteral open = "dense<\"0x", close = "\"> : tensor<";
+  std::string changed;
+  size_t copied = 0;
+  for (size_t at = 0; (at = text.find(open, at)) != std::string::npos;) {
+    at += open.size();
+    StringRef hex = StringRef(text).slice(at, text.find('"', at));
+    StringRef type = StringRef(text).drop_front(at + hex.size());
+    std::string list = type.consume_front(close) ? listBooleans(hex, type) : "";
+    if (list.empty())
+      continue;
+    changed.append(text, copied, at - strlen("\"0x") - copied).append(list);
+    copied = at + hex.size() + 1;
+  }
+  if (copied > 0)
+    text = changed.append(text, copied);
+}
+
+bool fp8::isTruncated(StringRef text) {
+  if (isBinary(text))
+    return false;
+  int64_t depth = 0;
+  bool isInString = false;
+  // The locations that ops refer to are listed after the module.
+  llvm::StringSet<> used, defined;
+  for (size_t i = 0; i < text.size(); ++i) {
+    StringRef rest = text.drop_front(i);
+    if (isInString) {
+      isInString = rest.front() != '"';
+      i += rest.front() == '\\';
+    } else if (rest.starts_with("//")) {
+      i += rest.split('\n').first.size();
+    } else if (rest.consume_front("#loc")) {
+      StringRef number = rest.take_while(llvm::isDigit);
+      (rest.drop_front(number.size()).starts_with(" =") ? defined : used)
+          .insert(number);
+    } else {
+      isInString = rest.front() == '"';
+      depth += StringRef("({").contains(rest.front()) -
+               StringRef(")}").contains(rest.front());
+    }
+  }
+  return text.trim().empty() || depth > 0 || isInString ||
+         !llvm::all_of(used.keys(), [&](StringRef number) {
+           return defined.contains(number);
+         });
+}

@@ -1,0 +1,29 @@
+// Takes new values from a forward loop to its backward loop, along the way that
+// one of the model's own residuals goes.
+
+#ifndef FP8_LIB_TRANSFORMS_APPLYRECIPE_RESIDUALS_H
+#define FP8_LIB_TRANSFORMS_APPLYRECIPE_RESIDUALS_H
+
+#include "fp8/Analysis/Sites.h"
+
+namespace mlir::fp8 {
+
+/// The site's product in the loop that `path` first leaves, if a value can
+/// follow the path from there.
+const Product *findForwardTwin(const Host &host, const Site &site,
+                               ArrayRef<Step> path);
+
+/// `value` where such a path ends. Until buildStacks runs, the IR is not valid.
+Value carry(HostBuilder &b, Value value, ArrayRef<Step> path);
+
+/// Gives the products that do not know which layer they are in the forward
+/// loop's index. That need not be the loop's counter.
+void carryIndices(HostBuilder &b, const Host &host, Sites &sites);
+
+/// Makes loops fill the stacks that `carry` has asked for. Each loop is rebuilt
+/// once, and only now, so that the analysis stays true until then.
+void buildStacks(HostBuilder &b, func::FuncOp entry);
+
+} // namespace mlir::fp8
+
+#endif // FP8_LIB_TRANSFORMS_APPLYRECIPE_RESIDUALS_H
