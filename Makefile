@@ -18,13 +18,16 @@ test: build
 
 .PHONY: demo accept
 
-demo: build docs
+demo: build
 	@PYTHONPATH=python $(PY) -m examples.demo $(ARGS)
 
 # ARGS selects among the loss checks. Without it, the tests too slow for `test` run as well.
 accept: build
 	$(if $(ARGS),,$(PY) -m pytest -q -m exhaustive)
 	@PYTHONPATH=python $(PY) -m examples.accept $(ARGS)
+
+docs: build
+	cp build/include/fp8/dialect.md build/include/fp8/passes.md docs/
 
 lint: build
 	scripts/lint.sh

@@ -218,8 +218,9 @@ bool Finder::feedsTrainedLayer(const Site &site) const {
     Candidate *next = byOp.lookup(use.getOwner());
     if (!next || !next->product->site)
       return WalkResult::advance();
-    found = next->product->role == Role::Fprop &&
-            llvm::any_of(next->product->site->products,
+    if (next->product->role != Role::Fprop)
+      return WalkResult::skip();
+    found = llvm::any_of(next->product->site->products,
                          [](Product *p) { return p->isBackward(); });
     return WalkResult::interrupt();
   });
@@ -260,7 +261,9 @@ void Finder::assignWgrads() {
 
   // Whole triangles first, so that they leave fewer choices to the rest.
   for (bool needsBoth : {true, false}) {
+    bool isInBackwardPass = false;
     for (Candidate &candidate : candidates) {
+      isInBackwardPass |= candidate.product->isBackward();
       if (!candidate.isFree())
         continue;
       SmallVector<Match> matches = findMatches(candidate);
@@ -287,7 +290,7 @@ void Finder::assignWgrads() {
       if (updates != matches.end())
         accept(candidate, *updates);
       else if (isSure || (candidate.phase == Phase::Unknown &&
-                          (destinations.isReturned ||
+                          (isInBackwardPass || destinations.isReturned ||
                            sources.isUpdated(getLeaf(*likeliest)))))
         accept(candidate, *likeliest);
     }

@@ -89,8 +89,7 @@ bool Sources::isLowRankUpdate(const Contraction &dot) const {
       std::min(getLength(0, dot.getFree(0)), getLength(1, dot.getFree(1))))
     return false;
   auto getLeaf = [&](Value value, Operation *user) {
-    Source source = getValue(value, user);
-    return source.isPlain ? source.leaf : nullptr;
+    return getValue(value, user).leaf;
   };
   Value factors[] = {getLeaf(dot.op->getOperand(0), dot.op),
                      getLeaf(dot.op->getOperand(1), dot.op)};
@@ -106,8 +105,8 @@ bool Sources::isLowRankUpdate(const Contraction &dot) const {
     }
     if (host.getKind(op) == OpKind::Elementwise)
       hasBase |= llvm::any_of(op->getOperands(), [&](Value operand) {
-        Value leaf = getLeaf(operand, op);
-        return leaf && getHint(leaf) >= Hint::None;
+        Source source = getValue(operand, op);
+        return source.isPlain && getHint(source.leaf) >= Hint::None;
       });
     return keepsElements(host, use) ? WalkResult::advance()
                                     : WalkResult::skip();
@@ -117,11 +116,11 @@ bool Sources::isLowRankUpdate(const Contraction &dot) const {
 
 bool Sources::multipliesWeights(const Contraction &dot,
                                 ArrayRef<Source> parts) const {
-  if (!dot.unsupported.empty() || !parts[0].isPlain || !parts[1].isPlain)
+  if (!dot.unsupported.empty() || !parts[0].leaf || !parts[1].leaf)
     return false;
   Hint weakest = std::min(getHint(parts[0].leaf), getHint(parts[1].leaf));
-  return weakest == Hint::Weight ||
-         (weakest == Hint::None && isLowRankUpdate(dot));
+  return (weakest == Hint::Weight && parts[0].isPlain && parts[1].isPlain) ||
+         (weakest >= Hint::None && isLowRankUpdate(dot));
 }
 
 static int64_t getLeafSize(const Source &source) {
