@@ -22,6 +22,11 @@ struct Grid {
     cols = roundUp(ceilDiv(n, across), tiling.microCols);
     across = ceilDiv(e.getSize('N'), cols);
     down = max(down, ceilDiv(wanted, batch * max(across, 1)));
+    // With only a few tasks each, an odd one out leaves the other threads idle.
+    Expr tasks = batch * down * across;
+    Expr uneven = (tasks % e.getThreads() > 0) & (tasks < e.getThreads() * 6) &
+                  (worth > tasks * 2);
+    down = select(uneven, down * 2, down);
     rows = roundUp(ceilDiv(m, down), tiling.microRows);
     down = ceilDiv(e.getSize('M'), rows);
   }
