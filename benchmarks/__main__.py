@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import block, casts, products
+from benchmarks import block, casts, products, timing
 
 PARTS = {"casts": casts.main, "products": products.main, "block": block.main}
 
@@ -21,16 +21,19 @@ def describe_machine() -> str:
     name = fields.get("model name", platform.machine())
     details = [f"family {fields['cpu family']}"] if "cpu family" in fields else []
     threads = len(os.sched_getaffinity(0))
-    return f"{', '.join([name, *details, *best[:1]])}; {threads} threads; JAX {jax.__version__}"
+    return f"{', '.join([name, *details, *best[:1]])}; threads: {threads}; JAX {jax.__version__}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks", description=__doc__)
     parser.add_argument("--only", choices=PARTS, help="run one part")
-    only = parser.parse_args().only
+    parser.add_argument("--one-core", action="store_true", help="time one core's CPU time")
+    arguments = parser.parse_args()
+    if arguments.one_core:
+        timing.use_one_core()
     jax.config.update("jax_platforms", "cpu")
     print(f"Machine: {describe_machine()}.")
-    for name in [only] if only else PARTS:
+    for name in [arguments.only] if arguments.only else PARTS:
         PARTS[name]()
 
 

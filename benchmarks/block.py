@@ -23,12 +23,17 @@ def _dot_to_f32(x: jax.Array, w: jax.Array) -> jax.Array:
     return jnp.dot(x, w, preferred_element_type=jnp.float32).astype(x.dtype)
 
 
-# XLA multiplies in BF16 only when asked for an f32 result, so the backward products ask too.
-_tuned_dot = jax.custom_vjp(_dot_to_f32)
-_tuned_dot.defvjp(
-    lambda x, w: (_dot_to_f32(x, w), (x, w)),
-    lambda saved, g: (_dot_to_f32(g, saved[1].T), _dot_to_f32(saved[0].T, g)),
-)
+def _tune(hold: Callable[[jax.Array], jax.Array]) -> Dot:
+    """XLA multiplies in BF16 only when asked for an f32 result, so the backward products ask too.
+
+    `hold` is applied to the transposed input of wgrad.
+    """
+    dot = jax.custom_vjp(_dot_to_f32)
+    dot.defvjp(
+        lambda x, w: (_dot_to_f32(x, w), (x, w)),
+        lambda saved, g: (_dot_to_f32(g, saved[1].T), _dot_to_f32(hold(saved[0].T), g)),
+    )
+    return dot
 
 
 def _normalize(x: jax.Array) -> jax.Array:
@@ -74,7 +79,10 @@ def main() -> None:
     rivals = {
         "XLA f32": _Trainer(jax.jit, jnp.dot, jnp.float32),
         "XLA BF16": _Trainer(jax.jit, jnp.dot, jnp.bfloat16),
-        "XLA BF16, dots with f32 results": _Trainer(jax.jit, _tuned_dot, jnp.bfloat16),
+        "XLA BF16, dots with f32 results": _Trainer(jax.jit, _tune(lambda x: x), jnp.bfloat16),
+        "XLA BF16, also a transposed copy for wgrad": _Trainer(
+            jax.jit, _tune(jax.lax.optimization_barrier), jnp.bfloat16
+        ),
     }
     peers, exact = list(rivals), rivals["XLA f32"].momentum
     for recipe in RECIPES:
@@ -85,7 +93,7 @@ def main() -> None:
         error = np.linalg.norm(ours.momentum - exact) / np.linalg.norm(exact)
         timing.check(converted == 11 and error < 0.2, f"the gradient under {recipe}")
 
-    times = timing.best_times(rivals, 20)
+    times = timing.best_times(rivals, 15)
     best = min(times[peer] for peer in peers)
     title = f"Train step of one block, d = {WIDTH}, {BATCH * LENGTH} tokens"
     timing.print_header(title, "", "ms", "of XLA's best time")

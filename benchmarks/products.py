@@ -85,7 +85,7 @@ def main() -> None:
         lhs, rhs = (rng.standard_normal((min(rows, PERIOD), k), np.float32) for rows in (m, n))
         times: dict[str, float] = {}
         rivals = _peers(shape, lhs, rhs) | _ours(shape, lhs, rhs)
-        for form, time in timing.best_times(rivals, 5).items():
+        for form, time in timing.best_times(rivals, 4).items():
             name = form.partition("/")[0]
             times[name] = min(time, times.get(name, time))
         peers = [name for name in times if name not in SCALINGS]

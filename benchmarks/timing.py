@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,15 @@ import numpy as np
 
 from benchmarks import kernels
 from fp8opt import _runtime
+
+_clock = time.perf_counter
+
+
+def use_one_core() -> None:
+    """Pins the process and counts its CPU time, which other work on the machine hardly changes."""
+    global _clock
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    _clock = time.process_time
 
 
 class Compiled:
@@ -47,10 +57,10 @@ def best_times(rivals: Mapping[str, Callable[[], object]], seconds: float) -> di
     best = dict.fromkeys(rivals, math.inf)
     for _ in range(rounds):
         for name, run in rivals.items():
-            end = time.perf_counter() + seconds / rounds / len(rivals)
-            while (start := time.perf_counter()) < end:
+            end = _clock() + seconds / rounds / len(rivals)
+            while (start := _clock()) < end:
                 run()
-                best[name] = min(best[name], time.perf_counter() - start)
+                best[name] = min(best[name], _clock() - start)
     return best
 
 
