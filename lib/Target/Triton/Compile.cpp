@@ -3,6 +3,7 @@
 
 #include "Writer.h"
 #include "fp8/Support/System.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
@@ -186,7 +187,8 @@ FailureOr<SmallVector<KernelImage>>
 fp8::compileWithTriton(ArrayRef<KernelOp> kernels, const Options &options) {
   if (kernels.empty())
     return SmallVector<KernelImage>();
-  Location loc = KernelOp(kernels.front()).getLoc();
+  // For failures that are no one kernel's fault.
+  Location loc = kernels.front()->getParentOfType<ModuleOp>().getLoc();
   StringRef target = options.getText("target");
   const Architecture *architecture = Architecture::find(target);
   if (!architecture)

@@ -75,10 +75,15 @@ private:
                : rows;
   }
 
+  /// If K is whole steps, only an empty K can put a step out of bounds.
+  void relaxMask(Access &step) const {
+    if (plan.multiples[k] == plan.tile[k])
+      step.conditions.back() = "K > 0";
+  }
+
   std::string loadCodes(const Operand &operand) {
     Access tile = writer.accessTile(operand.codes);
-    if (plan.multiples[k] == plan.tile[k])
-      tile.conditions.pop_back();
+    relaxMask(tile);
     Term codes = writer.load(operand.name, operand.codes, tile);
     if (!widensCodes(dot))
       return codes.text;
@@ -120,8 +125,7 @@ private:
     Access tile =
         access(operand.scales, getScaleRows(operand) + "[:, None]",
                writer.getIndices({k, operand.block.cols}) + "[None, :]");
-    if (plan.multiples[k] == plan.tile[k])
-      tile.conditions.pop_back();
+    relaxMask(tile);
     std::string exponents = writer.load("exponents", operand.scales, tile).text;
     // A scale for all rows loads as one row.
     if (operand.block.rows == BlockShape::kWhole)
@@ -158,11 +162,7 @@ private:
   void finish() {
     if (lhs.block.cols == BlockShape::kWhole)
       writer.line("acc *= " + loadFactors(""));
-    const KernelSignature &signature = writer.signature;
-    for (unsigned buffer = signature.numInputs;
-         buffer < signature.buffers.size(); ++buffer)
-      writer.store(buffer, writer.accessTile(buffer),
-                   {"acc", writer.builder.getF32Type()});
+    writer.storeTile(dot, {"acc", writer.builder.getF32Type()});
   }
 
   Writer &writer;

@@ -29,8 +29,8 @@ public:
                                        in[3], in[4], in[5]);
           return SmallVector<Value>{next.scale, next.steps, next.latest};
         });
-    write(op.getNewScale(), state[0]);
-    write(op.getNewSteps(), state[1]);
+    writer.storeTile(op.getNewScale(), state[0]);
+    writer.storeTile(op.getNewSteps(), state[1]);
     writer.loop(kLength, [&] { rotate(state[2]); });
   }
 
@@ -51,12 +51,6 @@ private:
     std::string slots = writer.getIndices({kSlots, 1}) + "[:, None]";
     return writer.load("history", buffer,
                        writer.access(buffer, {slots, entries}));
-  }
-
-  void write(Value result, const Term &term) {
-    for (auto [buffer, value] : llvm::enumerate(writer.signature.buffers))
-      if (value == result)
-        writer.store(buffer, writer.accessTile(buffer), term);
   }
 
   Term findPeak() {
@@ -85,7 +79,8 @@ private:
       return SmallVector<Value>{
           buildHistoryEntry(b, op.getUpdate(), in[0], in[1], in[2], in[3])};
     };
-    write(op.getNewHistory(), writer.apply("entry", inputs, entry)[0]);
+    writer.storeTile(op.getNewHistory(),
+                     writer.apply("entry", inputs, entry)[0]);
   }
 
   Writer &writer;

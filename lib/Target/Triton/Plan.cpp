@@ -140,6 +140,19 @@ static Accumulation chooseAccumulation(DotOp dot,
   return native ? Accumulation::BlockScaled : Accumulation::Scaled;
 }
 
+/// Codes that pass through registers take short steps.
+static int64_t chooseDepth(DotOp dot, Accumulation accumulation,
+                           bool vectorized) {
+  // A bf16 instruction is half as deep.
+  if (widensCodes(dot))
+    return vectorized ? kInstructionDepth : kInstructionDepth / 2;
+  if (vectorized)
+    return kStepDepth;
+  // Triton's block-scaled dot was written for two blocks or more.
+  return kInstructionDepth *
+         (accumulation == Accumulation::BlockScaled ? 2 : 1);
+}
+
 /// The tiles that compile without spills, largest first. None has fewer than 64
 /// rows, below which sm_90 falls back to f16 instructions.
 static SmallVector<ProductTile> listTiles(DotOp dot, Accumulation accumulation,
@@ -156,7 +169,7 @@ static SmallVector<ProductTile> listTiles(DotOp dot, Accumulation accumulation,
   if (widensCodes(dot) && accumulation == Accumulation::Direct)
     return {{128, 128, 8}, {64, 64, 4}};
   if (widensCodes(dot))
-    return {{64, 64, 4}};
+    return {{64, 64, 8}};
   // A scale for each column takes as many registers as half the accumulator.
   // Two programs of four warps can share a multiprocessor's shared memory, if
   // it is large.
@@ -206,11 +219,7 @@ static FailureOr<Plan> planProduct(DotOp dot, const KernelSignature &signature,
   plan.accumulation = chooseAccumulation(dot, architecture);
   int64_t depth = signature.sizes[k].value;
   bool vectorized = getMultiple(depth, kAlignment) >= kLeastVector;
-  // Codes that pass through registers take shorter steps, but a block-scaled
-  // step keeps two blocks, the least that Triton was written for.
-  int64_t blocks = plan.accumulation == Accumulation::BlockScaled ? 2 : 1;
-  plan.tile[k] =
-      vectorized && !widensCodes(dot) ? kStepDepth : blocks * kInstructionDepth;
+  plan.tile[k] = chooseDepth(dot, plan.accumulation, vectorized);
   if (plan.accumulation == Accumulation::Scaled)
     plan.tile[k] = std::gcd(plan.tile[k], block);
   // Whole steps need no mask along K.

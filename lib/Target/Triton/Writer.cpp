@@ -74,7 +74,7 @@ std::string Writer::let(StringRef hint, const Twine &value) {
 void Writer::loop(unsigned size, function_ref<void()> body) {
   // Naming the stages here pipelines every load, not only a dot's operands.
   line(subst("for {0} in tl.range({1}, num_stages={2}):", getTile(size),
-             countBlocks({size, plan.tile[size]}), plan.stages));
+             countTiles(size), plan.stages));
   ++depth;
   body();
   --depth;
@@ -128,13 +128,19 @@ std::string Writer::countBlocks(Axis axis) const {
                getName(axis.size), axis.block);
 }
 
+// An empty axis has one tile, all masked. So a cast still writes its scales,
+// and no path skips a loop: ptxas serializes wgmma if one joins the loop's
+// exit.
+std::string Writer::countTiles(unsigned size) const {
+  return subst("tl.maximum({0} - 1, 0) // {1} + 1", getName(size),
+               plan.tile[size]);
+}
+
 void Writer::distribute(unsigned count, int64_t group) {
   distributed = count;
-  // An empty axis has one tile, so that a kernel still writes its scales.
-  for (unsigned size = count - (group > 1 ? 2 : count - 1); size < count;
-       ++size)
-    line(subst("{0}_tiles = tl.maximum({0} - 1, 0) // {1} + 1", getName(size),
-               plan.tile[size]));
+  // The outermost tile is what remains, and needs no count.
+  for (unsigned size = group > 1 ? count - 2 : 1; size < count; ++size)
+    line(getTile(size) + "s = " + countTiles(size));
   line("program = tl.program_id(0)");
   if (group > 1) {
     std::string rows = getName(count - 2), cols = getName(count - 1);
@@ -243,4 +249,10 @@ void Writer::store(unsigned buffer, const Access &access, const Term &value) {
                  : subst("tl.cast({0}, {1})", stored, spell(type));
   line(subst("tl.store({0}, {1}, {2})", access.pointers, stored,
              access.getMask()));
+}
+
+void Writer::storeTile(Value result, const Term &value) {
+  for (auto [buffer, held] : llvm::enumerate(signature.buffers))
+    if (held == result)
+      store(buffer, accessTile(buffer), value);
 }

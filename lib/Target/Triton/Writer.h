@@ -55,7 +55,8 @@ public:
   void line(const Twine &text);
   /// Assigns to a new variable whose name starts with `hint`, and returns it.
   std::string let(StringRef hint, const Twine &value);
-  /// Writes `body` in a loop over the tiles of `size`.
+  /// Writes `body` in a loop over the tiles of `size`, of which there is at
+  /// least one.
   void loop(unsigned size, function_ref<void()> body);
   /// Writes the ops that `body` builds, and returns its results.
   SmallVector<Term> apply(StringRef hint, ArrayRef<Term> inputs,
@@ -79,6 +80,8 @@ public:
   Term load(StringRef hint, unsigned buffer, const Access &access);
   /// Converts `value`, or reinterprets it if it holds bytes.
   void store(unsigned buffer, const Access &access, const Term &value);
+  /// Stores the current tile of `result`, if the kernel yields it.
+  void storeTile(Value result, const Term &value);
   /// Asks for `buffer` to be cleared before the launch.
   void clearFirst(unsigned buffer) { cleared.push_back(buffer); }
 
@@ -95,6 +98,7 @@ private:
   std::string getParameter(unsigned buffer) const;
   std::string getExtent(Axis axis) const;
   std::string countBlocks(Axis axis) const;
+  std::string countTiles(unsigned size) const;
   Type getStoredType(unsigned buffer) const;
 
   Location loc;
