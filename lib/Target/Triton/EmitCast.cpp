@@ -35,16 +35,10 @@ public:
               [&](auto op) { compute(op); })
           .DefaultUnreachable("not an op of a cast");
       // Writing at once frees the registers for the next result.
-      for (Value result : op.getResults())
-        for (unsigned buffer = signature.numInputs;
-             buffer < signature.buffers.size(); ++buffer)
-          if (signature.buffers[buffer] == result)
-            write(buffer);
+      for (auto [buffer, value] : llvm::enumerate(signature.buffers))
+        if (value.getDefiningOp() == &op)
+          write(buffer);
     }
-    for (unsigned buffer = signature.numInputs;
-         buffer < signature.buffers.size(); ++buffer)
-      if (isa<BlockArgument>(signature.buffers[buffer]))
-        write(buffer);
   }
 
 private:
@@ -131,7 +125,7 @@ private:
         "codes", {getWide(op.getInput()), spread(op.getScale())},
         [&](ImplicitLocOpBuilder &b, ValueRange in) {
           return SmallVector<Value>{buildQuantize(
-              b, in[0], in[1], getFormat(op.getType()), Casts::Native)};
+              b, in[0], in[1], getFormat(op.getType()), Casts::Saturating)};
         })[0];
   }
 

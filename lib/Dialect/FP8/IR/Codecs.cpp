@@ -118,6 +118,14 @@ static Lanes decodeHiF8(Lanes code) {
 Value fp8::buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
                          Format format, Casts casts) {
   Lanes input(b, x);
+  if (format != Format::HiF8 && casts == Casts::Saturating) {
+    // x - x is NaN if x is not finite, and otherwise +0, which changes nothing.
+    Lanes flaw = input.apply<arith::SubFOp>(input);
+    return input.apply<arith::MulFOp>({b, scale})
+        .apply<arith::SubFOp>(flaw)
+        .to<arith::TruncFOp>(getCodeType(b.getContext(), format))
+        .to<arith::BitcastOp>(b.getI8Type());
+  }
   Lanes isFinite = (input.bits() & kMagnitudeMask) < kInfinity;
   Lanes scaled = input.apply<arith::MulFOp>({b, scale}).bits();
   Lanes magnitude = (scaled & kMagnitudeMask).min(bitsOf(getLargest(format)));
@@ -143,7 +151,7 @@ Value fp8::buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
 Value fp8::buildDecode(ImplicitLocOpBuilder &b, Value code, Format format,
                        Casts casts) {
   Lanes byte(b, code);
-  if (format != Format::HiF8 && casts == Casts::Native)
+  if (format != Format::HiF8 && casts != Casts::Emulated)
     return byte.to<arith::BitcastOp>(getCodeType(b.getContext(), format))
         .to<arith::ExtFOp>(b.getF32Type());
 

@@ -15,6 +15,8 @@ enum class Casts {
   /// The target does: the formula holds arith.truncf and arith.extf, and rounds
   /// only values that are in range.
   Native,
+  /// The target does, and its arith.truncf saturates and turns NaN into 0x7F.
+  Saturating,
   /// Integer ops do. HiF8 is always converted so.
   Emulated,
 };
