@@ -131,6 +131,9 @@ class Linear:
                 return (lhs.astype(np.float64) @ rhs.astype(np.float64).T).astype(dtype)
             return reference.dot(*operands).astype(dtype)
 
+        # A callback costs a compilation each time, so it is only for use under jax.jit.
+        if not any(isinstance(operand, jax.core.Tracer) for operand in (lhs, rhs)):
+            return jax.device_put(compute(lhs, rhs))
         result = jax.ShapeDtypeStruct((lhs.shape[0], rhs.shape[0]), dtype)
         return jax.pure_callback(compute, result, lhs, rhs)
 

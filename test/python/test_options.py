@@ -93,6 +93,7 @@ def difference(a, b):
     return max(map(layers.distance, jax.tree.leaves(a), jax.tree.leaves(b)))
 
 
+@pytest.mark.filterwarnings("ignore:.*FP8 is not enabled here")
 @pytest.mark.parametrize("name", NUMERICAL)
 def test_numerical_option(name):
     others, value = NUMERICAL[name]
@@ -186,7 +187,8 @@ def forward_arguments():
 def test_option_keep_eval():
     arguments = forward_arguments()
     wide = forward(*arguments)
-    assert layers.distance(fp8opt.jit(forward, keep_eval=True)(*arguments), wide) < 1e-6
+    with pytest.warns(UserWarning, match="keep-eval is on"):
+        assert layers.distance(fp8opt.jit(forward, keep_eval=True)(*arguments), wide) < 1e-6
     assert layers.distance(fp8opt.jit(forward)(*arguments), wide) > 1e-2
     layers.assert_matches_emulation(compiled(keep_eval=True), ONE_LAYER, {})
 
