@@ -106,8 +106,8 @@ public:
 
   virtual Block &getLoopBody(Operation *loop) const = 0;
   virtual std::optional<int64_t> getTripCount(Operation *loop) const = 0;
-  /// If the loop's result is filled one entry of its first axis at a time:
-  /// that entry, with an axis of size 1 in front, and its index.
+  /// If the loop fills all of its result, one entry of the first axis at a
+  /// time: that entry, with an axis of size 1 in front, and its index.
   virtual std::optional<std::pair<Value, Value>>
   getStackedEntry(OpResult result) const = 0;
 

@@ -256,7 +256,8 @@ Reader::getStackedEntry(OpResult result) const {
       body.back().getOperand(result.getResultNumber()).getDefiningOp();
   if (getName(write) != "dynamic_update_slice" ||
       write->getOperand(0) != stack || !stack.hasOneUse() ||
-      !isEntryOf(write->getOperand(1), stack))
+      !isEntryOf(write->getOperand(1), stack) ||
+      getTripCount(result.getOwner()) != typeOf(stack).getDimSize(0))
     return std::nullopt;
   return std::pair(write->getOperand(1), write->getOperand(2));
 }

@@ -19,8 +19,16 @@ bool Caster::canHoist(const Product &product, ArrayRef<Step> path,
                       const Origin &origin) const {
   Operation *op = product.dot.op;
   return !hasStep(path, View::Kind::Fence) && isInScope(origin.root, op) &&
+         typeOf(origin.root).hasStaticShape() &&
          origin.slices.size() <= product.slices.size() &&
-         typeOf(origin.root).hasStaticShape() && product.hasIndices();
+         // The path's own indices choose the codes, so that a wrong site
+         // cannot.
+         llvm::equal(origin.slices,
+                     ArrayRef(product.slices).take_back(origin.slices.size()),
+                     [&](Slice own, Slice ofSite) {
+                       return own.count == ofSite.count &&
+                              isInScope(own.index, op);
+                     });
 }
 
 bool Caster::feedsOnlyConverted(Value value) const {
@@ -107,8 +115,7 @@ Matrix Caster::place(const Product &product, unsigned side,
       continue;
     if (mayMove && matrix.isWeight && canHoist(product, path, *origin)) {
       matrix.anchor = origin->root.getParentBlock()->findAncestorOpInBlock(*op);
-      matrix.stacked.assign(product.slices.end() - origin->slices.size(),
-                            product.slices.end());
+      matrix.stacked = origin->slices;
       matrix.chosen.pop_back_n(matrix.stacked.size());
       break;
     }
@@ -183,9 +190,10 @@ Value Caster::bringToProduct(Value value, const Product &product,
   value = carry(b, value, matrix.crossing);
   if (!matrix.stacked.empty()) {
     SmallVector<int64_t> shape{countSlices(matrix.stacked)};
-    if (product.site->isBatched)
+    bool isBatched = !product.dot.batch[0].empty();
+    if (isBatched)
       shape.push_back(product.site->batch);
-    if (product.site->isBatched || !isPerTensor)
+    if (isBatched || !isPerTensor)
       llvm::append_range(shape, typeOf(value).getShape().drop_front());
     value = b.reshape(value, shape);
     b.setInsertionPoint(product.dot.op);

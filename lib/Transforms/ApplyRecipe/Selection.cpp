@@ -172,6 +172,9 @@ static std::string findProductObstacle(const Product &product,
       return llvm::formatv("it has the type {0}, not f32, bf16 or f16", type);
 
   const Site &site = *product.site;
+  if (!site.isAttention &&
+      getSize(product.dot.getType(0), product.dot.batch[0]) != site.batch)
+    return "its batch axes differ from those of its site's first product";
   bool isStateful =
       (*decision.recipe)[TensorRole::Input].isStateful() || site.isAttention;
   int64_t states = countSlices(product.slices) * site.batch;
