@@ -89,8 +89,8 @@ static KernelImage pack(const KernelSignature &signature, const Code &code,
                    code.binary);
 }
 
-FailureOr<SmallVector<KernelImage>>
-mlir::fp8::compileForCPU(ArrayRef<KernelOp> kernels, const Options &options) {
+static FailureOr<SmallVector<KernelImage>>
+compileAll(ArrayRef<KernelOp> kernels, const Options &options) {
   if (kernels.empty())
     return SmallVector<KernelImage>();
   Location loc = kernels.front()->getLoc();
@@ -126,4 +126,26 @@ mlir::fp8::compileForCPU(ArrayRef<KernelOp> kernels, const Options &options) {
     return failure();
   return llvm::map_to_vector(
       uses, [&](auto &use) { return pack(use.first, *use.second, *isa); });
+}
+
+FailureOr<SmallVector<KernelImage>>
+mlir::fp8::compileForCPU(ArrayRef<KernelOp> kernels, const Options &options) {
+  // A deep model repeats a few kernels thousands of times, and even emitting
+  // each would take longer than compiling those few.
+  SmallVector<KernelOp> unique;
+  SmallVector<size_t> indices;
+  for (KernelOp kernel : kernels) {
+    auto *same = llvm::find_if(unique, [&](KernelOp other) {
+      return OperationEquivalence::isRegionEquivalentTo(
+          &kernel.getRegion(), &other.getRegion(),
+          OperationEquivalence::IgnoreLocations);
+    });
+    indices.push_back(same - unique.begin());
+    if (same == unique.end())
+      unique.push_back(kernel);
+  }
+  FailureOr<SmallVector<KernelImage>> images = compileAll(unique, options);
+  if (failed(images))
+    return failure();
+  return llvm::map_to_vector(indices, [&](size_t i) { return (*images)[i]; });
 }
