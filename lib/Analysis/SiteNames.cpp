@@ -71,23 +71,26 @@ void Finder::nameSites() {
     if (isa<BlockArgument>(leaf))
       ++holders[ArgumentName(leaf.getLoc()).path];
   DenseMap<Value, std::string> constants;
-  auto getLeafNames = [&](Value leaf,
-                          Operation *user) -> SmallVector<std::string> {
+  auto setAliases = [&](Site &site, Value leaf) {
     auto argument = dyn_cast<BlockArgument>(leaf);
     if (!argument) {
-      std::string scope = getScopePath(user),
+      std::string scope = getScopePath(site.getFirst().dot.op),
                   number = "const" + std::to_string(constants.size());
-      return {constants.try_emplace(leaf, scope.empty() ? number : scope)
-                  .first->second};
+      site.aliases = {
+          constants.try_emplace(leaf, scope.empty() ? number : scope)
+              .first->second};
+      return;
     }
     ArgumentName name(leaf.getLoc());
-    std::string number = "arg" + std::to_string(argument.getArgNumber());
+    std::string number = "arg" + std::to_string(argument.getArgNumber()),
+                whole = name.top + "/" + name.path;
+    site.qualified = {number, whole};
     if (name.path.empty())
-      return {name.top.empty() ? number : name.top, number};
-    std::string whole = name.top + "/" + name.path;
-    if (holders[name.path] > 1)
-      return {whole, name.path, number};
-    return {name.path, whole, number};
+      site.aliases = {name.top.empty() ? number : name.top};
+    else if (holders[name.path] > 1)
+      site.aliases = {whole, name.path};
+    else
+      site.aliases = {name.path};
   };
 
   llvm::StringSet<> taken;
@@ -125,7 +128,7 @@ void Finder::nameSites() {
 
     unsigned side = *getCandidate(first).weightSide;
     const Source &source = getCandidate(first).sources[side];
-    site.aliases = getLeafNames(source.leaf, op);
+    setAliases(site, source.leaf);
     site.positions = findPositions(source);
     setName(site, site.aliases.front());
     if (site.firstUse->products.empty())

@@ -33,11 +33,12 @@ llvm::Expected<Sources> Sources::find(func::FuncOp entry, const Host &host,
     if (globs->empty() || source.kind != Kind::Parameter)
       continue;
     std::string index = std::to_string(argument.getArgNumber());
-    SmallVector<std::string> names{"arg" + index, index};
-    if (!name.top.empty())
-      names.insert(names.begin(), {name.path.empty() ? name.top : name.path,
-                                   name.top + "/" + name.path, name.top});
-    sources.hints[argument] = globs->match(names) ? Hint::Weight : Hint::State;
+    std::string own = name.top.empty()    ? "arg" + index
+                      : name.path.empty() ? name.top
+                                          : name.path;
+    bool isListed = globs->match(
+        own, {"arg" + index, index, name.top, name.top + "/" + name.path});
+    sources.hints[argument] = isListed ? Hint::Weight : Hint::State;
   }
   if (llvm::Error error = globs->checkAllMatched("float argument"))
     return error;

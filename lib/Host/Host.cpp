@@ -36,6 +36,20 @@ const Host *Host::get(ModuleOp module) {
   return checked.wasInterrupted() ? nullptr : &hlo::getHost();
 }
 
+Value Host::bringInScope(HostBuilder &b, Value value) const {
+  SmallVector<Operation *> between;
+  for (Block *block = b.getBlock(); block != value.getParentBlock();
+       block = block->getParentOp()->getBlock())
+    if (getKind(block->getParentOp()) == OpKind::PerDevice)
+      between.push_back(block->getParentOp());
+  for (Operation *op : llvm::reverse(between)) {
+    size_t i = llvm::find(op->getOperands(), value) - op->operand_begin();
+    value = i < op->getNumOperands() ? op->getRegion(0).getArgument(i)
+                                     : b.addWholeOperand(op, value);
+  }
+  return value;
+}
+
 func::FuncOp fp8::findEntry(ModuleOp module) {
   SmallVector<func::FuncOp> candidates;
   for (auto function : module.getOps<func::FuncOp>()) {

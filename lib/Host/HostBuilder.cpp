@@ -67,6 +67,12 @@ Value HostBuilder::max(Value a, Value c) {
   return combine<arith::MaxSIOp>(*this, a, c);
 }
 
+Value HostBuilder::clamp(Value index, int64_t count) {
+  return combine<arith::MinSIOp>(
+      *this, combine<arith::MaxSIOp>(*this, index, getIndexAttr(0)),
+      getIndexAttr(count - 1));
+}
+
 Value HostBuilder::multiplyAdd(Value a, int64_t factor, Value c) {
   Size product = multiply({convert(a, getI32Type()), getIndexAttr(factor)});
   return combine<arith::AddIOp>(*this, product, convert(c, getI32Type()));

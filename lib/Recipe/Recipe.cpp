@@ -35,11 +35,11 @@ static constexpr RecipeRow kRecipes[] = {
      "format=hybrid pow2=off margin=0 interval=1 amax-history-len=1024 amax-compute-algo=max "
      "reduce-amax=on calibrate=off dpa=off mha=off"},
     {"rowwise", ScaleRule::Ratio, {1, kWhole}, {1, kWhole}, "e4m3,hybrid",
-     "format=e4m3 pow2=on amax-epsilon=0 dpa=off mha=off"},
+     "format=e4m3 pow2=on amax-epsilon=0 dpa=off"},
     {"mxfp8", ScaleRule::ExponentCeil, {1, 32}, {1, 32}, "e4m3,hybrid",
-     "format=e4m3 mx-rounding=rceil dpa=off mha=off"},
+     "format=e4m3 mx-rounding=rceil dpa=off"},
     {"mxfp8-32x32", ScaleRule::ExponentCeil, {1, 32}, {32, 32}, "e4m3,hybrid",
-     "format=e4m3 mx-rounding=rceil dpa=off mha=off"},
+     "format=e4m3 mx-rounding=rceil dpa=off"},
     {"blockwise", ScaleRule::Ratio, {1, 128}, {128, 128}, "e4m3,hybrid",
      "format=e4m3 pow2=on amax-epsilon=0 input-block-dim=1 weight-block-dim=2 grad-block-dim=1 "
      "split-accumulator=fprop,dgrad,wgrad",

@@ -11,32 +11,40 @@ llvm::Expected<Globs> Globs::get(const Options &options, StringRef name) {
   for (StringRef text : options.getList(name)) {
     Pattern &pattern = globs.patterns.emplace_back();
     pattern.text = text;
-    pattern.escaped = std::make_unique<std::string>();
-    for (char c : text)
-      pattern.escaped->append(c == '[' || c == ']' ? "\\" : "").push_back(c);
+    // Site names end in indices, which are no classes of characters.
+    StringRef stem = text;
+    while (stem.ends_with("]") &&
+           stem.drop_back().rtrim("0123456789").ends_with("["))
+      stem = stem.take_front(stem.rfind('['));
+    pattern.escaped = std::make_unique<std::string>(stem);
+    for (char c : text.drop_front(stem.size()))
+      pattern.escaped->append(llvm::isDigit(c) ? "" : "\\").push_back(c);
 
-    auto plain = llvm::GlobPattern::create(*pattern.escaped, kMaxAlternatives);
-    if (!plain)
+    auto glob = llvm::GlobPattern::create(*pattern.escaped, kMaxAlternatives);
+    if (!glob)
       return makeError("option '{0}' has the bad pattern '{1}': {2}", name,
-                       text, toString(plain.takeError()));
-    pattern.readings.push_back(std::move(*plain));
-    if (auto classes = llvm::expectedToOptional(
-            llvm::GlobPattern::create(text, kMaxAlternatives)))
-      pattern.readings.push_back(std::move(*classes));
+                       text, toString(glob.takeError()));
+    pattern.glob = std::move(*glob);
   }
   return globs;
 }
 
-bool Globs::match(ArrayRef<std::string> names) {
+bool Globs::match(ArrayRef<std::string> names,
+                  ArrayRef<std::string> qualified) {
   if (patterns.empty())
     return false;
   seen.insert(names.front());
   bool any = false;
-  for (Pattern &pattern : patterns)
-    for (const llvm::GlobPattern &reading : pattern.readings)
-      for (const std::string &name : names)
-        if (reading.match(name))
-          any = pattern.hasMatched = true;
+  for (Pattern &pattern : patterns) {
+    auto matches = [&](StringRef name) { return pattern.glob.match(name); };
+    if (llvm::any_of(names, matches) ||
+        llvm::any_of(qualified, [&](StringRef name) {
+          return pattern.text.starts_with(name.take_until([](char c) {
+            return c == '/' || c == '[';
+          })) && matches(name);
+        }))
+      any = pattern.hasMatched = true;
+  }
   return any;
 }
 

@@ -35,7 +35,7 @@ public:
 private:
   LogicalResult addSlot(Operation *op, SlotAttr slot);
   Value appendState(ArrayRef<int64_t> shape, Type element);
-  Value getScalesIn(Block *block, Value scales);
+
   void replaceRead(ReadScaleOp op);
   Value observe(RecordAmaxOp op);
   Observations gather(Block &block);
@@ -54,7 +54,6 @@ private:
   llvm::StringSet<> names[3];
   SmallVector<ReadScaleOp> reads;
   bool updates = false;
-  DenseMap<std::pair<Block *, Value>, Value> imported;
 };
 } // namespace
 
@@ -106,22 +105,10 @@ Value Threader::appendState(ArrayRef<int64_t> shape, Type element) {
   return entry.getArguments().back();
 }
 
-/// Loops and branches see outer values, but a per-device op does not.
-Value Threader::getScalesIn(Block *block, Value scales) {
-  Operation *parent = block->getParentOp();
-  if (parent == entry)
-    return scales;
-  Value outer = getScalesIn(parent->getBlock(), scales);
-  if (host.getKind(parent) != OpKind::PerDevice)
-    return outer;
-  Value &inner = imported[{block, scales}];
-  return inner = inner ? inner : b.addWholeOperand(parent, outer);
-}
-
 void Threader::replaceRead(ReadScaleOp op) {
   SlotAttr slot = op.getSlot();
-  Value scales = getScalesIn(op->getBlock(), groups[slot.getUpdate()].scale);
   b.setInsertionPoint(op);
+  Value scales = host.bringInScope(b, groups[slot.getUpdate()].scale);
   scales =
       b.slice(scales, offsets[slot], Size(b.getIndexAttr(slot.getCount())));
   if (int64_t part = op.getType().getNumElements(); op.getIndex())

@@ -110,7 +110,9 @@ class _Builder:
         module = Module(compile_module(text, options))
         names_recipe = "recipe" in options or "config" in options
         if self._shared and self._shared._layout.slots and not module.layout.slots:
-            if not names_recipe:
+            # Attention has state under current scaling too, but only delayed has any for weights.
+            is_delayed = any(slot.name.endswith("/weight") for slot in self._shared._layout.slots)
+            if is_delayed and not names_recipe:
                 return Module(compile_module(text, {**options, "recipe": "delayed"}))
             warn("the state that was passed is not used, because this step keeps none")
         return module

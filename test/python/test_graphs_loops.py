@@ -138,10 +138,7 @@ def one_layer(params, x):
     [
         one_layer,
         stacks.scanned,
-        pytest.param(
-            stacks.unrolled,
-            marks=pytest.mark.xfail(strict=True, reason="a constant slice is cast in the loop"),
-        ),
+        stacks.unrolled,
     ],
 )
 def test_accumulation_quantizes_each_weight_once_outside_the_loop(form, recipe, copies):

@@ -62,8 +62,9 @@ struct Site {
   /// Where each slice is in its parameter, however loops divide that. A site
   /// with no slices has one position, which may be empty.
   SmallVector<Axes, 1> positions;
-  /// Other names that a pattern may match.
-  SmallVector<std::string, 3> aliases;
+  /// Other names that a pattern may match: those of the weight, and ones that
+  /// start with its argument's name or number.
+  SmallVector<std::string, 2> aliases, qualified;
   SmallVector<Product *, 4> products;
 
   bool isAttention = false;

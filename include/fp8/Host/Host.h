@@ -111,6 +111,10 @@ public:
   virtual std::optional<std::pair<Value, Value>>
   getStackedEntry(OpResult result) const = 0;
 
+  /// `value`, which all devices have whole, for use where `b` is. Loops and
+  /// branches see outer values, but a per-device op must be given them.
+  Value bringInScope(HostBuilder &b, Value value) const;
+
   virtual Devices getDevices(ModuleOp module) const = 0;
   /// Whether the host's compiler will split `op` among devices. It cannot do
   /// that to a kernel.

@@ -38,6 +38,8 @@ public:
   Value bitcast(Value x, Type element);
   /// Of i32s.
   Value max(Value a, Value c);
+  /// A scalar i32, brought into the range from 0 to `count - 1`.
+  Value clamp(Value index, int64_t count);
   /// `a * factor + c`, on scalar integers of any type, as an i32.
   Value multiplyAdd(Value a, int64_t factor, Value c);
 

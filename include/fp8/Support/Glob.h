@@ -18,16 +18,18 @@ public:
   bool empty() const { return patterns.empty(); }
   /// Whether a pattern matches one of the names of a thing. The first of them
   /// is the one that errors show.
-  bool match(ArrayRef<std::string> names);
+  /// A qualified name counts only for a pattern that spells out its first part,
+  /// so that `p*` does not match all of `params/`.
+  bool match(ArrayRef<std::string> names, ArrayRef<std::string> qualified);
   /// Fails for a pattern that has matched no `what` so far.
   llvm::Error checkAllMatched(StringRef what) const;
 
 private:
   struct Pattern {
     StringRef text;
-    /// Names hold brackets, so a pattern is also tried with them as plain text.
+    /// The glob refers to it.
     std::unique_ptr<std::string> escaped;
-    SmallVector<llvm::GlobPattern, 2> readings;
+    llvm::GlobPattern glob;
     bool hasMatched = false;
   };
 

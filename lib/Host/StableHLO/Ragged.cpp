@@ -80,6 +80,13 @@ std::optional<Expansion> hlo::Builder::expandMasked(Operation *op) {
 }
 
 std::optional<Expansion> hlo::Builder::expandRagged(Operation *op) {
+  if (op->getNumResults() != 1 || op->getNumOperands() < 2 ||
+      !llvm::all_of(std::array<Value, 3>{op->getOperand(0), op->getOperand(1),
+                                         op->getResult(0)},
+                    [](Value value) {
+                      return isa<FloatType>(getElementTypeOrSelf(value));
+                    }))
+    return std::nullopt;
   if (getName(op) == "dot_general")
     return expandMasked(op);
   auto hasRank = [](Value value, size_t least, size_t most) {
@@ -88,9 +95,8 @@ std::optional<Expansion> hlo::Builder::expandRagged(Operation *op) {
            type.getShape().size() <= most;
   };
   if (op->getName().getStringRef() != "chlo.ragged_dot" ||
-      op->getNumOperands() != 3 || op->getNumResults() != 1 ||
-      !hasRank(op->getOperand(0), 2, 2) || !hasRank(op->getOperand(1), 2, 3) ||
-      !hasRank(op->getOperand(2), 1, 1))
+      op->getNumOperands() != 3 || !hasRank(op->getOperand(0), 2, 2) ||
+      !hasRank(op->getOperand(1), 2, 3) || !hasRank(op->getOperand(2), 1, 1))
     return std::nullopt;
 
   Value lhs = op->getOperand(0), rhs = op->getOperand(1),

@@ -35,6 +35,12 @@ class Reader final : public Host {
   bool canInline(func::CallOp call) const override;
 
   std::optional<int64_t> getInteger(Value value) const;
+  /// `start + step * t` in iteration t of a loop.
+  struct Progression {
+    int64_t start, step;
+  };
+  std::optional<Progression> getProgression(Value value, Operation *loop,
+                                            int depth = 8) const;
 };
 } // namespace
 
@@ -117,7 +123,8 @@ std::optional<Contraction> Reader::getContraction(Operation *op) const {
   if (name == "convolution" || name == "dynamic_conv")
     other.unsupported = "a convolution";
   else if (op->getName().getStringRef() == "chlo.ragged_dot")
-    other.unsupported = "a ragged product with batch axes or dynamic sizes";
+    other.unsupported =
+        "a ragged product with batch axes, dynamic sizes or no floats";
   else
     return std::nullopt;
   return other;
@@ -213,39 +220,69 @@ std::optional<View> Reader::getView(Value value) const {
   return std::nullopt;
 }
 
-/// Matches `for (i = start; i < limit; i += step)` on constants.
-std::optional<int64_t> Reader::getTripCount(Operation *loop) const {
-  Block &condition = loop->getRegion(0).front(), &body = getLoopBody(loop);
-  Operation *compare = condition.back().getOperand(0).getDefiningOp();
-  if (getName(compare) != "compare" || compare->getNumOperands() != 2 ||
-      !StringRef(hlo::getText(compare, "comparison_direction")).contains(" LT"))
-    return std::nullopt;
-  auto counter = dyn_cast<BlockArgument>(compare->getOperand(0));
-  if (!counter || counter.getOwner() != &condition)
-    return std::nullopt;
+static bool isLessThan(Operation *op) {
+  return getName(op) == "compare" && op->getNumOperands() == 2 &&
+         StringRef(hlo::getText(op, "comparison_direction")).contains(" LT");
+}
 
-  // A constant may also come in as a carried value that never changes.
-  auto resolve = [&](Value value) {
-    auto argument = dyn_cast<BlockArgument>(value);
-    if (!argument || argument.getOwner()->getParentOp() != loop)
-      return getInteger(value);
-    unsigned i = argument.getArgNumber();
-    return body.back().getOperand(i) == body.getArgument(i)
-               ? getInteger(loop->getOperand(i))
-               : std::nullopt;
+std::optional<Reader::Progression>
+Reader::getProgression(Value value, Operation *loop, int depth) const {
+  if (std::optional<int64_t> constant = getInteger(value))
+    return llvm::isInt<40>(*constant) ? std::optional(Progression{*constant, 0})
+                                      : std::nullopt;
+  auto follow = [&](Value operand) {
+    return depth > 0 ? getProgression(operand, loop, depth - 1) : std::nullopt;
   };
-  unsigned i = counter.getArgNumber();
-  Operation *add = body.back().getOperand(i).getDefiningOp();
-  if (getName(add) != "add" || add->getNumOperands() != 2 ||
-      add->getOperand(0) != body.getArgument(i))
+
+  if (auto argument = dyn_cast<BlockArgument>(value);
+      argument && argument.getOwner()->getParentOp() == loop) {
+    unsigned i = argument.getArgNumber();
+    Value current = getLoopBody(loop).getArgument(i),
+          next = getLoopBody(loop).back().getOperand(i);
+    Operation *add = next.getDefiningOp();
+    std::optional<Progression> start = follow(loop->getOperand(i)), step;
+    if (next == current)
+      return start;
+    if (getName(add) == "add" && add->getNumOperands() == 2 &&
+        add->getOperand(0) == current)
+      step = follow(add->getOperand(1));
+    return start && step && step->step == 0
+               ? std::optional(Progression{start->start, step->start})
+               : std::nullopt;
+  }
+
+  Operation *op = value.getDefiningOp();
+  StringRef name = getName(op);
+  if (name == "convert")
+    return follow(op->getOperand(0));
+  // JAX wraps a negative index around, which one that fills a stack never is.
+  if (name == "select" && op->getNumOperands() == 3) {
+    Operation *test = op->getOperand(0).getDefiningOp();
+    if (isLessThan(test) && test->getOperand(0) == op->getOperand(2) &&
+        getInteger(test->getOperand(1)) == 0)
+      return follow(op->getOperand(2));
+  }
+  if ((name != "add" && name != "subtract") || op->getNumOperands() != 2)
     return std::nullopt;
-  auto start = getInteger(loop->getOperand(i)),
-       limit = resolve(compare->getOperand(1)),
-       step = resolve(add->getOperand(1));
-  if (!start || !limit || !step || *step <= 0)
+  std::optional<Progression> a = follow(op->getOperand(0)),
+                             b = follow(op->getOperand(1));
+  int64_t sign = name == "add" ? 1 : -1;
+  if (!a || !b)
     return std::nullopt;
-  return *limit > *start ? llvm::divideCeil(uint64_t(*limit) - *start, *step)
-                         : 0;
+  return Progression{a->start + sign * b->start, a->step + sign * b->step};
+}
+
+std::optional<int64_t> Reader::getTripCount(Operation *loop) const {
+  Operation *compare =
+      loop->getRegion(0).front().back().getOperand(0).getDefiningOp();
+  if (!isLessThan(compare))
+    return std::nullopt;
+  auto counter = getProgression(compare->getOperand(0), loop),
+       limit = getProgression(compare->getOperand(1), loop);
+  if (!counter || !limit || counter->step <= 0 || limit->step != 0)
+    return std::nullopt;
+  return std::max<int64_t>(
+      llvm::divideCeilSigned(limit->start - counter->start, counter->step), 0);
 }
 
 std::optional<std::pair<Value, Value>>
@@ -256,8 +293,14 @@ Reader::getStackedEntry(OpResult result) const {
       body.back().getOperand(result.getResultNumber()).getDefiningOp();
   if (getName(write) != "dynamic_update_slice" ||
       write->getOperand(0) != stack || !stack.hasOneUse() ||
-      !isEntryOf(write->getOperand(1), stack) ||
-      getTripCount(result.getOwner()) != typeOf(stack).getDimSize(0))
+      !isEntryOf(write->getOperand(1), stack))
+    return std::nullopt;
+  int64_t length = typeOf(stack).getDimSize(0);
+  std::optional<Progression> index =
+      getProgression(write->getOperand(2), result.getOwner());
+  if (!index || getTripCount(result.getOwner()) != length ||
+      std::abs(index->step) != 1 ||
+      index->start != (index->step > 0 ? 0 : length - 1))
     return std::nullopt;
   return std::pair(write->getOperand(1), write->getOperand(2));
 }

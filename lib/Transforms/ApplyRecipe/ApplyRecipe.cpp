@@ -31,6 +31,28 @@ static Expansions expandRaggedProducts(func::FuncOp entry, const Host &host) {
   return expansions;
 }
 
+/// Takes constant slices of stacked weights out of the loops that leave those
+/// as they are, so that their casts can follow.
+static void hoistFixedSlices(func::FuncOp entry, const Host &host) {
+  entry.walk([&](Operation *op) {
+    if (op->getNumOperands() != 1 || op->getNumResults() != 1 ||
+        !host.getFixedStart(op->getResult(0)) ||
+        typeOf(op->getResult(0)).getRank() < 3)
+      return;
+    while (host.getKind(op->getParentOp()) == OpKind::Loop) {
+      Operation *loop = op->getParentOp();
+      Value stack = op->getOperand(0);
+      if (stack.getParentBlock() == op->getBlock()) {
+        SmallVector<Step> path = findPath(host, stack, op);
+        if (!isa<BlockArgument>(stack) || path.empty())
+          return;
+        op->setOperand(0, path.back().view.source);
+      }
+      op->moveBefore(loop);
+    }
+  });
+}
+
 namespace {
 struct ApplyRecipe final
     : fp8::impl::WithOptions<fp8::impl::ApplyRecipeBase<ApplyRecipe>> {
@@ -57,6 +79,7 @@ struct ApplyRecipe final
     if (!resolved)
       return emitError(module.getLoc(), toString(resolved.takeError()));
 
+    hoistFixedSlices(entry, *host);
     Expansions expansions = expandRaggedProducts(entry, *host);
     llvm::Expected<Sites> sites = Sites::find(entry, *host, *resolved);
     if (!sites)

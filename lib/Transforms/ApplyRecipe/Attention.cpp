@@ -33,7 +33,7 @@ Scaling Rewriter::getAttentionScaling(const Product &product, StringRef name) {
   }
   if (recipe.isStateful()) {
     scaling.read = getSlot(*product.site, ("/" + name).str(), role, recipe);
-    chooseRecord(product, scaling, scaling.read);
+    scaling.record = mayRecord(product) ? scaling.read : nullptr;
   }
   return scaling;
 }

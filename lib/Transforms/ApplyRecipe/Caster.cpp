@@ -152,9 +152,13 @@ Matrix Caster::place(const Product &product, unsigned side,
 
 Value Caster::buildIndex(ArrayRef<Slice> slices) {
   Value index;
-  for (Slice slice : slices)
-    index = index ? b.multiplyAdd(index, slice.count, slice.index)
-                  : b.convert(slice.index, b.getI32Type());
+  for (Slice slice : slices) {
+    Value next = b.convert(host.bringInScope(b, slice.index), b.getI32Type());
+    // The model's own slices clamp each index, before they are combined.
+    if (slices.size() > 1)
+      next = b.clamp(next, slice.count);
+    index = index ? b.multiplyAdd(index, slice.count, next) : next;
+  }
   return index;
 }
 

@@ -1,8 +1,8 @@
 // What a layer is, for keep-first and keep-last.
 //
-// If the model has stacked weights, a layer is one entry of them. Otherwise it
-// is a numbered part of the sites' names, such as `h_3` or `layers/3`. A model
-// with neither has a layer for each weight.
+// In order of preference: an entry of weights that a loop slices; a numbered
+// folder of the sites' names, such as `h_3/`; an entry that a constant index
+// takes; a numbered weight; any weight.
 
 #include "Selection.h"
 #include "llvm/ADT/StringSet.h"
@@ -53,11 +53,16 @@ static Labels labelByStack(ArrayRef<const Site *> sites) {
   return labels;
 }
 
-/// `model/h_3/mlp` has the family `model/h_` and the number `3`.
-static std::pair<StringRef, StringRef> splitNumber(const Site &site) {
-  StringRef name = StringRef(site.base).split('#').first;
-  StringRef family = name.take_until(llvm::isDigit);
-  return {family, name.drop_front(family.size()).take_while(llvm::isDigit)};
+/// Each number in a name, with what precedes it: `t5/h_3/mlp` has the number 5
+/// in the family `t`, and 3 in the family `t5/h_`.
+static SmallVector<std::pair<StringRef, StringRef>>
+findNumbers(StringRef name) {
+  SmallVector<std::pair<StringRef, StringRef>> numbers;
+  for (size_t at = 0; (at = name.find_if(llvm::isDigit, at)) != StringRef::npos;
+       at += numbers.back().second.size())
+    numbers.emplace_back(name.take_front(at),
+                         name.drop_front(at).take_while(llvm::isDigit));
+  return numbers;
 }
 
 /// Sites for which `getName` gives the same name are a layer; an empty one is
@@ -73,22 +78,37 @@ static Labels labelByName(ArrayRef<const Site *> sites,
   return labels;
 }
 
-static Labels findLabels(ArrayRef<const Site *> sites) {
-  if (Labels labels = labelByStack(sites); !labels.empty())
-    return labels;
-  // A lone number, as in a head named Dense_0, counts no layers.
+/// A lone number, as in a head named Dense_0, counts no layers.
+static Labels labelByNumber(ArrayRef<const Site *> sites, bool needsFolder) {
+  auto getPath = [&](const Site &site) {
+    StringRef path = StringRef(site.base).split('#').first;
+    return needsFolder ? path.take_front(path.rfind('/') + 1) : path;
+  };
   llvm::StringMap<llvm::StringSet<>> families;
   for (const Site *site : sites)
-    families[splitNumber(*site).first].insert(splitNumber(*site).second);
-  Labels labels = labelByName(sites, [&](const Site &site) {
-    auto [family, number] = splitNumber(site);
-    return !number.empty() && families[family].size() > 1
-               ? (family + number).str()
-               : "";
+    for (auto [family, number] : findNumbers(getPath(*site)))
+      families[family].insert(number);
+  return labelByName(sites, [&](const Site &site) -> std::string {
+    for (auto [family, number] : findNumbers(getPath(site)))
+      if (families[family].size() > 1)
+        return (family + number).str();
+    return "";
   });
-  if (!labels.empty())
-    return labels;
-  return labelByName(sites, [](const Site &site) { return site.base; });
+}
+
+static Labels findLabels(ArrayRef<const Site *> sites) {
+  Labels labels;
+  if (llvm::all_of(sites, [](const Site *site) {
+        return site->getFirst().slices.empty();
+      }))
+    labels = labelByNumber(sites, /*needsFolder=*/true);
+  if (labels.empty())
+    labels = labelByStack(sites);
+  if (labels.empty())
+    labels = labelByNumber(sites, /*needsFolder=*/false);
+  if (labels.empty())
+    labels = labelByName(sites, [](const Site &site) { return site.base; });
+  return labels;
 }
 
 DenseMap<const Site *, BitVector>

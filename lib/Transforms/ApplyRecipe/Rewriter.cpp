@@ -27,17 +27,13 @@ SlotAttr Rewriter::getSlot(const Site &site, StringRef suffix, TensorRole role,
 }
 
 /// Evaluation changes no state, and recomputation adds nothing to it.
-void Rewriter::chooseRecord(const Product &product, Scaling &scaling,
-                            SlotAttr slot) {
-  bool isStep = sites.hasGradients || selection[product].calibrates;
-  // Attention's Q, K and V share a slot, so each of its products records.
-  if (isStep && (product.site->isAttention
-                     ? !product.recomputed
-                     : recorded.insert({product.site, slot}).second))
-    scaling.record = slot;
+bool Rewriter::mayRecord(const Product &product) const {
+  return !product.recomputed &&
+         (sites.hasGradients || selection[product].calibrates);
 }
 
-Scaling Rewriter::getScaling(const Product &product, TensorRole role) {
+Scaling Rewriter::getScaling(const Product &product, unsigned side) {
+  TensorRole role = product.tensors[side];
   const Site &site = *product.site;
   Scaling scaling{(*selection[product].recipe)[role]};
   if (!scaling.recipe.isStateful())
@@ -59,13 +55,24 @@ Scaling Rewriter::getScaling(const Product &product, TensorRole role) {
                           ? *site.firstUse
                           : site;
   scaling.read = getSlot(owner, "", role, scaling.recipe);
-  chooseRecord(product, scaling, scaling.read);
+  // One forward pass may have several backward ones, each with its own
+  // gradient.
+  bool isGrad = role == TensorRole::Grad;
+  if (mayRecord(product) &&
+      recorded
+          .insert({&site, unsigned(role),
+                   isGrad ? product.origins[side].root : nullptr,
+                   isGrad ? product.dot.op->getBlock() : nullptr})
+          .second)
+    scaling.record = scaling.read;
 
-  // Sites with one input see the same amax, so their scales stay equal. Reading
-  // just the first lets them share their codes.
+  // Sites with one input see the same amax, so training keeps their scales
+  // equal. Reading just the first lets them share their codes. A state from
+  // another graph may have only some of them, so evaluation reads each.
   const Product &first = site.getFirst(),
                 &reader = site.firstReader->getFirst();
-  if (role == TensorRole::Input && isAlike(*site.firstReader) &&
+  if (role == TensorRole::Input && sites.hasGradients &&
+      isAlike(*site.firstReader) &&
       llvm::equal(first.slices, reader.slices,
                   [](Slice x, Slice y) { return x.index == y.index; }))
     scaling.read = getSlot(*site.firstReader, "", role, scaling.recipe);
@@ -113,9 +120,11 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
                                     Quantized rhs) {
   const Decision &decision = selection[product];
   Value replaced = product.dot.op->getResult(0);
-  if (Value swapped = decision.keptSlices.empty()
-                          ? findSwappedResult(host, product.dot)
-                          : nullptr) {
+  // Only there: a later cast of any other result looks through the
+  // transposition.
+  bool maySwap = product.role == Role::Wgrad && decision.keptSlices.empty();
+  if (Value swapped =
+          maySwap ? findSwappedResult(host, product.dot) : nullptr) {
     replaced = swapped;
     std::swap(lhs, rhs);
   }
@@ -176,7 +185,7 @@ void Rewriter::rewriteLayer(const Site &site) {
       continue;
     Quantized operands[2];
     for (unsigned side : {0, 1}) {
-      Scaling scaling = getScaling(*product, product->tensors[side]);
+      Scaling scaling = getScaling(*product, side);
       Matrix matrix = place(*product, side, /*mayMove=*/true);
       if (decision.calibrates)
         caster.record(*product, matrix, scaling);

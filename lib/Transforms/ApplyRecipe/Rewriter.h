@@ -31,10 +31,10 @@ private:
 
   // Rewriter.cpp
   void rewriteLayer(const Site &site);
-  Scaling getScaling(const Product &product, TensorRole role);
+  Scaling getScaling(const Product &product, unsigned side);
   SlotAttr getSlot(const Site &site, StringRef suffix, TensorRole role,
                    const TensorRecipe &recipe);
-  void chooseRecord(const Product &product, Scaling &scaling, SlotAttr slot);
+  bool mayRecord(const Product &product) const;
   Matrix place(const Product &product, unsigned side, bool mayMove);
   Result multiply(const Product &product, Quantized lhs, Quantized rhs);
   void commit(const Result &result);
@@ -57,7 +57,7 @@ private:
   Caster caster;
   /// Applied last, so that the analysis stays true until then.
   SmallVector<std::pair<Value, Value>> replacements;
-  DenseSet<std::pair<const Site *, SlotAttr>> recorded;
+  DenseSet<std::tuple<const Site *, unsigned, Value, Block *>> recorded;
   /// Blocks in which an op may use a later one.
   llvm::SetVector<Block *> disordered;
 };

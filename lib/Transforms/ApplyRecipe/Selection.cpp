@@ -26,18 +26,17 @@ static bool isHalfWidth(const Site &site) {
 
 /// Which slices of a site the patterns match. A site with no slices has one.
 static BitVector matchSlices(Globs &globs, const Site &site) {
-  SmallVector<std::string> names{site.getName(), site.base};
-  names.append(site.aliases);
-  BitVector matches(site.positions.size(), globs.match(names));
-  for (auto [i, position] : llvm::enumerate(site.positions)) {
-    if (globs.empty() || position.empty())
-      continue;
-    SmallVector<std::string> slices{site.getName(i)};
-    for (const std::string &alias : site.aliases)
-      slices.push_back(alias + Site::getSuffix(position));
-    if (globs.match(slices))
+  auto matchWith = [&](const std::string &suffix) {
+    SmallVector<std::string, 2> names{site.base}, qualified = site.qualified;
+    names.append(site.aliases);
+    for (std::string &name : llvm::concat<std::string>(names, qualified))
+      name += suffix;
+    return globs.match(names, qualified);
+  };
+  BitVector matches(site.positions.size(), matchWith(""));
+  for (auto [i, position] : llvm::enumerate(site.positions))
+    if (!globs.empty() && matchWith(Site::getSuffix(position)))
       matches.set(i);
-  }
   return matches;
 }
 
