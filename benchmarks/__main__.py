@@ -8,9 +8,15 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import block, casts, products, timing
+from benchmarks import block, casts, compile_time, memory, products, timing
 
-PARTS = {"casts": casts.main, "products": products.main, "block": block.main}
+PARTS = {
+    "casts": casts.main,
+    "products": products.main,
+    "block": block.main,
+    "memory": memory.main,
+    "compile-time": compile_time.main,
+}
 
 
 def describe_machine() -> str:
