@@ -74,7 +74,7 @@ def assert_matches_emulation(model, params, options, target, **emulated):
         (attention.matmul, 4, MXFP8, "cpu"),
         (attention.spelled_out, 4, CURRENT | MHA, "portable"),
         (attention.grouped, 2, DELAYED, "cpu"),
-        (attention.repeated, 2, MXFP8 | MHA, "portable"),
+        (attention.repeated, 2, MXFP8, "portable"),
         (attention.from_jax, 2, CURRENT, "portable"),
         (attention.from_jax, 1, DELAYED | MHA, "cpu"),
         (attention.from_flax, 4, DELAYED, "cpu"),

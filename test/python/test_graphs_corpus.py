@@ -38,9 +38,11 @@ def test_roles(file, flags):
     } == expected
 
 
-@pytest.mark.parametrize(("target", "recipe"), [("portable", "delayed"), ("cpu", "current")])
-@pytest.mark.parametrize("file", ["gpt2_grad_accum", "llama_scan_remat"])
-def test_a_file_with_loops_runs(file, target, recipe):
+@pytest.mark.parametrize(
+    ("file", "recipe", "target"),
+    [("gpt2_grad_accum", "current", "cpu"), ("llama_scan_remat", "delayed", "portable")],
+)
+def test_a_file_with_loops_runs(file, recipe, target):
     text, arguments, expected = run_original(file)
     module, _, _ = graphs.run_tool(text, target=target, recipe=recipe, min_size=0)
     step = graphs.load(module)

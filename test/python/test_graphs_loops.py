@@ -133,14 +133,7 @@ def one_layer(params, x):
 
 
 @pytest.mark.parametrize(("recipe", "copies"), [("current", 1), ("delayed", 1), ("mxfp8", 2)])
-@pytest.mark.parametrize(
-    "form",
-    [
-        one_layer,
-        stacks.scanned,
-        stacks.unrolled,
-    ],
-)
+@pytest.mark.parametrize("form", [one_layer, stacks.scanned, stacks.unrolled])
 def test_accumulation_quantizes_each_weight_once_outside_the_loop(form, recipe, copies):
     params = stacks.take(PARAMS, 0) if form is one_layer else PARAMS
     source = graphs.export(accumulate(form), params, stacks.make_batch())
