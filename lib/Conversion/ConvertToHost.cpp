@@ -1,5 +1,4 @@
 #include "Portable.h"
-#include "fp8/Host/Host.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
@@ -109,11 +108,12 @@ private:
   DenseMap<std::pair<Attribute, Type>, func::FuncOp> launchers;
 };
 
-struct ConvertToHost final : fp8::impl::ConvertToHostBase<ConvertToHost> {
+struct ConvertToHost final
+    : fp8::impl::WithHost<fp8::impl::ConvertToHostBase<ConvertToHost>> {
   void runOnOperation() override {
-    const Host *host = Host::get(getOperation());
+    const Host *host = getHost();
     if (!host)
-      return signalPassFailure();
+      return;
     SmallVector<Operation *> ops;
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
       op->removeDiscardableAttr(RecipeAttr::kAttrName);

@@ -26,7 +26,7 @@ llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
   pm.addPass(createApplyRecipe({text}));
   pm.addPass(createThreadState());
   pm.addPass(createFoldConstants());
-  pm.addPass(createRemoveDeadCode());
+
   if (options->getSwitch("reuse-weights"))
     pm.addPass(createReuseWeights());
   if (target != "dialect" && target != "portable") {

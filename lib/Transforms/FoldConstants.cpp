@@ -1,4 +1,3 @@
-#include "fp8/Host/Host.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -58,6 +57,7 @@ public:
                                             }),
                         results)))
       return;
+    changed.insert(op->getParentOfType<func::FuncOp>());
     std::unique_ptr<HostBuilder> b = host.makeBuilder(op);
     for (auto [from, to] : llvm::zip_equal(op->getResults(), results))
       from.replaceAllUsesWith(
@@ -65,6 +65,9 @@ public:
               ? cast<Value>(to)
               : b->constant(cast<DenseElementsAttr>(cast<Attribute>(to))));
   }
+
+  /// The functions in which something was folded.
+  llvm::SetVector<Operation *> changed;
 
 private:
   /// What `value` is a view of, if that can be evaluated.
@@ -117,17 +120,23 @@ private:
   DenseMap<Value, DenseElementsAttr> values;
 };
 
-struct FoldConstants final : fp8::impl::FoldConstantsBase<FoldConstants> {
+struct FoldConstants final
+    : fp8::impl::WithHost<fp8::impl::FoldConstantsBase<FoldConstants>> {
   void runOnOperation() override {
-    const Host *host = Host::get(getOperation());
+    const Host *host = getHost();
     if (!host)
-      return signalPassFailure();
+      return;
     Folder folder(*host);
     getOperation().walk([&](Operation *op) {
       // Folding a dequantize would store the wide values again.
       if (isa<AmaxOp, ScaleOp, QuantizeOp, TransposeOp>(op))
         folder.fold(op);
     });
+    for (Operation *function : folder.changed)
+      if (function)
+        removeDeadCode(function, *host);
+    if (folder.changed.empty())
+      markAllAnalysesPreserved();
   }
 };
 } // namespace

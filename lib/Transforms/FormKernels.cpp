@@ -1,4 +1,3 @@
-#include "fp8/Host/Host.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
 #include <deque>
@@ -176,9 +175,9 @@ struct FormKernels final
   using WithOptions::WithOptions;
 
   void runOnOperation() override {
-    const Host *host = Host::get(getOperation());
+    const Host *host = getHost();
     if (!host)
-      return signalPassFailure();
+      return;
     llvm::SetVector<Block *> blocks;
     getOperation().walk([&](Operation *op) {
       if (isa<AmaxOp, QuantizeOp, DotOp, UpdateScaleOp>(op) &&

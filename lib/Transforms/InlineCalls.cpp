@@ -1,4 +1,3 @@
-#include "fp8/Host/Host.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -134,12 +133,13 @@ private:
   DenseSet<Operation *> open;
 };
 
-struct InlineCalls final : fp8::impl::InlineCallsBase<InlineCalls> {
+struct InlineCalls final
+    : fp8::impl::WithHost<fp8::impl::InlineCallsBase<InlineCalls>> {
   void runOnOperation() override {
-    const Host *host = Host::get(getOperation());
-    func::FuncOp entry = host ? findEntry(getOperation()) : nullptr;
+    func::FuncOp entry = getEntry();
     if (!entry)
-      return signalPassFailure();
+      return;
+    const Host *host = getHost();
     Inliner inliner(getOperation(), *host);
     if (failed(inliner.measure(entry)))
       return signalPassFailure();

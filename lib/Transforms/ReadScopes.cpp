@@ -1,4 +1,3 @@
-#include "fp8/Host/Host.h"
 #include "fp8/Transforms/Passes.h"
 
 namespace mlir::fp8 {
@@ -36,11 +35,12 @@ static llvm::Expected<Options> parseScopes(ArrayRef<std::string> scopes) {
 }
 
 namespace {
-struct ReadScopes final : fp8::impl::ReadScopesBase<ReadScopes> {
+struct ReadScopes final
+    : fp8::impl::WithHost<fp8::impl::ReadScopesBase<ReadScopes>> {
   void runOnOperation() override {
-    const Host *host = Host::get(getOperation());
+    const Host *host = getHost();
     if (!host)
-      return signalPassFailure();
+      return;
     WalkResult result = getOperation().walk([&](Operation *op) -> WalkResult {
       SmallVector<std::string> scopes = host->takeScopes(op);
       if (scopes.empty() ||
@@ -55,7 +55,9 @@ struct ReadScopes final : fp8::impl::ReadScopesBase<ReadScopes> {
       return success();
     });
     if (result.wasInterrupted())
-      signalPassFailure();
+      return signalPassFailure();
+    // Only checked attributes changed, so this spares a run of the verifier.
+    markAllAnalysesPreserved();
   }
 };
 } // namespace

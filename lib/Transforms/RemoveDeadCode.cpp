@@ -1,4 +1,3 @@
-#include "fp8/Host/Host.h"
 #include "fp8/Transforms/Passes.h"
 
 namespace mlir::fp8 {
@@ -122,11 +121,12 @@ void fp8::removeDeadCode(Operation *function, const Host &host) {
 }
 
 namespace {
-struct RemoveDeadCode final : fp8::impl::RemoveDeadCodeBase<RemoveDeadCode> {
+struct RemoveDeadCode final
+    : fp8::impl::WithHost<fp8::impl::RemoveDeadCodeBase<RemoveDeadCode>> {
   void runOnOperation() override {
-    const Host *host = Host::get(getOperation());
+    const Host *host = getHost();
     if (!host)
-      return signalPassFailure();
+      return;
     for (auto function : getOperation().getOps<func::FuncOp>())
       removeDeadCode(function, *host);
   }

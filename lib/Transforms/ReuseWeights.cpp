@@ -1,4 +1,3 @@
-#include "fp8/Host/Host.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
@@ -225,13 +224,14 @@ void Packer::run() {
 }
 
 namespace {
-struct ReuseWeights final : fp8::impl::ReuseWeightsBase<ReuseWeights> {
+struct ReuseWeights final
+    : fp8::impl::WithHost<fp8::impl::ReuseWeightsBase<ReuseWeights>> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    const Host *host = Host::get(module);
-    func::FuncOp entry = host ? findEntry(module) : nullptr;
+    func::FuncOp entry = getEntry();
     if (!entry)
-      return signalPassFailure();
+      return;
+    const Host *host = getHost();
     if (module->hasAttr(kPackingAttr))
       return;
     if (entry.getName() != "main" || module.lookupSymbol("pack") ||

@@ -1,4 +1,3 @@
-#include "fp8/Host/Host.h"
 #include "fp8/Transforms/Passes.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -30,6 +29,7 @@ public:
         builder(host.makeBuilder(&entry.front().back())), b(*builder) {}
 
   LogicalResult collect();
+  bool hasSlots() const { return !groups.empty(); }
   void run();
 
 private:
@@ -234,8 +234,6 @@ static DenseElementsAttr getTargets(const Group &group) {
 }
 
 void Threader::run() {
-  if (groups.empty())
-    return;
   for (auto &[update, group] : groups) {
     group.scale = appendState(group.count, b.getF32Type());
     group.history =
@@ -269,16 +267,19 @@ void Threader::run() {
 }
 
 namespace {
-struct ThreadState final : fp8::impl::ThreadStateBase<ThreadState> {
+struct ThreadState final
+    : fp8::impl::WithHost<fp8::impl::ThreadStateBase<ThreadState>> {
 
   void runOnOperation() override {
-    const Host *host = Host::get(getOperation());
-    func::FuncOp entry = host ? findEntry(getOperation()) : nullptr;
+    func::FuncOp entry = getEntry();
     if (!entry)
-      return signalPassFailure();
+      return;
+    const Host *host = getHost();
     Threader threader(entry, *host);
     if (failed(threader.collect()))
       return signalPassFailure();
+    if (!threader.hasSlots())
+      return markAllAnalysesPreserved();
     threader.run();
   }
 };

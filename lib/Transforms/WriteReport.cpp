@@ -58,6 +58,7 @@ struct WriteReport final
       emitError(getOperation().getLoc(), toString(std::move(error)));
       signalPassFailure();
     }
+    markAllAnalysesPreserved();
   }
 };
 } // namespace

@@ -1,4 +1,4 @@
-// RUN: fp8-opt %s --fp8-fold-constants --fp8-remove-dead-code | FileCheck %s
+// RUN: fp8-opt %s --fp8-fold-constants | FileCheck %s
 
 // 1.003 is 1.0 in bf16, so the scale is 448 / 4.
 // CHECK-LABEL: func @folds_through_views(

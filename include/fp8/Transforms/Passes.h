@@ -3,13 +3,11 @@
 #ifndef FP8_TRANSFORMS_PASSES_H
 #define FP8_TRANSFORMS_PASSES_H
 
-#include "fp8/Dialect/FP8/IR/FP8Ops.h"
+#include "fp8/Host/Host.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::fp8 {
-
-class Host;
 
 #define GEN_PASS_DECL
 #include "fp8/Transforms/Passes.h.inc"
@@ -22,11 +20,43 @@ void inheritRecipe(Operation *op, const Options &outer);
 
 namespace impl {
 
-/// Gives a pass the options of the one list, in place of a list of its own.
+struct HostAnalysis {
+  explicit HostAnalysis(Operation *module)
+      : host(Host::get(cast<ModuleOp>(module))) {}
+  const Host *host;
+};
+
+/// Gives a pass the module's host. Both getters fail the pass and return null
+/// after a diagnostic.
 template <typename Base>
-class WithOptions : public Base {
+class WithHost : public Base {
 public:
   using Base::Base;
+
+protected:
+  const Host *getHost() {
+    // Our passes build only well-formed ops, so one check serves them all.
+    this->template markAnalysesPreserved<HostAnalysis>();
+    const Host *host = this->template getAnalysis<HostAnalysis>().host;
+    if (!host)
+      this->signalPassFailure();
+    return host;
+  }
+
+  func::FuncOp getEntry() {
+    func::FuncOp entry = getHost() ? findEntry(this->getOperation()) : nullptr;
+    if (!entry)
+      this->signalPassFailure();
+    return entry;
+  }
+};
+
+/// Also gives a pass the options of the one list, in place of a list of its
+/// own.
+template <typename Base>
+class WithOptions : public WithHost<Base> {
+public:
+  using WithHost<Base>::WithHost;
 
   LogicalResult
   initializeOptions(StringRef text,

@@ -71,10 +71,10 @@ struct ApplyRecipe final
           module.getLoc(),
           "the module has its recipe already, so it takes no recipe options");
     }
-    const Host *host = Host::get(module);
-    func::FuncOp entry = host ? findEntry(module) : nullptr;
+    func::FuncOp entry = getEntry();
     if (!entry)
       return failure();
+    const Host *host = getHost();
     llvm::Expected<Options> resolved = resolveOptions(options);
     if (!resolved)
       return emitError(module.getLoc(), toString(resolved.takeError()));
