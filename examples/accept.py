@@ -26,6 +26,12 @@ DELAYED: Options = {"recipe": "delayed"}
 CPU: Options = {"target": "cpu", "strict": True}
 # distilgpt2's output head is its embedding, which FP8 users leave in high precision.
 WIDE_HEAD: Options = {"exclude": "wte"}
+# The check, the cause that docs/accuracy.md gives, the options, and the largest gap it explains.
+KNOWN_MISSES: list[tuple[str, str, Options, float]] = [
+    ("small GPT", "2 mantissa bits", {"format": "e5m2"}, 0.02),
+    ("small GPT", "saturation", {"mx_rounding": "floor"}, 0.015),
+    ("distilgpt2 frozen", "FP8 head", {"exclude": None}, 0.07),
+]
 
 
 def small_gpt(checks: Checks) -> Iterator[Row]:
@@ -57,19 +63,19 @@ def inference(checks: Checks) -> Iterator[Row]:
 PARTS = {"small-gpt": small_gpt, "fine-tune": fine_tune, "inference": inference}
 
 
-def explain_miss(options: Options | None) -> str | None:
-    """The cause, if these options are known to lose more than the limit allows."""
-    options = options or {}
-    if options.get("format") == "e5m2":
-        return "2 mantissa bits"
-    if options.get("mx_rounding") == "floor" and "format" in options:
-        return "saturation"
-    return "FP8 head" if options == CURRENT else None
+def explain_miss(row: Row) -> str | None:
+    name, options, result = row
+    for check, cause, pattern, worst in KNOWN_MISSES:
+        matches = all((options or {}).get(key) == value for key, value in pattern.items())
+        if name.startswith(check) and matches and 0 < result.gap <= worst:
+            return cause
+    return None
 
 
 def format_table(rows: list[Row]) -> str:
     lines = ["| check | options | BF16 | measured | gap | limit | result |", "|---" * 7 + "|"]
-    for name, options, result in rows:
+    for row in rows:
+        name, options, result = row
         flags = " ".join(f"{k.replace('_', '-')}={v}" for k, v in (options or {}).items())
         cells = (
             name,
@@ -78,9 +84,7 @@ def format_table(rows: list[Row]) -> str:
             f"{result.measured:.4f}",
             f"{result.gap:+.2%}",
             f"{'±' if result.least == -result.most else '+'}{100 * result.most:g}%",
-            "passes"
-            if result.passed
-            else f"**misses**: {explain_miss(options) or 'no known cause'}",
+            "passes" if result.passed else f"**misses**: {explain_miss(row) or 'no known cause'}",
         )
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
@@ -99,7 +103,7 @@ def main() -> None:
         jax.config.update("jax_compilation_cache_dir", cache)
         rows = [row for part in arguments.parts for row in PARTS[part](checks)]
     print(format_table(rows))
-    missed = sum(not result.passed and not explain_miss(options) for _, options, result in rows)
+    missed = sum(not row[2].passed and not explain_miss(row) for row in rows)
     if missed:
         sys.exit(f"error: {missed} of {len(rows)} checks missed their limit for no known cause")
 

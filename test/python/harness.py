@@ -266,6 +266,11 @@ class Program:
         return results
 
 
+def _may_flush(value, target):
+    """XLA computes it, or with fuse=off, the scales that it rests on."""
+    return PORTABLE in target or "fuse=off" in target or (value.in_host and target != FOLDED)
+
+
 def _names(values):
     return ", ".join(value.name for value in values)
 

@@ -40,6 +40,15 @@ def test_loss_check_tells_good_from_bad(task, tmp_path):
     assert "`a-b=1`" in table[2] and "passes" in table[2] and "misses" in table[3]
 
 
+def test_a_known_cause_explains_only_a_small_miss():
+    def explain(fmt, loss):
+        row = "small GPT, loss", {"format": fmt}, checks.Comparison(1, loss, -1, 0.01)
+        return accept.explain_miss(row)
+
+    assert explain("e5m2", 1.014)
+    assert not explain("e5m2", 1.1) and not explain("e5m2", np.nan) and not explain("e4m3", 1.014)
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_loss_check_refuses_a_graph_without_fp8(task, tmp_path):
     with pytest.raises(RuntimeError, match="no product was converted"):
