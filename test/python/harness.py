@@ -257,9 +257,7 @@ class Program:
         results, failures = self.run(target), []
         for actual, (value, label) in zip(results, self._outputs, strict=True):
             try:
-                _compare(
-                    actual, value, label, PORTABLE in target or (value.in_host and target != FOLDED)
-                )
+                _compare(actual, value, label, _may_flush(value, target))
             except AssertionError as error:
                 failures.append(str(error))
         assert not failures, f"{len(failures)} outputs are wrong:\n" + "\n".join(failures[:20])
