@@ -3,7 +3,7 @@ PY := $(CURDIR)/.venv/bin/python
 TOOLCHAIN := $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR),\
   -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22)
 
-.PHONY: bench build docs setup test lint
+.PHONY: accept bench build demo docs gpu-check gpu-kit lint setup test
 
 build: setup
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja $(TOOLCHAIN) -DFP8_PYTHON=$(PY)
@@ -16,15 +16,13 @@ test: build
 	ctest --test-dir build --output-on-failure
 	$(PY) -m pytest -q
 
-.PHONY: demo accept
-
 demo: build
-	@PYTHONPATH=python $(PY) -m examples.demo $(ARGS)
+	@$(PY) -m examples.demo $(ARGS)
 
 # ARGS selects among the loss checks. Without it, the tests too slow for `test` run as well.
 accept: build
+	@$(PY) -m examples.accept $(ARGS)
 	$(if $(ARGS),,$(PY) -m pytest -q -m exhaustive)
-	@PYTHONPATH=python $(PY) -m examples.accept $(ARGS)
 
 docs: build
 	cp build/include/fp8/dialect.md build/include/fp8/passes.md docs/
@@ -39,7 +37,6 @@ bench: build
 # The GPU that a kit is for, and a Python whose JAX and PyTorch can use one.
 TARGET ?= sm_90
 GPU_PYTHON ?= python3
-.PHONY: gpu-kit gpu-check
 
 gpu-kit: build
 	JAX_PLATFORMS=cpu PYTHONPATH=python:test:test/python $(PY) -m gpu_check.generate build/gpu-kit.tar.gz $(TARGET)
