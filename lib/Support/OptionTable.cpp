@@ -102,7 +102,7 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
       {"cpu-isa", target, K::Choice, "native|avx512bf16|avx512|avx2|generic",
        "The instructions that target=cpu uses. Default: native"},
       {"fuse", target, K::Switch, "",
-       "Off gives each FP8 op a kernel of its own. Default: on"},
+       "Off gives each amax and each quantize a kernel. Default: on"},
       {"gemm", target, K::Choice, "kernel|host",
        "Who runs per-tensor products: our kernel or the host. Default: kernel"},
       {"dump-kernels", target, K::Text, "",

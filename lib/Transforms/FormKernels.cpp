@@ -71,7 +71,8 @@ private:
   ScaleOp getMovableScale(QuantizeOp quantize, Group &group) {
     auto scale = quantize.getScale().getDefiningOp<ScaleOp>();
     Block *block = quantize->getBlock();
-    if (!fuse || !scale || scale.getScale() != quantize.getScale() ||
+    // Also with fuse off, since the host may flush a subnormal scale.
+    if (!scale || scale.getScale() != quantize.getScale() ||
         scale->getBlock() != block || owners.contains(scale) ||
         !isReady(scale.getInput(), group, quantize.getBlockAttr()))
       return nullptr;

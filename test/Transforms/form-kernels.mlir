@@ -18,8 +18,9 @@
 // CHECK-NEXT:      fp8.dot
 
 // APART-LABEL: func @stored_scale_takes_one_pass(
-// APART-NEXT:    fp8.scale stored
 // APART-NEXT:    fp8.kernel
+// APART-NEXT:    ^bb0
+// APART-NEXT:      fp8.scale stored
 // APART:         }
 // APART-NEXT:    fp8.dot
 // APART-NEXT:    fp8.kernel

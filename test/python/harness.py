@@ -265,8 +265,8 @@ class Program:
 
 
 def _may_flush(value, target):
-    """XLA computes it, or with fuse=off, the scales that it rests on."""
-    return PORTABLE in target or "fuse=off" in target or (value.in_host and target != FOLDED)
+    """XLA computes it."""
+    return PORTABLE in target or (value.in_host and target != FOLDED)
 
 
 def _names(values):

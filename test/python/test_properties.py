@@ -183,7 +183,6 @@ def test_unfused_kernels_give_the_same_bits(target):
     program.check(f"{target} fuse=off")
 
 
-@pytest.mark.xfail(strict=True, reason="fuse=off leaves fp8.scale to XLA, which flushes subnormals")
 def test_unfused_kernels_keep_a_subnormal_inverse_scale():
     program = Program()
     x = program.input(np.full((2, 2), 1e-37, np.float32))

@@ -143,6 +143,9 @@ static Accumulation chooseAccumulation(DotOp dot,
 /// Codes that pass through registers take short steps.
 static int64_t chooseDepth(DotOp dot, Accumulation accumulation,
                            bool vectorized) {
+  // Eight warps on a tile of 64 rows need this depth to copy 16 bytes each.
+  if (widensCodes(dot) && vectorized && accumulation == Accumulation::Scaled)
+    return 2 * kInstructionDepth;
   // A bf16 instruction is half as deep.
   if (widensCodes(dot))
     return vectorized ? kInstructionDepth : kInstructionDepth / 2;
