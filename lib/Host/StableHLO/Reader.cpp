@@ -51,8 +51,10 @@ const Host &hlo::getHost() {
 
 OpKind Reader::getKind(Operation *op) const {
   StringRef fullName = op->getName().getStringRef();
+  // One with no operands and no results names no mesh. JAX leaves such behind.
   if (fullName == hlo::kManualComputation)
-    return OpKind::PerDevice;
+    return op->getNumOperands() + op->getNumResults() > 0 ? OpKind::PerDevice
+                                                          : OpKind::Other;
   static const llvm::StringSet<> elementwise = {"abs",
                                                 "add",
                                                 "and",

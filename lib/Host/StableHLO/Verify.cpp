@@ -142,7 +142,7 @@ static bool isWellFormed(Operation *op) {
     return op->getNumOperands() == 1 && areBodiesConsistent(op, 0);
   if (name == "optimization_barrier")
     return op->getOperandTypes() == op->getResultTypes();
-  if (op->getName().getStringRef() == hlo::kManualComputation)
+  if (hlo::getHost().getKind(op) == OpKind::PerDevice)
     return op->getNumRegions() == 1 &&
            areBodiesConsistent(op, op->getNumOperands()) && hlo::findMesh(op);
   return true;
