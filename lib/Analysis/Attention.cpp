@@ -1,7 +1,7 @@
 // Finds attention: scores, a softmax, and its product with the values.
 
 #include "Finder.h"
-#include "Flow.h"
+#include "fp8/Analysis/Flow.h"
 
 using namespace mlir;
 using namespace mlir::fp8;

@@ -1,4 +1,4 @@
-#include "Flow.h"
+#include "fp8/Analysis/Flow.h"
 
 using namespace mlir;
 using namespace mlir::fp8;

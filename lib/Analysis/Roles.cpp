@@ -5,7 +5,7 @@
 // is the first evidence, and locations are the second.
 
 #include "Finder.h"
-#include "Flow.h"
+#include "fp8/Analysis/Flow.h"
 
 using namespace mlir;
 using namespace mlir::fp8;

@@ -1,5 +1,5 @@
 #include "Sources.h"
-#include "Flow.h"
+#include "fp8/Analysis/Flow.h"
 #include "fp8/Analysis/Sites.h"
 #include "fp8/Support/Glob.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -1,7 +1,7 @@
 // Which operand of a product is a weight.
 
 #include "Finder.h"
-#include "Flow.h"
+#include "fp8/Analysis/Flow.h"
 
 using namespace mlir;
 using namespace mlir::fp8;

@@ -1,7 +1,7 @@
 // Follows values forward.
 
-#ifndef FP8_LIB_ANALYSIS_FLOW_H
-#define FP8_LIB_ANALYSIS_FLOW_H
+#ifndef FP8_ANALYSIS_FLOW_H
+#define FP8_ANALYSIS_FLOW_H
 
 #include "fp8/Host/Host.h"
 
@@ -15,4 +15,4 @@ void walkForward(const Host &host, ArrayRef<Value> starts,
 
 } // namespace mlir::fp8
 
-#endif // FP8_LIB_ANALYSIS_FLOW_H
+#endif // FP8_ANALYSIS_FLOW_H
