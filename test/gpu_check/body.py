@@ -1,4 +1,4 @@
-"""A kernel's body, as generate.py lists it: inputs that suit it, and its results by the reference.
+"""A kernel's body, as listing.py lists it: inputs that suit it, and its results by the reference.
 
 A body is `{"ops": [...], "yields": [...]}`. Its values are numbered: inputs, then ops' results.
 """
@@ -8,11 +8,11 @@ import numpy as np
 
 import reference
 
-from . import compare
+from . import compare, ranges
 
 _FORMATS = {np.dtype(dtype): fmt for fmt, dtype in reference.STORAGE.items()}
 _TYPE_FORMATS = {"f8E4M3FN": "e4m3", "f8E5M2": "e5m2", "i8": "hif8"}
-_WIDE = {"f32": np.float32, "bf16": ml_dtypes.bfloat16, "f16": np.float16}
+_READERS = "amax", "quantize", "dequantize"
 _RULES = "ratio", "stored", "rceil", "floor"
 
 
@@ -27,41 +27,122 @@ def _quantize(op, x, scale):
 
 
 def _dequantize(op, codes, inverse):
-    fmt, dtype = _FORMATS[codes.dtype], _WIDE[op["type"]]
+    fmt, dtype = _FORMATS[codes.dtype], ranges.WIDE[op["type"]]
     return [reference.dequantize(codes, inverse, fmt, op.get("block"), dtype)]
 
 
-def _dot(op, lhs, lhs_inverse, rhs, rhs_inverse):
-    """A product is no array but what `compare.same_product` needs, so nothing can use it."""
+def _factors(op, lhs, lhs_inverse, rhs, rhs_inverse):
     lhs = reference.exact_value(lhs, lhs_inverse, _FORMATS[lhs.dtype], op.get("lhs_block"))
     rhs = reference.exact_value(rhs, rhs_inverse, _FORMATS[rhs.dtype], op.get("rhs_block"))
-    return [(lhs, rhs, "split_accumulator" in op)]
+    return lhs, rhs
 
 
-# A new op that kernels can hold needs a row here: no kit is generated until it has one.
-EVALUATORS = {
+def _dot_range(op, operands, tensor_cores):
+    lhs, rhs = _factors(op, *operands)
+    error = compare.summation_error(lhs, rhs)
+    if tensor_cores:
+        error += compare.cutting_error(lhs, rhs, "split_accumulator" in op)
+    return ranges.EVALUATORS["truncf"](op, ranges.around(lhs @ rhs.mT, error))
+
+
+def _amax_range(op, x):
+    low, high = ranges.absolute(x)
+    return reference.amax(np.maximum(low, 0), op.get("block")), reference.amax(
+        high, op.get("block")
+    )
+
+
+def _scale_ranges(op, source):
+    """An amax that may be 0 or infinite, and need not be, may have any scale."""
+    results = [
+        ranges.hull([*map(_number, ends)])
+        for ends in zip(*(_scale(op, s) for s in source), strict=True)
+    ]
+    jumps = (source[0] < source[1]) & ((source[0] == 0) | np.isinf(source[1]))
+    return [ranges.free(result, jumps) for result in results]
+
+
+def _quantize_range(op, x, scale):
+    codes = ranges.hull([_number(*_quantize(op, end, s)) for end in x for s in scale])
+    any_scale = reference.expand(ranges.is_free(scale), x[0].shape, op.get("block"))
+    return ranges.free(codes, any_scale | ranges.is_free(x))
+
+
+_EXACT = {
     "amax": lambda op, x: [reference.amax(x, op.get("block"))],
     "scale": _scale,
     "quantize": _quantize,
     "dequantize": _dequantize,
-    "transpose": lambda op, x: [x.swapaxes(-1, -2)],
-    "dot": _dot,
+    "transpose": lambda op, x: [x.mT],
     "update_scale": lambda op, *state: reference.update_scale(*state, **op["update"]),
+}
+_RANGES = {
+    "amax": lambda op, x: [_amax_range(op, x)],
+    "scale": _scale_ranges,
+    "quantize": lambda op, x, scale: [_quantize_range(op, x, scale)],
+    "transpose": lambda op, x: [(x[0].mT, x[1].mT)],
 }
 
 
-def check(body, inputs, outputs):
+def _number(array):
+    """What codes and exponents stand for."""
+    if array.dtype in _FORMATS:
+        return reference.decode(array, _FORMATS[array.dtype]).astype(np.float32)
+    return reference.widen_scale(array) if array.itemsize == 1 else array.astype(np.float32)
+
+
+def _evaluate(op, operands, tensor_cores):
+    """A result is an array where its bits are specified, and otherwise a range."""
+    name, is_range = op["op"], [isinstance(value, tuple) for value in operands]
+    if name == "dot":
+        return [_dot_range(op, operands, tensor_cores)]
+    if name in _EXACT and not any(is_range):
+        return _EXACT[name](op, *operands)
+    pairs = [v if r else ranges.exact(v) for v, r in zip(operands, is_range, strict=True)]
+    if name in _RANGES:
+        return _RANGES[name](op, *pairs)
+    return [tuple(ranges.EVALUATORS[name](op, *pairs))]
+
+
+def _domain(body, inputs):
+    for op in body["ops"]:
+        if op["op"] == "dot":
+            lhs, _, rhs, _ = (inputs[i].shape for i in op["operands"])
+            return *lhs[:-1], rhs[-2]
+    return np.broadcast_shapes(*(inputs[i].shape for i in _data(body) if i < len(inputs)))
+
+
+def _data(body):
+    """The values that are matrices, or that elementwise ops use."""
+    readers = [op["operands"][:1] for op in body["ops"] if op["op"] in _READERS]
+    others = [op["operands"] for op in body["ops"] if op["op"] in ranges.EVALUATORS]
+    return {i for operands in readers + others for i in operands}
+
+
+@reference.quiet
+def check(body, inputs, outputs, tensor_cores=True):
+    """Raises `compare.Mismatch` unless each output is one that the dialect allows."""
+    if tensor_cores and [op["op"] for op in body["ops"]] == ["dot"]:
+        [op] = body["ops"]
+        factors = _factors(op, *(inputs[i] for i in op["operands"]))
+        return compare.same_product(*outputs, *factors, "split_accumulator" in op, "output 0 (dot)")
     values, makers = list(inputs), ["input"] * len(inputs)
     for op in body["ops"]:
-        results = EVALUATORS[op["op"]](op, *(values[i] for i in op["operands"]))
+        results = _evaluate(op, [values[i] for i in op["operands"]], tensor_cores)
+        if op["op"] == "broadcast":
+            # A kernel also runs at other sizes than it was listed with.
+            sizes = zip(op["shape"], _domain(body, inputs), strict=False)
+            shape = [1 if listed == 1 else size for listed, size in sizes]
+            results = [tuple(np.broadcast_to(end, shape) for end in results[0])]
         values += results
         makers += [op["op"]] * len(results)
     for index, (actual, value) in enumerate(zip(outputs, body["yields"], strict=True)):
         what = f"output {index} ({makers[value]})"
-        if makers[value] == "dot":
-            compare.same_product(actual, *values[value], what)
-        else:
+        if not isinstance(values[value], tuple):
             compare.same_bits(actual, values[value], what)
+        else:
+            actual = actual.astype(np.float32) if makers[value] == "extui" else _number(actual)
+            compare.within(actual, *values[value], what)
 
 
 @reference.quiet
@@ -73,6 +154,16 @@ def _wide_matrix(rng, shape, dtype, extremes):
     if x.size > 1:
         x[..., : shape[-2] // 4, : shape[-1] // 3] *= 2.0**-128 if extremes else 0.0
         specials = (np.nan, -0.0, np.inf, -np.inf, -3e38) if extremes else (np.nan, -0.0)
+        x.flat[rng.integers(x.size, size=len(specials))] = specials
+    return x.astype(dtype)
+
+
+@reference.quiet
+def _activations(rng, shape, dtype, extremes):
+    """Of the sizes at which activation functions bend."""
+    x = rng.standard_normal(shape, np.float32) * 2 ** rng.uniform(-2, 2, (*shape[:-1], 1))
+    if extremes and x.size:
+        specials = np.nan, np.inf, -np.inf, 0.0, 1e-39, 60.0, -110.0, 3e38
         x.flat[rng.integers(x.size, size=len(specials))] = specials
     return x.astype(dtype)
 
@@ -91,8 +182,16 @@ def _by_type(rng, shape, dtype):
 
 def random_inputs(body, shapes, dtypes, rng, extremes):
     """With `extremes`, wide matrices hold subnormal, huge and infinite values."""
-    wide = {op["operands"][0] for op in body["ops"] if op["op"] in ("amax", "quantize")}
-    return [
-        _wide_matrix(rng, shape, dtype, extremes) if i in wide else _by_type(rng, shape, dtype)
-        for i, (shape, dtype) in enumerate(zip(shapes, dtypes, strict=True))
-    ]
+    cast = {op["operands"][0] for op in body["ops"] if op["op"] in ("amax", "quantize")}
+    masks = {op["operands"][0] for op in body["ops"] if op["op"] == "trunci"}
+
+    def make(i, shape, dtype):
+        if i in masks:
+            return rng.integers(2, size=shape, dtype=dtype)
+        if i in cast:
+            return _wide_matrix(rng, shape, dtype, extremes)
+        if i in _data(body) and dtype.itemsize > 1 and len(shape) > 1 and min(shape[-2:]) > 1:
+            return _activations(rng, shape, dtype, extremes)
+        return _by_type(rng, shape, dtype)
+
+    return [make(i, *buffer) for i, buffer in enumerate(zip(shapes, dtypes, strict=True))]

@@ -32,18 +32,35 @@ def same_bits(actual, expected, what):
     _require(np.asarray(right), actual, expected, what)
 
 
-def same_product(actual, lhs, rhs, split_accumulator, what):
-    """Compares with `lhs` times the transpose of `rhs`, both in float64.
+def within(actual, low, high, what):
+    """Both bounds are NaN where NaN is due. The whole line allows NaN too."""
+    right = (actual >= low) & (actual <= high)
+    right |= np.isnan(actual) & (np.isnan(low) | (np.isneginf(low) & np.isposinf(high)))
+    if not right.all():
+        _require(np.asarray(right), actual, np.stack([low, high], -1), what)
+
+
+def summation_error(lhs, rhs):
+    """Of `lhs` times the transpose of `rhs`, summed in f32: K roundings, and two for the scales."""
+    return (4 + np.sqrt(lhs.shape[-1])) * 2.0**-24 * (np.abs(lhs) @ np.abs(rhs).mT)
+
+
+def cutting_error(lhs, rhs, split_accumulator):
+    """The same on tensor cores.
 
     Hopper and Ada cut every term to 13 bits below the running sum's leading one. The running sum is
     a few times the root of the sum of the squared terms, and the cuts add like a random walk.
     """
+    run = min(lhs.shape[-1], _PROMOTION) if split_accumulator else lhs.shape[-1]
+    return 2.0**-9 * np.sqrt(run * (np.square(lhs) @ np.square(rhs).mT))
+
+
+def same_product(actual, lhs, rhs, split_accumulator, what):
+    """Compares with `lhs` times the transpose of `rhs`, both in float64."""
     if actual.shape[-2] > 2 * _ROWS:
         rows = np.linspace(0, actual.shape[-2] - 1, _ROWS).astype(int)
         actual, lhs, what = actual[..., rows, :], lhs[..., rows, :], f"{what}, on {_ROWS} rows"
-    expected = lhs @ rhs.swapaxes(-1, -2)
-    run = min(lhs.shape[-1], _PROMOTION) if split_accumulator else lhs.shape[-1]
-    cutting = 2.0**-9 * np.sqrt(run * (np.square(lhs) @ np.square(rhs).swapaxes(-1, -2)))
+    expected, cutting = lhs @ rhs.mT, cutting_error(lhs, rhs, split_accumulator)
     result = ml_dtypes.finfo(actual.dtype)
     rounding = float(result.eps) / 2 * np.abs(expected) + float(result.smallest_subnormal)
     actual = actual.astype(np.float64)

@@ -16,13 +16,11 @@ from jaxlib.mlir import ir
 
 from fp8opt import _runtime
 
-from . import body, cases, model
+from . import cases, listing, model
 
 LIMIT = 40_000_000
 _ROOT = Path(__file__).resolve().parents[2]
 _PASS = "fp8-compile-kernels"
-_BLOCKS = "block", "lhs_block", "rhs_block"
-_ATTRIBUTES = *_BLOCKS, "rule", "target", "epsilon", "pow2", "split_accumulator", "update"
 # What is copied, and to where in the kit.
 _FILES = {
     "CMakeLists.txt": "source/CMakeLists.txt",
@@ -46,44 +44,6 @@ target_include_directories(nlohmann_json::nlohmann_json INTERFACE "${CMAKE_CURRE
 """
 
 
-def _find(module, name):
-    found = []
-
-    def visit(op):
-        if op.name == name:
-            found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(visit)
-    return found
-
-
-def _to_json(attribute):
-    if isinstance(attribute, ir.DenseI64ArrayAttr):
-        return list(attribute)
-    if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr):
-        return attribute.value
-    # A unit attribute has no fields. Those of #fp8.update are the reference's arguments.
-    fields = re.findall(r"(\w+) = (\w+)", str(attribute))
-    return {name: json.loads(value) for name, value in fields if name != "history_len"}
-
-
-def _list_body(kernel):
-    [block] = kernel.regions[0].blocks
-    *operations, last = block.operations
-    values, ops = list(block.arguments), []
-    for op in operations:
-        name = op.operation.name.removeprefix("fp8.")
-        if name not in body.EVALUATORS:
-            sys.exit(f"error: a kernel holds {op.operation.name}; add it to gpu_check/body.py")
-        fields = {key: _to_json(op.attributes[key]) for key in _ATTRIBUTES if key in op.attributes}
-        operands = [values.index(value) for value in op.operands]
-        element = str(op.results[0].type.element_type)
-        ops.append({"op": name, "operands": operands, "type": element, **fields})
-        values += op.results
-    return {"ops": ops, "yields": [values.index(value) for value in last.operands]}
-
-
 def _name(image, ops, sizes):
     """Such as "amax+quantize 512x384 bf16 to f8E4M3FN". Only whole matrices' types are listed."""
 
@@ -98,7 +58,7 @@ def _name(image, ops, sizes):
 
 def _describe_kernel(kernel, launch):
     text = launch.attributes["image"].value
-    image, listed = json.loads(text), _list_body(kernel)
+    image, listed = json.loads(text), listing.list_body(kernel)
     lengths = {
         size: length
         for buffer, value in zip(image["buffers"], [*launch.operands, *launch.results], strict=True)
@@ -132,7 +92,9 @@ def _read_kernels(dumps):
         before, after = (
             ir.Module.parse(path.read_text()) for path in sorted(dumps.rglob("*.mlir"))
         )
-        pairs = zip(_find(before, "fp8.kernel"), _find(after, "fp8.launch"), strict=True)
+        pairs = zip(
+            listing.find(before, "fp8.kernel"), listing.find(after, "fp8.launch"), strict=True
+        )
         return [_describe_kernel(kernel, launch) for kernel, launch in pairs]
 
 

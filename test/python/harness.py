@@ -22,7 +22,7 @@ from golden import assert_same_bits
 from simulated_gpu import SimulatedGpu
 
 E8M0 = ml_dtypes.float8_e8m0fnu
-_ELEMENT_TYPES = {
+ELEMENT_TYPES = {
     np.float32: "f32",
     np.float16: "f16",
     ml_dtypes.bfloat16: "bf16",
@@ -132,7 +132,7 @@ class Value:
     @property
     def type(self):
         axes = "".join(f"{length}x" for length in self.expected.shape)
-        return f"tensor<{axes}{_ELEMENT_TYPES[self.expected.dtype.type]}>"
+        return f"tensor<{axes}{ELEMENT_TYPES[self.expected.dtype.type]}>"
 
     @property
     def fmt(self):

@@ -50,6 +50,28 @@ struct View {
   Value index = {};
 };
 
+/// A value in which each element follows from one element of each input.
+struct Pointwise {
+  struct Input {
+    Value value;
+    /// For each of its axes, the axis of the result that it runs along. One of
+    /// size 1 is repeated, whatever it says here.
+    Axes axes;
+  };
+  SmallVector<Input, 3> inputs;
+  /// Arith and math ops on the inputs' element types, with one result. A
+  /// broadcast has no ops.
+  std::unique_ptr<Formula> formula;
+};
+
+/// A value that combines floats along axes, from a neutral start.
+struct Reduction {
+  ReduceKind kind;
+  Value source;
+  /// In rising order. The result lacks them, or has them with size 1.
+  Axes axes;
+};
+
 enum class OpKind {
   /// Keeps the shape of its operands, and is none of the kinds below.
   Elementwise,
@@ -58,7 +80,7 @@ enum class OpKind {
   Reduce,
   /// Gathers or scatters.
   Lookup,
-  /// Carries operand i as argument i, yielded value i and result i.
+  /// Carries init i as carried value i, yielded value i and result i.
   Loop,
   /// Runs one of its regions, chosen by its operand.
   Branch,
@@ -88,11 +110,25 @@ public:
 
   virtual std::unique_ptr<HostBuilder> makeBuilder(Operation *before) const = 0;
 
+  /// Rewrites the forms that the methods below cannot describe into ones that
+  /// they can. A second run changes nothing. Fails after a diagnostic.
+  virtual LogicalResult normalize(ModuleOp module) const { return success(); }
+
   virtual OpKind getKind(Operation *op) const = 0;
+  /// The values that `op` computes from: not those that only give its results a
+  /// shape, but also those that its regions use from outside.
+  virtual SmallVector<Value> getInputs(Operation *op) const {
+    return op->getOperands();
+  }
   /// Whether `op` itself must run even if its results are unused.
   virtual bool hasEffects(Operation *op) const = 0;
   virtual std::optional<Contraction> getContraction(Operation *op) const = 0;
   virtual std::optional<View> getView(Value value) const = 0;
+  virtual std::optional<Pointwise> getPointwise(Value value) const = 0;
+  virtual std::optional<Reduction> getReduction(Value value) const = 0;
+  /// The value whose elements `value` has, in the same order; null if it is no
+  /// reshape. Unlike a view, it may have dynamic sizes.
+  virtual Value getReshaped(Value value) const = 0;
   /// If `value` is a constant range of the first axis of its op's first
   /// operand: where that starts.
   virtual std::optional<int64_t> getFixedStart(Value value) const = 0;
@@ -105,6 +141,14 @@ public:
   virtual DenseElementsAttr getConstant(Value value) const = 0;
 
   virtual Block &getLoopBody(Operation *loop) const = 0;
+  /// What a loop carries, in the order of its results. Bounds and a counter may
+  /// come before these among its operands and its body's arguments.
+  OperandRange getInits(Operation *loop) const {
+    return loop->getOperands().take_back(loop->getNumResults());
+  }
+  Block::BlockArgListType getCarried(Operation *loop) const {
+    return getLoopBody(loop).getArguments().take_back(loop->getNumResults());
+  }
   virtual std::optional<int64_t> getTripCount(Operation *loop) const = 0;
   /// If the loop fills all of its result, one entry of the first axis at a
   /// time: that entry, with an axis of size 1 in front, and its index.

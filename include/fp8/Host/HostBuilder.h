@@ -43,6 +43,9 @@ public:
   /// `a * factor + c`, on scalar integers of any type, as an i32.
   Value multiplyAdd(Value a, int64_t factor, Value c);
 
+  /// Who converts to and from FP8 in the formulas given to `map`.
+  virtual Casts getCasts() const { return Casts::Native; }
+
   virtual Value getSize(Value tensor, int64_t axis) = 0;
   virtual Value constant(DenseElementsAttr value) = 0;
   /// Applies a formula to each element of tensors of one shape.
@@ -62,9 +65,20 @@ public:
   virtual Value iota(ArrayRef<int64_t> shape, int64_t axis) = 0;
   /// The maximum of i32s that are not negative. The axes are dropped.
   virtual Value reduceMax(Value x, ArrayRef<int64_t> axes) = 0;
+  /// The same for tensors of one shape, in one pass where the host can.
+  virtual SmallVector<Value> reduceMaxTogether(ValueRange xs,
+                                               ArrayRef<int64_t> axes) {
+    return llvm::map_to_vector(xs, [&](Value x) { return reduceMax(x, axes); });
+  }
+  /// The sum of f32s. The axes are dropped.
+  virtual Value reduceSum(Value x, ArrayRef<int64_t> axes) = 0;
   /// [M, K] by [N, K], with or without a batch axis, into f32.
   virtual Value matmul(Value lhs, Value rhs, bool isPrecise) = 0;
   virtual ValueRange launch(LaunchOp op, ArrayRef<Sizes> resultSizes) = 0;
+
+  /// Copies that the host's compiler cannot tell from other values, so that it
+  /// merges no work on them.
+  virtual SmallVector<Value> barrier(ValueRange xs) { return xs; }
 
   /// Nothing if `op` is no product over ragged groups.
   virtual std::optional<Expansion> expandRagged(Operation *op) = 0;
@@ -91,6 +105,12 @@ public:
   /// Adds a result to a per-device op. It has each device's value of a vector
   /// along a new first axis.
   virtual Value gatherResult(Operation *op, function_ref<Value()> yield) = 0;
+  /// Adds results to a per-device op. Each is laid out as the result that
+  /// `like` names for it.
+  virtual ValueRange addResultsLike(Operation *op, ValueRange inner,
+                                    ArrayRef<unsigned> like) {
+    llvm_unreachable("the host has no per-device op");
+  }
   /// Removes unused values that a loop, branch or barrier passes on.
   virtual void dropResults(Operation *op, const BitVector &unused) = 0;
 

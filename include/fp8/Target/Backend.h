@@ -30,6 +30,15 @@ struct KernelSignature {
   };
   using Shape = SmallVector<Axis, 3>;
 
+  /// One pass over some rows of the domain, for a cast or a product.
+  struct Sweep {
+    /// In order. They use only each other's results, arguments, and the row
+    /// reductions of earlier sweeps, so an op may be in several sweeps.
+    SmallVector<Operation *> ops;
+    /// The results of `ops` that the kernel yields, each in one sweep.
+    SmallVector<Value> stores;
+  };
+
   /// Fails, with a diagnostic, if the body has none of the three forms.
   static FailureOr<KernelSignature> get(KernelOp kernel);
 
@@ -40,7 +49,19 @@ struct KernelSignature {
   unsigned numInputs;
   /// The shape of every value in the body.
   DenseMap<Value, Shape> shapes;
+  /// The shape of a cast's matrices, or of a product's result.
+  Shape domain;
+  /// Null unless the form is a product.
+  DotOp dot;
+  /// More than one only in a cast that uses its row reductions.
+  SmallVector<Sweep, 1> sweeps;
 };
+
+/// Whether one task must see the whole of a row for `op`: a reduce of rows, or
+/// an amax of rows that the kernel goes on to use.
+bool isRowReduction(Operation *op);
+/// Orders the body of a cast or a product.
+SmallVector<KernelSignature::Sweep, 1> planSweeps(Block &body);
 
 struct KernelImage {
   std::string entry;

@@ -21,6 +21,13 @@ class Reader final : public Host {
   bool hasEffects(Operation *op) const override;
   std::optional<Contraction> getContraction(Operation *op) const override;
   std::optional<View> getView(Value value) const override;
+  std::optional<Pointwise> getPointwise(Value value) const override {
+    return hlo::readPointwise(value);
+  }
+  std::optional<Reduction> getReduction(Value value) const override {
+    return hlo::readReduction(value);
+  }
+  Value getReshaped(Value value) const override;
   std::optional<int64_t> getFixedStart(Value value) const override;
   DenseElementsAttr getConstant(Value value) const override;
   Block &getLoopBody(Operation *loop) const override {
@@ -220,6 +227,17 @@ std::optional<View> Reader::getView(Value value) const {
       from.getNumElements() == to.getNumElements())
     return View{Kind::Reshape, source};
   return std::nullopt;
+}
+
+Value Reader::getReshaped(Value value) const {
+  Operation *op = value.getDefiningOp();
+  StringRef name = getName(op);
+  if ((name == "reshape" || name == "dynamic_reshape") &&
+      op->getNumOperands() > 0 &&
+      isa<RankedTensorType>(op->getOperand(0).getType()))
+    return op->getOperand(0);
+  std::optional<View> view = getView(value);
+  return view && view->kind == View::Kind::Reshape ? view->source : nullptr;
 }
 
 static bool isLessThan(Operation *op) {

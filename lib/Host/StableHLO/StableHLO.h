@@ -27,6 +27,8 @@ FailureOr<Axes> parseAxes(StringRef text, StringRef key);
 SmallVector<std::pair<std::string, int64_t>> parseMeshAxes(StringRef text);
 
 FailureOr<Contraction> readProduct(Operation *op);
+std::optional<Pointwise> readPointwise(Value value);
+std::optional<Reduction> readReduction(Value value);
 bool hasEffects(Operation *op);
 /// The mesh of a manual computation; null if it has none.
 Operation *findMesh(Operation *manualComputation);
@@ -48,6 +50,9 @@ public:
   Value concatenate(ValueRange parts, int64_t axis) override;
   Value iota(ArrayRef<int64_t> shape, int64_t axis) override;
   Value reduceMax(Value x, ArrayRef<int64_t> axes) override;
+  Value reduceSum(Value x, ArrayRef<int64_t> axes) override {
+    return reduce(x, axes, "add");
+  }
   Value matmul(Value lhs, Value rhs, bool isPrecise) override;
   ValueRange launch(LaunchOp op, ArrayRef<Sizes> resultSizes) override;
   std::optional<Expansion> expandRagged(Operation *op) override;

@@ -181,7 +181,7 @@ func.func @f(%x: tensor<f32>) {
   %0 = fp8.kernel(%x) : (tensor<f32>) -> tensor<f32> {
   ^bb0(%in: tensor<f32>):
     // expected-error@+1 {{cannot be in a kernel}}
-    %1 = arith.negf %in : tensor<f32>
+    %1 = math.sin %in : tensor<f32>
     fp8.yield %1 : tensor<f32>
   }
   return

@@ -2,6 +2,7 @@
 
 #include "fp8/Dialect/FP8/IR/FP8Ops.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/JSON.h"
@@ -156,7 +157,7 @@ void RecipeAttr::print(AsmPrinter &printer) const {
 
 LogicalResult UpdateAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  int64_t historyLen, int64_t interval, bool,
-                                 bool) {
+                                 bool, bool) {
   for (int64_t value : {historyLen, interval})
     if (value < 1 || !llvm::isInt<32>(value))
       return emitError() << "expects history_len and interval to be positive "

@@ -1,7 +1,9 @@
 // The ops' builders and verifiers.
 
 #include "fp8/Dialect/FP8/IR/Layout.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -147,6 +149,61 @@ LogicalResult RecordAmaxOp::verify() {
   return verifyAccess(*this, getSlot(), getIndex(), getAmax().getType());
 }
 
+LogicalResult BroadcastOp::verify() {
+  ArrayRef<int64_t> from = getInput().getType().getShape(),
+                    to = getType().getShape();
+  if (from.empty() || llvm::equal(from, to, [](int64_t a, int64_t b) {
+        return a == 1 || a == b;
+      }))
+    return success();
+  return emitOpError() << "expects a scalar, or axes that have the result's "
+                          "size or 1, but got "
+                       << getInput().getType();
+}
+
+LogicalResult ReduceOp::verify() {
+  if (failed(verifyBlocks(*this, getInput(), getBlockAttr(), getResult())))
+    return failure();
+  auto [rows, cols] = BlockShape::get(getBlockAttr());
+  if ((rows == 1 && cols == BlockShape::kWhole) ||
+      (getKind() == ReduceKind::Sum && cols == 1 && rows <= 128 &&
+       llvm::isPowerOf2_64(rows)))
+    return success();
+  return emitOpError() << "expects a whole row or, for a sum, a power of two "
+                          "up to 128 of one column, but got "
+                       << getBlockAttr();
+}
+
+bool fp8::isKernelArithmetic(Operation *op) {
+  if (op->getNumResults() != 1)
+    return false;
+  Type to = getElementTypeOrSelf(op->getResult(0));
+  if (isa<arith::ConstantOp>(op)) {
+    auto tensor = dyn_cast<ShapedType>(op->getResultTypes()[0]);
+    return (!tensor || tensor.getRank() == 0) &&
+           (to.isF32() || to.isInteger(1));
+  }
+  if (op->getNumOperands() == 0)
+    return false;
+  Type from = getElementTypeOrSelf(op->getOperands().back());
+  auto isHalf = [](Type type) { return type.isBF16() || type.isF16(); };
+  return llvm::StringSwitch<bool>(op->getName().getStringRef())
+      .Cases({"arith.addf", "arith.subf", "arith.mulf", "arith.divf",
+              "arith.negf", "arith.maximumf", "arith.minimumf", "arith.cmpf",
+              "math.absf", "math.sqrt", "math.exp", "math.expm1", "math.log",
+              "math.log1p", "math.tanh", "math.erf", "math.erfc", "math.rsqrt"},
+             from.isF32())
+      .Case("arith.select", from.isF32() || from.isInteger(1))
+      .Cases({"arith.andi", "arith.ori", "arith.xori"}, from.isInteger(1))
+      .Case("arith.extf", isHalf(from) && to.isF32())
+      .Case("arith.truncf",
+            from.isF32() && isHalf(to) && !op->getAttr("roundingmode"))
+      .Case("arith.uitofp", from.isInteger(1) && to.isF32())
+      .Case("arith.extui", from.isInteger(1) && to.isInteger(8))
+      .Case("arith.trunci", from.isInteger(8) && to.isInteger(1))
+      .Default(false);
+}
+
 LogicalResult KernelOp::verifyRegions() {
   Block &body = getRegion().front();
   if (body.getArgumentTypes() != getOperandTypes())
@@ -155,8 +212,9 @@ LogicalResult KernelOp::verifyRegions() {
   if (!yield || yield.getOperandTypes() != getResultTypes())
     return emitOpError("expects a body that yields the results' types");
   for (Operation &op : body.without_terminator())
-    if (!isa<AmaxOp, ScaleOp, QuantizeOp, TransposeOp, DotOp, UpdateScaleOp>(
-            op))
+    if (!isa<AmaxOp, ScaleOp, QuantizeOp, TransposeOp, DotOp, UpdateScaleOp,
+             DequantizeOp, BroadcastOp, ReduceOp>(op) &&
+        !isKernelArithmetic(&op))
       return op.emitOpError("cannot be in a kernel");
   return success();
 }

@@ -28,7 +28,8 @@ def FP8_Dialect : Dialect {
   let useDefaultAttributePrinterParser = 1;
   let hasConstantMaterializer = 1;
   let hasOperationAttrVerify = 1;
-  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::math::MathDialect"];
 }
 
 class FP8_Enum<string name, string summary, list<I32EnumAttrCase> cases>
@@ -46,6 +47,10 @@ def FP8_ScaleRule : FP8_Enum<"ScaleRule", "how a scale is found", [
   I32EnumAttrCase<"Stored", 1, "stored">,
   I32EnumAttrCase<"ExponentCeil", 2, "rceil">,
   I32EnumAttrCase<"ExponentFloor", 3, "floor">]>;
+
+def FP8_ReduceKind : FP8_Enum<"ReduceKind", "how elements are combined", [
+  I32EnumAttrCase<"Sum", 0, "sum">,
+  I32EnumAttrCase<"Max", 1, "max">]>;
 
 def FP8_TensorRole : FP8_Enum<"TensorRole", "a tensor's part in a layer", [
   I32EnumAttrCase<"Input", 0, "input">,
@@ -86,9 +91,14 @@ def FP8_UpdateAttr : FP8_Attr<"Update", "update"> {
   let description = [{
     Slots with equal update rules share state buffers, and one
     `fp8.update_scale`.
+
+    With `warm_up`, the rule is MS-AMP's: the history always rotates, an infinite
+    amax is recorded as 0 and restarts the step count, and the scale stays 0
+    until that count reaches `history_len`.
   }];
   let parameters = (ins "int64_t":$history_len, "int64_t":$interval,
-                        "bool":$most_recent, "bool":$pow2);
+                        "bool":$most_recent, "bool":$pow2,
+                        DefaultValuedParameter<"bool", "false">:$warm_up);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -32,6 +32,12 @@ constexpr StringLiteral kVersionAttr = "fp8.version",
 constexpr StringLiteral kStateAttr = "fp8.state";
 /// Marks the quantize ops of weights.
 constexpr StringLiteral kWeightAttr = "fp8.weight";
+/// On a kernel or a launch: pairs of a result's index and an operand's. The
+/// host may give each pair one buffer.
+constexpr StringLiteral kInPlaceAttr = "fp8.in_place";
+
+/// Whether a kernel can hold `op`, an arith or math op on scalars or tensors.
+bool isKernelArithmetic(Operation *op);
 } // namespace mlir::fp8
 
 #endif // FP8_DIALECT_FP8_IR_FP8OPS_H

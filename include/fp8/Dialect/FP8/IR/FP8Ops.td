@@ -218,12 +218,30 @@ def FP8_KernelOp : FP8_Op<"kernel", [
     The body takes the operands and yields the results. It has one of three
     forms:
 
-    - A *cast* reads one wide matrix, once. It holds `fp8.amax` and
-      `fp8.quantize` of that matrix, `fp8.scale` for those, and `fp8.transpose`
-      of codes and inverse scales. An amax over a whole axis is complete only
-      when the kernel ends, so it can only be yielded.
-    - A *product* holds one `fp8.dot`.
+    - A *cast* works on matrices of one shape, its *domain*. It holds `fp8.amax`
+      and `fp8.quantize` of those, `fp8.scale` for them, and `fp8.transpose` of
+      codes and inverse scales. An amax over whole columns or the whole matrix
+      is complete only when the kernel ends, so it can only be yielded.
+    - A *product* holds one `fp8.dot` of its arguments, whose result is the
+      domain. It may go on like a cast, but it never sees a whole row.
     - An *update* holds one `fp8.update_scale`.
+
+    A cast or a product may compute its matrices with `fp8.dequantize` of
+    arguments that have one scale for a matrix, `fp8.broadcast`, `fp8.reduce` and
+    these elementwise ops, on tensors that have the rank 0, or along each axis
+    either the domain's size or 1:
+
+    | ops | types |
+    |---|---|
+    | `arith.constant` | f32 or i1, of rank 0 |
+    | `arith.addf`, `subf`, `mulf`, `divf`, `negf`, `maximumf`, `minimumf`, `cmpf`; `math.absf`, `sqrt` | f32, as IEEE defines them |
+    | `math.exp`, `expm1`, `log`, `log1p`, `tanh`, `erf`, `erfc`, `rsqrt` | f32, within a few ulp |
+    | `arith.select` | f32 or i1 |
+    | `arith.andi`, `ori`, `xori` | i1 |
+    | `arith.extf`, `truncf` | between f32 and bf16 or f16 |
+    | `arith.uitofp`, `extui`, `trunci` | i1 to f32, i1 to i8, i8 to i1 |
+
+    Such a value can be yielded if it has an entry for each row, and is no i1.
 
     ```mlir
     %out:2 = fp8.kernel(%x, %scale) : (tensor<4x8xbf16>, tensor<f32>)
@@ -243,6 +261,39 @@ def FP8_KernelOp : FP8_Op<"kernel", [
     `(` $inputs `)` attr-dict `:` functional-type($inputs, $results) $region
   }];
   let hasRegionVerifier = 1;
+}
+
+def FP8_BroadcastOp : FP8_TensorOp<"broadcast", [
+    HasParent<"KernelOp">, SameOperandsAndResultElementType]> {
+  let summary = "Repeats a scalar, or axes of size 1, across a kernel's domain";
+  let description = [{
+    ```mlir
+    %bias = fp8.broadcast %row : (tensor<1x8xf32>) -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$input);
+  let results = (outs AnyRankedTensor:$result);
+}
+
+def FP8_ReduceOp : FP8_TensorOp<"reduce", [HasParent<"KernelOp">]> {
+  let summary = "Combines the elements of each row, or of runs of a column";
+  let description = [{
+    The block is either a whole row, or up to 128 entries of one column, a power
+    of two. Sums of columns are partial so that no two tasks add to one result;
+    they can only be yielded. The order of a sum is free but fixed, and a
+    maximum is NaN if any element is.
+
+    ```mlir
+    %sums = fp8.reduce sum %x {block = array<i64: 1, 0>}
+        : (tensor<4x8xf32>) -> tensor<4x1xf32>
+    ```
+  }];
+  let arguments = (ins FP8_ReduceKind:$kind, TensorRankOf<[F32], [2, 3]>:$input,
+                       DenseI64ArrayAttr:$block);
+  let results = (outs FP8_Scales:$result);
+  let assemblyFormat = [{
+    $kind $input attr-dict `:` functional-type(operands, results)
+  }];
 }
 
 def FP8_YieldOp : FP8_Op<"yield", [Pure, Terminator, HasParent<"KernelOp">]> {

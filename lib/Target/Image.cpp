@@ -1,0 +1,35 @@
+// Writes the image format that the runtime loads.
+
+#include "fp8/Target/Backend.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/Base64.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+KernelImage fp8::packImage(const KernelSignature &signature, StringRef target,
+                           StringRef entry, llvm::json::Object launch,
+                           StringRef binary) {
+  using namespace llvm::json;
+  Array sizes, buffers;
+  for (const KernelSignature::Size &size : signature.sizes)
+    sizes.push_back(Object{{"name", std::string(1, size.name)},
+                           {"multiple", size.multiple}});
+  for (mlir::Value buffer : signature.buffers) {
+    Array shape;
+    for (KernelSignature::Axis axis : signature.shapes.at(buffer))
+      shape.push_back(Array{axis.size, axis.block});
+    buffers.push_back(
+        Object{{"type", llvm::formatv("{0}", getElementTypeOrSelf(buffer))},
+               {"shape", std::move(shape)}});
+  }
+  llvm::json::Value image = Object{{"version", 1},
+                                   {"target", target},
+                                   {"entry", entry},
+                                   {"sizes", std::move(sizes)},
+                                   {"inputs", signature.numInputs},
+                                   {"buffers", std::move(buffers)},
+                                   {"launch", std::move(launch)},
+                                   {"binary", llvm::encodeBase64(binary)}};
+  return {entry.str(), llvm::formatv("{0}", image)};
+}

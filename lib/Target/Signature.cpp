@@ -1,0 +1,274 @@
+// Checks the body of a kernel, and finds the shapes of its values.
+
+#include "fp8/Target/Backend.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+using Shape = KernelSignature::Shape;
+
+namespace {
+/// Fills in the sizes and shapes of a signature.
+class ShapeFinder {
+public:
+  explicit ShapeFinder(KernelSignature &signature) : signature(signature) {}
+
+  LogicalResult visitDomain(Block &body);
+  LogicalResult visitUpdate(UpdateScaleOp update);
+
+private:
+  /// Adds a size for each of `names` and returns a dense shape of them.
+  Shape addSizes(StringRef names, ArrayRef<int64_t> values) {
+    Shape shape;
+    for (auto [name, value] : llvm::zip_equal(names, values)) {
+      shape.push_back({unsigned(signature.sizes.size()), 1});
+      signature.sizes.push_back({name, value});
+    }
+    return shape;
+  }
+
+  LogicalResult assign(Value value, Shape shape) {
+    signature.shapes.try_emplace(value, shape);
+    const Shape &known = signature.shapes.at(value);
+    if (llvm::equal(known, shape, [](auto a, auto b) {
+          return a.size == b.size && a.block == b.block;
+        }))
+      return success();
+    return emitError(value.getLoc(),
+                     "a value of a kernel is used with two different blocks");
+  }
+
+  LogicalResult assignScales(Value scales, Shape matrix,
+                             DenseI64ArrayAttr block) {
+    if (!block)
+      return assign(scales, {});
+    for (auto [axis, extent] : llvm::zip_equal(matrix, block.asArrayRef()))
+      axis.block = extent;
+    return assign(scales, matrix);
+  }
+
+  LogicalResult assignByType(Value value);
+  LogicalResult visitProduct(DotOp dot);
+  LogicalResult visitArithmetic(Operation *op);
+  LogicalResult visitDequantize(DequantizeOp op);
+  LogicalResult visitReader(Operation *op);
+  LogicalResult visitScale(ScaleOp op);
+  LogicalResult visitTranspose(TransposeOp op);
+
+  KernelSignature &signature;
+  /// The sizes of the domain in this module.
+  ArrayRef<int64_t> extents;
+};
+} // namespace
+
+static bool isOnlyYielded(Value value) {
+  return llvm::all_of(value.getUsers(), llvm::IsaPred<YieldOp>);
+}
+
+LogicalResult ShapeFinder::assignByType(Value value) {
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  if (type && type.getRank() == 0)
+    return assign(value, {});
+  if (!type || !llvm::equal(type.getShape(), extents, [](int64_t a, int64_t b) {
+        return a == 1 || a == b;
+      }))
+    return emitError(value.getLoc())
+           << "a value of a kernel must have the rank 0, or along each axis "
+              "the size of the kernel's matrices or 1, but got "
+           << value.getType();
+  Shape shape = signature.domain;
+  for (auto [axis, size, extent] : llvm::zip(shape, type.getShape(), extents))
+    axis.block = size == extent ? 1 : BlockShape::kWhole;
+  return assign(value, shape);
+}
+
+/// Whether `value` is an argument, or one that the elementwise ops can make.
+static bool isData(Value value) {
+  return !isa_and_present<AmaxOp, ScaleOp, QuantizeOp, TransposeOp>(
+      value.getDefiningOp());
+}
+
+LogicalResult ShapeFinder::visitDequantize(DequantizeOp op) {
+  if (!llvm::all_of(op->getOperands(), llvm::IsaPred<BlockArgument>) ||
+      op.getType().getShape() != extents ||
+      !BlockShape::get(op.getBlockAttr()).isPerTensor())
+    return op.emitOpError("in a kernel must take arguments, with one scale for "
+                          "a matrix of the kernel's shape");
+  return success(succeeded(assign(op, signature.domain)) &&
+                 succeeded(assign(op.getInput(), signature.domain)) &&
+                 succeeded(assignScales(op.getScaleInv(), signature.domain,
+                                        op.getBlockAttr())));
+}
+
+LogicalResult ShapeFinder::visitArithmetic(Operation *op) {
+  if (auto dequantize = dyn_cast<DequantizeOp>(op))
+    return visitDequantize(dequantize);
+  Value result = op->getResult(0);
+  for (Value operand : op->getOperands()) {
+    if (!isData(operand))
+      return op->emitOpError("in a kernel cannot use codes, scales or an amax");
+    if (failed(assignByType(operand)))
+      return failure();
+  }
+  if (failed(assignByType(result)))
+    return failure();
+  ArrayRef<int64_t> sizes = typeOf(result).getShape();
+  if (llvm::any_of(result.getUsers(), llvm::IsaPred<YieldOp>) &&
+      (sizes.empty() || sizes.drop_back() != extents.drop_back() ||
+       getElementTypeOrSelf(result).isInteger(1)))
+    return op->emitOpError("can be yielded only if it has an entry for each "
+                           "row, and is no i1");
+  return success();
+}
+
+LogicalResult ShapeFinder::visitReader(Operation *op) {
+  Value matrix = op->getOperand(0), result = op->getResult(0);
+  auto block = op->getAttrOfType<DenseI64ArrayAttr>("block");
+  if (typeOf(matrix).getShape() != extents || !isData(matrix))
+    return op->emitOpError("must read a matrix of its kernel's one shape");
+  if (failed(assign(matrix, signature.domain)))
+    return failure();
+  if (auto quantize = dyn_cast<QuantizeOp>(op)) {
+    if (!isa<BlockArgument>(quantize.getScale()) &&
+        !quantize.getScale().getDefiningOp<ScaleOp>())
+      return op->emitOpError("in a kernel must take its scale from an "
+                             "argument or from fp8.scale");
+    return success(
+        succeeded(assign(result, signature.domain)) &&
+        succeeded(assignScales(quantize.getScale(), signature.domain, block)));
+  }
+  if (isRowReduction(op)) {
+    if (signature.dot)
+      return op->emitOpError("needs whole rows, which a product never has");
+  } else if (!isOnlyYielded(result) &&
+             (isa<ReduceOp>(op) || !BlockShape::get(block).isLocal())) {
+    return op->emitOpError("over a whole axis can only be yielded, since it "
+                           "is complete only when the kernel ends");
+  }
+  return assignScales(result, signature.domain, block);
+}
+
+LogicalResult ShapeFinder::visitScale(ScaleOp op) {
+  auto known = signature.shapes.find(op.getScale());
+  if (known == signature.shapes.end())
+    known = signature.shapes.find(op.getInput());
+  if (known == signature.shapes.end())
+    return op.emitOpError("in a kernel must serve an amax or a quantize");
+  if (!isa<BlockArgument>(op.getInput()) &&
+      !op.getInput().getDefiningOp<AmaxOp>())
+    return op.emitOpError("in a kernel must take an argument or an amax");
+  Shape shape = known->second;
+  for (Value value :
+       {op->getOperand(0), Value(op.getScale()), Value(op.getScaleInv())})
+    if (failed(assign(value, shape)))
+      return failure();
+  return success();
+}
+
+LogicalResult ShapeFinder::visitTranspose(TransposeOp op) {
+  Value input = op.getInput();
+  auto scale = input.getDefiningOp<ScaleOp>();
+  if (!(input.getDefiningOp<QuantizeOp>() ||
+        (scale && input == scale.getScaleInv())) ||
+      !isOnlyYielded(op))
+    return op.emitOpError("in a kernel must take the codes or inverse scales "
+                          "that the kernel makes, and only be yielded");
+  Shape shape = signature.shapes.at(input);
+  std::swap(shape.end()[-2], shape.end()[-1]);
+  return assign(op, shape);
+}
+
+LogicalResult ShapeFinder::visitDomain(Block &body) {
+  auto dots = body.getOps<DotOp>();
+  auto reader = llvm::find_if(body, llvm::IsaPred<AmaxOp, QuantizeOp>);
+  if (!dots.empty()) {
+    if (!llvm::hasSingleElement(dots))
+      return body.getParentOp()->emitOpError("expects at most one dot");
+    if (failed(visitProduct(*dots.begin())))
+      return failure();
+  } else if (reader != body.end()) {
+    signature.form = KernelSignature::Form::Cast;
+    extents = typeOf(reader->getOperand(0)).getShape();
+    signature.domain =
+        addSizes(StringRef("BRC").take_back(extents.size()), extents);
+  } else {
+    return body.getParentOp()->emitOpError(
+        "expects an amax, a quantize, a dot or an update_scale");
+  }
+
+  for (Operation &op : body.without_terminator())
+    if (isa<AmaxOp, QuantizeOp, ReduceOp>(op)
+            ? failed(visitReader(&op))
+            : !isa<DotOp, ScaleOp, TransposeOp>(op) &&
+                  failed(visitArithmetic(&op)))
+      return failure();
+  // The launch reads the sizes off an operand.
+  if (!signature.dot && llvm::none_of(body.getArguments(), [&](Value argument) {
+        return typeOf(argument).getShape() == extents;
+      }))
+    return body.getParentOp()->emitOpError(
+        "expects an operand of its matrices' shape");
+  for (auto scale : body.getOps<ScaleOp>())
+    if (failed(visitScale(scale)))
+      return failure();
+  for (auto transpose : body.getOps<TransposeOp>())
+    if (failed(visitTranspose(transpose)))
+      return failure();
+  return success();
+}
+
+LogicalResult ShapeFinder::visitProduct(DotOp dot) {
+  signature.form = KernelSignature::Form::Product;
+  if (!llvm::all_of(dot->getOperands(), llvm::IsaPred<BlockArgument>))
+    return dot.emitOpError("in a kernel must take the kernel's arguments");
+  signature.dot = dot;
+  extents = dot.getType().getShape();
+  Shape result = addSizes(StringRef("BMN").take_back(extents.size()), extents);
+  signature.domain = result;
+  Shape lhs = result, rhs = result;
+  lhs.back() = rhs.back() =
+      addSizes("K", dot.getLhs().getType().getShape().back()).front();
+  rhs.end()[-2] = result.back();
+  return success(succeeded(assign(dot, result)) &&
+                 succeeded(assign(dot.getLhs(), lhs)) &&
+                 succeeded(assign(dot.getRhs(), rhs)) &&
+                 succeeded(assignScales(dot.getLhsScaleInv(), lhs,
+                                        dot.getLhsBlockAttr())) &&
+                 succeeded(assignScales(dot.getRhsScaleInv(), rhs,
+                                        dot.getRhsBlockAttr())));
+}
+
+LogicalResult ShapeFinder::visitUpdate(UpdateScaleOp update) {
+  signature.form = KernelSignature::Form::Update;
+  Shape history = addSizes("SL", update.getHistory().getType().getShape());
+  for (Value value :
+       llvm::concat<Value>(update->getOperands(), update->getResults()))
+    signature.shapes[value] = Shape(ArrayRef(history).take_front(
+        cast<ShapedType>(value.getType()).getRank()));
+  return success();
+}
+
+FailureOr<KernelSignature> KernelSignature::get(KernelOp kernel) {
+  Block &body = *kernel.getBody();
+  KernelSignature signature;
+  llvm::append_range(signature.buffers, body.getArguments());
+  llvm::append_range(signature.buffers, body.getTerminator()->getOperands());
+  signature.numInputs = body.getNumArguments();
+
+  bool isUpdate = !body.getOps<UpdateScaleOp>().empty();
+  if (isUpdate && !llvm::hasSingleElement(body.without_terminator()))
+    return kernel.emitOpError("expects an update_scale to be alone");
+  ShapeFinder finder(signature);
+  if (failed(isUpdate ? finder.visitUpdate(cast<UpdateScaleOp>(body.front()))
+                      : finder.visitDomain(body)))
+    return failure();
+  if (!isUpdate)
+    signature.sweeps = planSweeps(body);
+
+  DenseSet<Value> seen;
+  for (Value buffer : signature.buffers)
+    if (!signature.shapes.contains(buffer) || !seen.insert(buffer).second)
+      return kernel.emitOpError("expects a body that uses every argument, and "
+                                "yields values of its own, each once");
+  return signature;
+}
