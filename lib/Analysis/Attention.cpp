@@ -37,7 +37,7 @@ static std::optional<Trail> findBefore(const Host &host, Trail start,
     if (!op || host.getKind(op) != OpKind::Elementwise)
       continue;
     auto type = dyn_cast<RankedTensorType>(trail.root.getType());
-    for (Value operand : op->getOperands())
+    for (Value operand : host.getInputs(op))
       if (auto other = dyn_cast<RankedTensorType>(operand.getType());
           type && other && other.getShape() == type.getShape())
         trails.push_back(follow(host, operand, trail.axes, op));
@@ -47,8 +47,8 @@ static std::optional<Trail> findBefore(const Host &host, Trail start,
 
 /// A sigmoid has an exponential too, but no sum of it.
 static bool isSummedExponential(const Host &host, Operation *op) {
-  if (host.getKind(op) != OpKind::Exponential || op->getNumOperands() != 1 ||
-      op->getResultTypes() != op->getOperandTypes())
+  if (host.getKind(op) != OpKind::Exponential || op->getNumOperands() == 0 ||
+      op->getResultTypes() != TypeRange(op->getOperand(0).getType()))
     return false;
   bool isSummed = false;
   walkForward(host, op->getResult(0), [&](OpOperand &use) {

@@ -9,15 +9,20 @@ static SmallVector<Value> getSuccessors(const Host &host, OpOperand &use) {
   unsigned i = use.getOperandNumber();
   if (op == &op->getBlock()->back()) {
     OpKind kind = host.getKind(parent);
-    bool yields = kind == OpKind::Loop
-                      ? op->getBlock() == &host.getLoopBody(parent)
-                      : kind == OpKind::Branch || kind == OpKind::PerDevice;
-    return yields ? SmallVector<Value>{parent->getResult(i)}
-                  : SmallVector<Value>();
+    if (kind == OpKind::Loop && op->getBlock() != &host.getLoopBody(parent))
+      return {};
+    if (kind == OpKind::Loop || kind == OpKind::Branch ||
+        kind == OpKind::PerDevice)
+      return {parent->getResult(i)};
+    // A body that works on elements may read other tensors, as a lookup does.
+    return parent->getResults();
   }
   switch (host.getKind(op)) {
   case OpKind::Loop:
-    return {host.getLoopBody(op).getArgument(i)};
+    if (unsigned bounds = op->getNumOperands() - op->getNumResults();
+        i >= bounds)
+      return {host.getCarried(op)[i - bounds]};
+    return {};
   case OpKind::PerDevice:
     return {op->getRegion(0).getArgument(i)};
   case OpKind::Barrier:
@@ -25,6 +30,8 @@ static SmallVector<Value> getSuccessors(const Host &host, OpOperand &use) {
   case OpKind::Branch:
     return {};
   default:
+    if (!llvm::is_contained(host.getInputs(op), use.get()))
+      return {};
     return op->getResults();
   }
 }

@@ -27,7 +27,8 @@ static StringRef consumeKey(StringRef &text) {
 
 ArgumentName::ArgumentName(Location loc) {
   auto named = dyn_cast<NameLoc>(loc);
-  if (!named)
+  // An exporter may give an argument the location of the first op that uses it.
+  if (!named || named.getName().strref().starts_with("fp8."))
     return;
   std::string name = named.getName().str();
   if (!llvm::json::isUTF8(name))
@@ -98,11 +99,15 @@ static std::string getStack(Operation *op) {
 
 Phase fp8::getPhase(Operation *product) {
   std::string stack = getStack(product);
-  if (StringRef(stack).contains("rematted_computation"))
+  if (StringRef(stack).contains("rematted_computation") ||
+      StringRef(stack).contains("fp8.recomputed/"))
     return Phase::Recomputed;
-  if (StringRef(stack).contains("transpose("))
+  if (StringRef(stack).contains("transpose(") ||
+      StringRef(stack).contains("fp8.backward/"))
     return Phase::Backward;
-  return StringRef(stack).contains("jit(") || StringRef(stack).contains("jvp(")
+  return StringRef(stack).contains("jit(") ||
+                 StringRef(stack).contains("jvp(") ||
+                 StringRef(stack).contains("fp8.forward/")
              ? Phase::Forward
              : Phase::Unknown;
 }
@@ -114,6 +119,7 @@ std::string fp8::getScopePath(Operation *product) {
   llvm::SplitString(stack, scopes, "/");
   llvm::erase_if(scopes, [](StringRef scope) {
     return scope.find_first_of("()>") != StringRef::npos ||
+           scope.starts_with("fp8.") ||
            llvm::is_contained(
                {"dot_general", "while", "body", "closed_call", "jit"}, scope);
   });

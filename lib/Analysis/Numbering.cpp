@@ -34,8 +34,9 @@ size_t Numbering::compute(Value root) {
     Operation *op = argument.getOwner()->getParentOp();
     if (host.getKind(op) != OpKind::Loop)
       return hash_value(root);
+    std::optional<unsigned> carry = getCarryNumber(root);
     return llvm::hash_combine(op->getName(),
-                              get(op->getOperand(argument.getArgNumber()), op));
+                              carry ? get(host.getInits(op)[*carry], op) : 0);
   }
 
   Operation *op = root.getDefiningOp();
@@ -56,7 +57,7 @@ size_t Numbering::compute(Value root) {
   for (NamedAttribute attribute : op->getRawDictionaryAttrs())
     if (attribute.getName() != RecipeAttr::kAttrName)
       hash = llvm::hash_combine(hash, attribute);
-  for (Value operand : op->getOperands())
+  for (Value operand : host.getInputs(op))
     hash = llvm::hash_combine(hash, get(operand, op));
   for (Region &region : op->getRegions())
     for (Operation &inner : region.getOps())

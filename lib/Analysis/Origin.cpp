@@ -1,4 +1,5 @@
 #include "fp8/Analysis/Origin.h"
+#include "fp8/Host/Shapes.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
@@ -7,13 +8,18 @@ using namespace mlir::fp8;
 /// Real paths have a few dozen steps. The limit keeps the work linear.
 constexpr size_t kMaxSteps = 256;
 
-static ArrayRef<int64_t> shapeOf(Value value) {
-  auto type = dyn_cast<RankedTensorType>(value.getType());
-  return type ? type.getShape() : ArrayRef<int64_t>();
-}
-
 bool fp8::isInScope(Value value, Operation *op) {
   return value && value.getParentBlock()->findAncestorOpInBlock(*op);
+}
+
+std::optional<unsigned> fp8::getCarryNumber(Value value) {
+  if (auto result = dyn_cast<OpResult>(value))
+    return result.getResultNumber();
+  Block *block = value.getParentBlock();
+  unsigned others =
+      block->getNumArguments() - block->getParentOp()->getNumResults();
+  unsigned i = cast<BlockArgument>(value).getArgNumber();
+  return i < others ? std::nullopt : std::optional(i - others);
 }
 
 /// Whether two small expressions, such as indices, are written alike.
@@ -73,9 +79,12 @@ static std::optional<Step> findStep(const Host &host, Value value,
 
   switch (host.getKind(op)) {
   case OpKind::Loop: {
-    Block &body = host.getLoopBody(op);
-    if (body.back().getOperand(i) == body.getArgument(i))
-      return from(Step::Kind::Invariant, op->getOperand(i));
+    std::optional<unsigned> carry = getCarryNumber(value);
+    if (!carry)
+      return std::nullopt;
+    if (host.getLoopBody(op).back().getOperand(*carry) ==
+        host.getCarried(op)[*carry])
+      return from(Step::Kind::Invariant, host.getInits(op)[*carry]);
     if (auto entry =
             result && isIndexed ? host.getStackedEntry(result) : std::nullopt)
       return from(Step::Kind::Stack, entry->first, entry->second);

@@ -188,7 +188,7 @@ struct Destinations {
       if (kind == OpKind::Reduce || host.getContraction(op))
         return WalkResult::skip();
       if (kind == OpKind::Elementwise)
-        for (Value operand : op->getOperands())
+        for (Value operand : host.getInputs(op))
           roots.insert(Origin::trace(host, operand, op).root);
       return WalkResult::advance();
     });

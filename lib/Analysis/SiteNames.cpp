@@ -7,6 +7,11 @@
 using namespace mlir;
 using namespace mlir::fp8;
 
+static bool mixesOrControls(OpKind kind) {
+  return kind == OpKind::Reduce || kind == OpKind::Loop ||
+         kind == OpKind::Branch || kind == OpKind::PerDevice;
+}
+
 /// The nearest layer that `value` is computed from.
 static Site *findLayerBefore(const Host &host, Value value,
                              const DenseMap<Operation *, Candidate *> &byOp) {
@@ -18,8 +23,8 @@ static Site *findLayerBefore(const Host &host, Value value,
     Candidate *candidate = byOp.lookup(op);
     if (candidate && candidate->product->role == Role::Fprop)
       return candidate->product->site;
-    if (op && !candidate && op->getNumRegions() == 0)
-      values.insert_range(op->getOperands());
+    if (op && !candidate && !mixesOrControls(host.getKind(op)))
+      values.insert_range(host.getInputs(op));
   }
   return nullptr;
 }
@@ -64,16 +69,20 @@ static SmallVector<Axes, 1> findPositions(const Source &source) {
   return positions;
 }
 
+static bool isNamedConstant(Value leaf) {
+  return isa<OpResult>(leaf) && leaf.getDefiningOp()->hasAttr("fp8.name");
+}
+
 void Finder::nameSites() {
   // Two models in one graph may have the same paths.
   llvm::StringMap<unsigned> holders;
   for (Value leaf : weights)
-    if (isa<BlockArgument>(leaf))
+    if (isa<BlockArgument>(leaf) || isNamedConstant(leaf))
       ++holders[ArgumentName(leaf.getLoc()).path];
   DenseMap<Value, std::string> constants;
   auto setAliases = [&](Site &site, Value leaf) {
     auto argument = dyn_cast<BlockArgument>(leaf);
-    if (!argument) {
+    if (!argument && !isNamedConstant(leaf)) {
       std::string scope = getScopePath(site.getFirst().dot.op),
                   number = "const" + std::to_string(constants.size());
       site.aliases = {
@@ -82,7 +91,9 @@ void Finder::nameSites() {
       return;
     }
     ArgumentName name(leaf.getLoc());
-    std::string number = "arg" + std::to_string(argument.getArgNumber()),
+    std::string number = argument
+                             ? "arg" + std::to_string(argument.getArgNumber())
+                             : name.top,
                 whole = name.top + "/" + name.path;
     site.qualified = {number, whole};
     if (name.path.empty())

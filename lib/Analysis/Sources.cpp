@@ -1,7 +1,9 @@
 #include "Sources.h"
 #include "fp8/Analysis/Flow.h"
 #include "fp8/Analysis/Sites.h"
+#include "fp8/Host/Shapes.h"
 #include "fp8/Support/Glob.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -105,7 +107,7 @@ bool Sources::isLowRankUpdate(const Contraction &dot) const {
       return WalkResult::interrupt();
     }
     if (host.getKind(op) == OpKind::Elementwise)
-      hasBase |= llvm::any_of(op->getOperands(), [&](Value operand) {
+      hasBase |= llvm::any_of(host.getInputs(op), [&](Value operand) {
         Source source = getValue(operand, op);
         return source.isPlain && getHint(source.leaf) >= Hint::None;
       });
@@ -131,13 +133,18 @@ static int64_t getLeafSize(const Source &source) {
 
 Source Sources::compute(Operation *op) {
   Value result = op->getResult(0);
+  // Reading a resource would copy it.
+  if (DenseResourceElementsAttr resource;
+      matchPattern(result, m_Constant(&resource)))
+    return isa<FloatType>(resource.getElementType()) ? getLeafSource(result)
+                                                     : Source();
   if (DenseElementsAttr constant = host.getConstant(result))
     return constant.isSplat() || !isa<FloatType>(constant.getElementType())
                ? Source()
                : getLeafSource(result);
 
   auto parts = llvm::map_to_vector<3>(
-      op->getOperands(), [&](Value operand) { return getValue(operand, op); });
+      host.getInputs(op), [&](Value input) { return getValue(input, op); });
   if (std::optional<int64_t> start = host.getFixedStart(result)) {
     Source &part = parts.front();
     int64_t size = llvm::product_of(typeOf(result).getShape().drop_front());
@@ -174,15 +181,13 @@ void Sources::visit(Block &block) {
     OpKind kind = host.getKind(&op);
     if (kind == OpKind::Loop) {
       // A loop that runs several steps of training carries its weights.
-      for (auto [argument, init] : llvm::zip_equal(
-               host.getLoopBody(&op).getArguments(), op.getOperands())) {
-        Source source = getValue(init, &op);
-        auto type = dyn_cast<RankedTensorType>(argument.getType());
-        if (type && type.getRank() == 0)
-          roots[argument] = {};
-        else if (source.isPlain)
+      for (auto [argument, init] :
+           llvm::zip_equal(host.getCarried(&op), host.getInits(&op)))
+        if (Source source = getValue(init, &op); source.isPlain)
           roots[argument] = source;
-      }
+      for (Value argument : host.getLoopBody(&op).getArguments())
+        if (shapeOf(argument).empty())
+          roots[argument] = {};
     }
     if (kind == OpKind::Loop || kind == OpKind::Branch ||
         kind == OpKind::PerDevice) {

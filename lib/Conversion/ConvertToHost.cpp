@@ -2,6 +2,7 @@
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Iterators.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_CONVERTTOHOST
@@ -118,13 +119,20 @@ struct ConvertToHost final
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
       op->removeDiscardableAttr(RecipeAttr::kAttrName);
       if (isa_and_present<FP8Dialect>(op->getDialect()) ||
-          (isa<arith::ConstantOp>(op) && host->getConstant(op->getResult(0))))
+          (isa<arith::ConstantOp>(op) && !op->hasAttr("fp8.name") &&
+           isa<DenseElementsAttr>(cast<arith::ConstantOp>(op).getValue())))
         ops.push_back(op);
     });
     Converter converter(getOperation(), *host);
     for (Operation *op : ops)
       if (failed(converter.convert(op)))
         return signalPassFailure();
+    // A builder may make a broadcast or a size, and then find a way around it.
+    getOperation().walk<WalkOrder::PostOrder, ReverseIterator>(
+        [](Operation *op) {
+          if (isOpTriviallyDead(op))
+            op->erase();
+        });
   }
 };
 } // namespace

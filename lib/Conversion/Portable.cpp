@@ -93,7 +93,7 @@ static Values lower(HostBuilder &host, QuantizeOp op) {
       host.map({x, spread(host, op.getScale(), x, op.getBlockAttr())},
                [&](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
                  return {buildQuantize(b, in[0], in[1], getFormat(op.getType()),
-                                       Casts::Native)};
+                                       host.getCasts())};
                })[0];
   return {host.bitcast(codes, op.getType().getElementType())};
 }
@@ -105,7 +105,7 @@ static Value dequantize(HostBuilder &host, Value codes, Value scaleInv,
                         [&](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
                           return {buildDequantize(b, in[0], in[1],
                                                   getFormat(codes.getType()),
-                                                  Casts::Native)};
+                                                  host.getCasts())};
                         })[0];
   return host.convert(wide, element);
 }
@@ -132,7 +132,7 @@ static Value decode(HostBuilder &host, Value codes) {
       host.map(asBytes(host, codes),
                [&](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
                  return {buildDecode(b, in[0], getFormat(codes.getType()),
-                                     Casts::Native)};
+                                     host.getCasts())};
                })[0];
   return host.convert(wide, host.getBF16Type());
 }
@@ -149,7 +149,8 @@ static Value applyScale(HostBuilder &host, Value product, Value scaleInv,
 /// For scales that stay the same along K, and so can follow the product.
 static Value multiplyThenScale(HostBuilder &b, DotOp op) {
   Value lhs = op.getLhs(), rhs = op.getRhs();
-  if (getFormat(lhs.getType()) == Format::HiF8 ||
+  if (b.getCasts() == Casts::Emulated ||
+      getFormat(lhs.getType()) == Format::HiF8 ||
       getFormat(rhs.getType()) == Format::HiF8) {
     lhs = decode(b, lhs);
     rhs = decode(b, rhs);

@@ -1,6 +1,8 @@
 fp8_add_library(FP8Host
-  Host.cpp HostBuilder.cpp
   StableHLO/Arithmetic.cpp
+  Host.cpp HostBuilder.cpp Rebuild.cpp
+  Linalg/Arithmetic.cpp Linalg/Builder.cpp Linalg/Forms.cpp Linalg/Launch.cpp Linalg/Normalize.cpp
+  Linalg/Reader.cpp Linalg/Regions.cpp Linalg/TmTensor.cpp Linalg/TmTensorSyntax.cpp
   StableHLO/Builder.cpp StableHLO/Ragged.cpp StableHLO/Reader.cpp StableHLO/Regions.cpp
   StableHLO/StandIns.cpp
   StableHLO/Syntax.cpp StableHLO/Verify.cpp

@@ -1,5 +1,7 @@
 #include "fp8/Host/Host.h"
+#include "Linalg/Linalg.h"
 #include "StableHLO/StableHLO.h"
+#include "fp8/Host/Torch.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -24,16 +26,37 @@ Axes Contraction::getResultShape() const {
 }
 
 const Host *Host::get(ModuleOp module) {
-  WalkResult checked = module.walk([](Operation *op) -> WalkResult {
+  Attribute named = module->getAttr(lin::kHostAttr);
+  if (named && named != StringAttr::get(module.getContext(), lin::kHostName)) {
+    emitError(module.getLoc()) << "expected '" << lin::kHostAttr << "' to be \""
+                               << lin::kHostName << "\", but got " << named;
+    return nullptr;
+  }
+  bool hasLinalg = bool(named), hasStableHLO = false;
+  WalkResult checked = module.walk([&](Operation *op) -> WalkResult {
     StringRef dialect = op->getName().getDialectNamespace();
-    if (llvm::is_contained({"linalg", "tosa", "torch", "mhlo", "vhlo"},
+    if (llvm::is_contained({"tosa", "torch", "torch_c", "mhlo", "vhlo"},
                            dialect))
-      return op->emitError() << "expected a StableHLO module, but got an op of "
-                                "the dialect '"
-                             << dialect << "'";
+      return op->emitError()
+             << "expected a StableHLO or linalg module, but got an op of the "
+                "dialect '"
+             << dialect << "'"
+             << (dialect.starts_with("torch") ? "; " + kLowerTorch.str() : "");
+    hasLinalg |= dialect == "linalg" || dialect == "tm_tensor";
+    hasStableHLO |= llvm::is_contained({"stablehlo", "chlo", "sdy"}, dialect);
+    if (hasLinalg && hasStableHLO)
+      return op->emitError("expected a StableHLO or a linalg module, but it "
+                           "has ops of both");
     return hlo::verify(op);
   });
-  return checked.wasInterrupted() ? nullptr : &hlo::getHost();
+  if (checked.wasInterrupted())
+    return nullptr;
+  return hasLinalg ? &lin::getHost() : &hlo::getHost();
+}
+
+void fp8::registerHostDialects(DialectRegistry &registry) {
+  hlo::registerDialects(registry);
+  lin::registerDialects(registry);
 }
 
 Value Host::bringInScope(HostBuilder &b, Value value) const {

@@ -1,4 +1,5 @@
 #include "fp8/Pipelines/Text.h"
+#include "fp8/Host/Torch.h"
 #include "fp8/Support/System.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "llvm/ADT/StringExtras.h"
@@ -11,14 +12,13 @@ using namespace mlir::fp8;
 
 static bool isBinary(StringRef content) { return isBytecode({content, ""}); }
 
-/// Whether a line starts an op of a host dialect with no quotes around its
-/// name.
-static bool hasCustomSyntax(StringRef text) {
-  return llvm::any_of(llvm::split(text, '\n'), [](StringRef line) {
+/// Whether a line has an op whose name starts with one of `prefixes`.
+static bool hasOp(StringRef text, ArrayRef<StringRef> prefixes) {
+  return llvm::any_of(llvm::split(text, '\n'), [&](StringRef line) {
     if (line = line.ltrim(); line.starts_with("%"))
       line = line.split('=').second.ltrim();
-    return line.starts_with("stablehlo.") || line.starts_with("chlo.") ||
-           line.starts_with("sdy.");
+    return llvm::any_of(
+        prefixes, [&](StringRef prefix) { return line.starts_with(prefix); });
   });
 }
 
@@ -49,9 +49,13 @@ static llvm::Error convertWithJaxlib(std::string &content, StringRef name) {
 
 llvm::Error fp8::prepareInput(std::string &content, StringRef name) {
   decode(content);
+  if (!isBinary(content) && hasOp(content, {"torch.", "\"torch."}))
+    return makeError("'{0}' holds ops of the torch dialect; {1}", name,
+                     kLowerTorch);
+  // Only jaxlib reads StableHLO's bytecode, and its names with no quotes.
   if (isBinary(content)
           ? StringRef(content).take_front(64).contains("StableHLO")
-          : hasCustomSyntax(content))
+          : hasOp(content, {"stablehlo.", "chlo.", "sdy."}))
     if (llvm::Error error = convertWithJaxlib(content, name))
       return error;
   spellOutBooleans(content);

@@ -2,6 +2,7 @@ fp8_add_library(FP8Transforms
   ApplyRecipe/ApplyRecipe.cpp ApplyRecipe/Attention.cpp ApplyRecipe/Caster.cpp
   ApplyRecipe/Layers.cpp ApplyRecipe/Report.cpp ApplyRecipe/Residuals.cpp
   ApplyRecipe/Rewriter.cpp ApplyRecipe/Selection.cpp
-  FoldConstants.cpp FormKernels.cpp InlineCalls.cpp ReadScopes.cpp RemoveDeadCode.cpp
+  FoldConstants.cpp FormKernels.cpp InlineCalls.cpp Normalize.cpp
+  ReadScopes.cpp RemoveDeadCode.cpp
   ReuseWeights.cpp ThreadState.cpp WriteReport.cpp
   USES FP8Analysis FP8Recipe)

@@ -1,3 +1,4 @@
+#include "fp8/Analysis/Origin.h"
 #include "fp8/Transforms/Passes.h"
 
 namespace mlir::fp8 {
@@ -45,15 +46,18 @@ private:
       return;
     markOp(op->getParentOp());
     OpKind kind = host.getKind(op);
-    if (kind != OpKind::Loop && kind != OpKind::Barrier)
-      mark(op->getOperands());
+    if (kind != OpKind::Barrier)
+      mark(op->getOperands().drop_back(
+          kind == OpKind::Loop ? op->getNumResults() : 0));
     for (Region &region : op->getRegions()) {
       for (Block &block : region) {
         if (block.empty())
           continue;
         ops.insert(&block.back());
-        if (kind != OpKind::Branch &&
-            (kind != OpKind::Loop || &block != &host.getLoopBody(op)))
+        // After its verdict, a loop's condition may pass on what it carries.
+        if (kind == OpKind::Loop && &block != &host.getLoopBody(op))
+          mark(block.back().getOperand(0));
+        else if (kind != OpKind::Loop && kind != OpKind::Branch)
           mark(block.back().getOperands());
       }
     }
@@ -69,9 +73,10 @@ private:
     OpKind kind = host.getKind(op);
     if (kind == OpKind::Barrier)
       mark(op->getOperand(i));
-    if (kind == OpKind::Loop)
-      mark({op->getOperand(i), op->getResult(i),
-            host.getLoopBody(op).back().getOperand(i)});
+    if (std::optional<unsigned> carry =
+            kind == OpKind::Loop ? getCarryNumber(value) : std::nullopt)
+      mark({host.getInits(op)[*carry], op->getResult(*carry),
+            host.getLoopBody(op).back().getOperand(*carry)});
     if (kind == OpKind::Branch)
       for (Region &region : op->getRegions())
         mark(region.front().back().getOperand(i));
@@ -107,7 +112,7 @@ void fp8::removeDeadCode(Operation *function, const Host &host) {
       op->getResult(i).dropAllUses();
       for (Region &region : op->getRegions())
         if (region.getNumArguments() > 0)
-          region.getArgument(i).dropAllUses();
+          region.getArguments().take_back(unused.size())[i].dropAllUses();
     }
   }
   for (Operation *op : dead) {

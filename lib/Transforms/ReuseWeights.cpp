@@ -54,10 +54,12 @@ LogicalResult Packer::addCast(QuantizeOp op) {
   slice.insert(op);
   for (size_t i = 0; i < slice.size(); ++i) {
     if (slice[i]->getParentOp() != entry || host.hasEffects(slice[i]) ||
-        (slice[i]->getNumRegions() > 0 &&
-         host.getKind(slice[i]) != OpKind::Reduce))
+        llvm::is_contained({OpKind::Loop, OpKind::Branch, OpKind::PerDevice},
+                           host.getKind(slice[i])))
       return failure();
-    for (Value operand : slice[i]->getOperands()) {
+    for (Value operand :
+         llvm::concat<Value>(llvm::to_vector(slice[i]->getOperands()),
+                             host.getInputs(slice[i]))) {
       if (Operation *producer = operand.getDefiningOp())
         slice.insert(producer);
       else if (!llvm::is_contained(state, operand))

@@ -96,7 +96,8 @@ func.func @main(%x: tensor<4x4xf32>) {
 // -----
 
 func.func @main(%x: tensor<4x4xf32>) {
-  // expected-error@+1 {{expected a StableHLO module, but got an op of the dialect 'linalg'}}
+  %y = "stablehlo.abs"(%x) : (tensor<4x4xf32>) -> tensor<4x4xf32>
+  // expected-error@+1 {{expected a StableHLO or a linalg module, but it has ops of both}}
   %0 = linalg.transpose ins(%x : tensor<4x4xf32>) outs(%x : tensor<4x4xf32>) permutation = [1, 0]
   return
 }

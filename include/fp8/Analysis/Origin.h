@@ -79,6 +79,10 @@ struct Origin {
 /// The same for any order and any split of the same part of a root.
 llvm::hash_code hashPieces(Pieces pieces);
 
+/// Which of the values that a loop carries its result or block argument is;
+/// nothing for its counter.
+std::optional<unsigned> getCarryNumber(Value value);
+
 /// Whether `value` may be used by `op`, judging by its block alone.
 bool isInScope(Value value, Operation *op);
 

@@ -30,6 +30,15 @@ def InlineCalls : FP8_Pass<"fp8-inline-calls"> {
   }];
 }
 
+def Normalize : FP8_Pass<"fp8-normalize"> {
+  let summary = "Brings a linalg module into the forms that the passes read";
+  let description = [{
+    A product then starts from zero, has its result's axes in a fixed order, and
+    repeats no operand along a batch axis. Ops of `tm_tensor` become upstream
+    ops. `fp8-apply-recipe` does this itself. StableHLO is left alone.
+  }];
+}
+
 def ApplyRecipe : FP8_PassWithOptions<"fp8-apply-recipe"> {
   let summary = "Rewrites the products of weights to FP8 ops";
   let description = [{

@@ -3,15 +3,12 @@
 // them so too, but with the groups contracted, which would share one scale.
 
 #include "StableHLO.h"
+#include "fp8/Host/Shapes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
-
-static ArrayRef<int64_t> shapeOf(Value value) {
-  return cast<ShapedType>(value.getType()).getShape();
-}
 
 /// `x` for each group, with zeros outside the group's range of `axis`.
 Value hlo::Builder::maskByGroup(Value x, int64_t axis, Value groupSizes) {

@@ -1,5 +1,6 @@
 // Builds and changes StableHLO ops that have regions.
 
+#include "../Rebuild.h"
 #include "StableHLO.h"
 
 using namespace mlir;
@@ -37,33 +38,6 @@ Value hlo::Builder::choose(Value condition, function_ref<Value()> ifTrue,
   return op->getResult(0);
 }
 
-Operation *hlo::Builder::rebuild(Operation *op, TypeRange results) {
-  setInsertionPointAfter(op);
-  Operation *copy = insert(
-      Operation::create(op->getLoc(), op->getName(), results, op->getOperands(),
-                        op->getRawDictionaryAttrs(), op->getPropertiesStorage(),
-                        {}, op->getNumRegions()));
-  for (auto [to, from] : llvm::zip_equal(copy->getRegions(), op->getRegions()))
-    to.takeBody(from);
-  // These list one entry for each result, and XLA infers them again.
-  copy->removeAttr("mhlo.sharding");
-  copy->removeAttr("sdy.sharding");
-  return copy;
-}
-
-ValueRange hlo::Builder::appendResults(Operation *op, TypeRange types) {
-  SmallVector<Type> results(op->getResultTypes());
-  llvm::append_range(results, types);
-  Operation *copy = rebuild(op, results);
-  op->replaceAllUsesWith(copy->getResults().drop_back(types.size()));
-  op->erase();
-  return copy->getResults().take_back(types.size());
-}
-
-static void appendOperands(Operation *op, ValueRange values) {
-  op->insertOperands(op->getNumOperands(), values);
-}
-
 ValueRange
 hlo::Builder::addCarries(Operation *op, ValueRange inits,
                          function_ref<SmallVector<Value>(ValueRange)> next) {
@@ -75,18 +49,12 @@ hlo::Builder::addCarries(Operation *op, ValueRange inits,
   setInsertionPoint(&body.back());
   appendOperands(&body.back(),
                  next(body.getArguments().take_back(inits.size())));
-  return appendResults(op, inits.getTypes());
+  return appendResults(*this, op, inits.getTypes());
 }
 
 Value hlo::Builder::addResult(Operation *op,
                               function_ref<Value(Block &)> yield) {
-  Value value;
-  for (Region &region : op->getRegions()) {
-    setInsertionPoint(&region.front().back());
-    value = yield(region.front());
-    appendOperands(&region.front().back(), value);
-  }
-  return appendResults(op, value.getType()).front();
+  return addBranchResult(*this, op, yield);
 }
 
 void hlo::Builder::appendSharding(Operation *op, StringRef attribute,
@@ -129,7 +97,8 @@ Value hlo::Builder::gatherResult(Operation *op, function_ref<Value()> yield) {
     devices *= size;
   }
   appendSharding(op, "out_shardings", "{" + llvm::join(names, ", ") + "}, {}");
-  return appendResults(op, type.clone({devices, type.getDimSize(0)})).front();
+  return appendResults(*this, op, type.clone({devices, type.getDimSize(0)}))
+      .front();
 }
 
 void hlo::Builder::dropResults(Operation *op, const BitVector &unused) {
@@ -143,12 +112,5 @@ void hlo::Builder::dropResults(Operation *op, const BitVector &unused) {
     if (kind == OpKind::Loop)
       block.eraseArguments(unused);
   }
-  SmallVector<Value> kept;
-  for (OpResult result : op->getResults())
-    if (!unused[result.getResultNumber()])
-      kept.push_back(result);
-  for (auto [from, to] :
-       llvm::zip_equal(kept, rebuild(op, ValueRange(kept))->getResults()))
-    from.replaceAllUsesWith(to);
-  op->erase();
+  eraseResults(*this, op, unused);
 }

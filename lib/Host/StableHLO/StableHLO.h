@@ -12,6 +12,7 @@ namespace mlir::fp8::hlo {
 constexpr StringLiteral kManualComputation = "sdy.manual_computation";
 
 const Host &getHost();
+void registerDialects(DialectRegistry &registry);
 /// A stand-in verifies nothing, so this checks all that the reader relies on.
 LogicalResult verify(Operation *op);
 
@@ -94,9 +95,6 @@ private:
   Expansion sumGroups(Operation *op, Value lhs, Value rhs,
                       const Contraction &axes);
   std::optional<Expansion> expandMasked(Operation *op);
-  /// Moves the regions of `op` into a copy that has other results.
-  Operation *rebuild(Operation *op, TypeRange results);
-  ValueRange appendResults(Operation *op, TypeRange types);
   void appendSharding(Operation *op, StringRef attribute, StringRef axes);
 };
 

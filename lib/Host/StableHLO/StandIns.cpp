@@ -60,7 +60,7 @@ private:
 };
 } // namespace
 
-void fp8::registerHostDialects(DialectRegistry &registry) {
+void hlo::registerDialects(DialectRegistry &registry) {
   static constexpr StringLiteral names[] = {"stablehlo", "chlo", "sdy"};
   static SelfOwningTypeID ids[std::size(names)];
   for (size_t i = 0; i < std::size(names); ++i) {

@@ -79,6 +79,8 @@ struct ApplyRecipe final
     if (!resolved)
       return emitError(module.getLoc(), toString(resolved.takeError()));
 
+    if (failed(host->normalize(module)))
+      return failure();
     hoistFixedSlices(entry, *host);
     Expansions expansions = expandRaggedProducts(entry, *host);
     llvm::Expected<Sites> sites = Sites::find(entry, *host, *resolved);

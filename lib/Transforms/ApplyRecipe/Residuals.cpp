@@ -46,6 +46,11 @@ Value fp8::carry(HostBuilder &b, Value value, ArrayRef<Step> path) {
   return value;
 }
 
+static Value asTensor(HostBuilder &b, Value index) {
+  b.setInsertionPointAfterValue(index);
+  return index.getType().isIndex() ? b.convert(index, b.getI32Type()) : index;
+}
+
 void fp8::carryIndices(HostBuilder &b, const Host &host, Sites &sites) {
   for (Product &product : sites.products) {
     for (unsigned side : {0, 1}) {
@@ -56,7 +61,7 @@ void fp8::carryIndices(HostBuilder &b, const Host &host, Sites &sites) {
       if (const Product *twin = findForwardTwin(host, *product.site, path))
         for (auto [slice, forward] :
              llvm::zip_equal(product.slices, twin->slices))
-          slice.index = carry(b, forward.index, path);
+          slice.index = carry(b, asTensor(b, forward.index), path);
     }
   }
 }

@@ -98,10 +98,30 @@ Matrix Rewriter::place(const Product &product, unsigned side, bool mayMove) {
       mayMove);
 }
 
+/// The 16-bit type that all users of an f32 result round it to, as they do
+/// after a product in linalg; null if there is none.
+static Type findRounding(const Host &host, Value result) {
+  Type narrow;
+  for (Operation *user : result.getUsers()) {
+    std::optional<View> view = user->getNumResults() == 1
+                                   ? host.getView(user->getResult(0))
+                                   : std::nullopt;
+    if (!view || view->kind != View::Kind::Convert)
+      return nullptr;
+    Type to = getElementTypeOrSelf(user->getResult(0));
+    if (!isa<BFloat16Type, Float16Type>(to) || (narrow && to != narrow))
+      return nullptr;
+    narrow = to;
+  }
+  return getElementTypeOrSelf(result).isF32() ? narrow : nullptr;
+}
+
 /// The result of a transposition that swapping the operands would spare, as
 /// JAX puts after each wgrad.
 static Value findSwappedResult(const Host &host, const Contraction &dot) {
   Value result = dot.op->getResult(0);
+  if (result.hasOneUse() && findRounding(host, result))
+    result = result.user_begin()->getResult(0);
   if (!result.hasOneUse() || result.user_begin()->getNumResults() != 1)
     return nullptr;
   Value next = result.user_begin()->getResult(0);
@@ -128,13 +148,18 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
     replaced = swapped;
     std::swap(lhs, rhs);
   }
+  // Attention rounds its results to FP8 first.
+  Type element = decision.keptSlices.empty() && !product.site->isAttention
+                     ? findRounding(host, replaced)
+                     : nullptr;
+  element = element ? element : getElementTypeOrSelf(replaced);
   SmallVector<int64_t> shape(cast<ShapedType>(lhs.codes.getType()).getShape());
   shape.back() = cast<ShapedType>(rhs.codes.getType()).getShape().end()[-2];
   b.setInsertionPoint(product.dot.op);
-  Value matrix = DotOp::create(
-      b, RankedTensorType::get(shape, getElementTypeOrSelf(replaced)),
-      lhs.codes, lhs.scaleInv, rhs.codes, rhs.scaleInv, lhs.block, rhs.block,
-      decision.recipe->splitsAccumulator(getGemm(product)));
+  Value matrix =
+      DotOp::create(b, RankedTensorType::get(shape, element), lhs.codes,
+                    lhs.scaleInv, rhs.codes, rhs.scaleInv, lhs.block, rhs.block,
+                    decision.recipe->splitsAccumulator(getGemm(product)));
   return {&product, matrix, replaced};
 }
 
@@ -203,8 +228,15 @@ void Rewriter::build() {
 }
 
 LogicalResult Rewriter::finish() {
-  for (auto [from, to] : replacements)
-    from.replaceAllUsesWith(to);
+  for (auto [from, to] : replacements) {
+    if (getElementTypeOrSelf(from) == getElementTypeOrSelf(to)) {
+      from.replaceAllUsesWith(to);
+      continue;
+    }
+    // The product has done the rounding, and later casts have repeated it.
+    for (Operation *rounding : from.getUsers())
+      rounding->replaceAllUsesWith(ValueRange(to));
+  }
   if (failed(restoreOrder()))
     return failure();
 
