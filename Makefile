@@ -32,7 +32,7 @@ lint: build
 
 # The benchmarks check their results against the tests' reference.
 bench: build
-	@PYTHONPATH=python:test/python $(PY) -m benchmarks
+	@PYTHONPATH=python:test:test/python $(PY) -m benchmarks
 
 # The GPU that a kit is for, and a Python whose JAX and PyTorch can use one.
 TARGET ?= sm_90

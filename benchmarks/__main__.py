@@ -8,11 +8,12 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import block, casts, compile_time, memory, products, timing
+from benchmarks import block, casts, compile_time, fused, memory, products, timing
 
 PARTS = {
     "casts": casts.main,
     "products": products.main,
+    "fused": fused.main,
     "block": block.main,
     "memory": memory.main,
     "compile-time": compile_time.main,

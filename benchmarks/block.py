@@ -1,6 +1,7 @@
 """An AdamW step of one transformer block, under each recipe and against BF16."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from benchmarks import timing
 
 WIDTH, HEADS, BATCH, LENGTH = 768, 12, 2, 256
 RECIPES = ["delayed", "current", "rowwise", "blockwise", "mxfp8", "mxfp8-32x32"]
+# The most that a step may take, as a share of XLA's best time.
+TARGET = 0.87
 OPTIMIZER = optax.adamw(1e-4)
 
 Dot = Callable[[jax.Array, jax.Array], jax.Array]
@@ -85,17 +88,28 @@ def main() -> None:
         ),
     }
     peers, exact = list(rivals), rivals["XLA f32"].momentum
-    for recipe in RECIPES:
-        jit = functools.partial(fp8opt.jit, recipe=recipe, target="cpu")
-        rivals[recipe] = ours = _Trainer(jit, jnp.dot, jnp.bfloat16)
+    for recipe, fuse in itertools.product(RECIPES, (True, False)):
+        jit = functools.partial(fp8opt.jit, recipe=recipe, target="cpu", fuse=fuse)
+        rivals[recipe if fuse else f"{recipe}, unfused"] = ours = _Trainer(
+            jit, jnp.dot, jnp.bfloat16
+        )
         converted = sum(gemm["converted"] for gemm in ours.step.report["gemms"])
         # The first layer needs no dgrad. FP8's own rounding is about 10% of a gradient.
         error = np.linalg.norm(ours.momentum - exact) / np.linalg.norm(exact)
         timing.check(converted == 11 and error < 0.2, f"the gradient under {recipe}")
 
-    times = timing.best_times(rivals, 15)
+    times = timing.best_times(rivals, 24)
     best = min(times[peer] for peer in peers)
     title = f"Train step of one block, d = {WIDTH}, {BATCH * LENGTH} tokens"
-    timing.print_header(title, "", "ms", "of XLA's best time")
-    for name, time in times.items():
-        timing.print_row(name, f"{time * 1e3:.0f}", f"{time / best:.2f}")
+    timing.print_header(
+        title, "", "ms", "of XLA's best time", "target", "ms, `fuse=off`", "of XLA's best time"
+    )
+
+    def describe(name: str) -> tuple[str, str]:
+        return f"{times[name] * 1e3:.0f}", f"{times[name] / best:.2f}"
+
+    for name in peers:
+        timing.print_row(name, *describe(name), "", "", "")
+    for name in RECIPES:
+        verdict = timing.judge(str(TARGET), times[name] / best <= TARGET)
+        timing.print_row(name, *describe(name), verdict, *describe(f"{name}, unfused"))

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks import kernels, timing
-from benchmarks.kernels import Block, Copy
+from benchmarks.bodies import Block, Copy
 
 SIDE = 8192
+# The share of memcpy's bandwidth that the first case must reach.
+TARGET = 0.7
 
 
 def _both_ways(length: int, rule: str) -> list[Copy]:
@@ -73,13 +75,11 @@ def main() -> None:
 
     times = timing.best_times(rivals, 6)
     speeds = {name: moved[name] / times[name] for name in rivals}
-    timing.print_header(f"Casts of {SIDE} x {SIDE} bf16", "", "ms", "GB/s", "of memcpy", "vs XLA")
+    title = f"Casts of {SIDE} x {SIDE} bf16"
+    timing.print_header(title, "", "ms", "GB/s", "of memcpy", "target")
     for name, time in times.items():
-        gain = times["XLA: quantize + amax"] / time
+        share = speeds[name] / speeds["memcpy"]
+        verdict = timing.judge(f"{TARGET:.0%}", share >= TARGET) * (name == "quantize + amax")
         timing.print_row(
-            name,
-            f"{time * 1e3:.1f}",
-            f"{speeds[name] / 1e9:.1f}",
-            f"{speeds[name] / speeds['memcpy']:.0%}",
-            f"{gain:.1f}x" if name == "quantize + amax" else "",
+            name, f"{time * 1e3:.1f}", f"{speeds[name] / 1e9:.1f}", f"{share:.0%}", verdict
         )

@@ -10,7 +10,7 @@ import numpy as np
 
 import reference
 from benchmarks import kernels, timing
-from benchmarks.kernels import Copy
+from benchmarks.bodies import Copy
 
 # M, N and K.
 SHAPES = [(2048, 2048, 2048), (512, 3072, 768), (1, 8192, 16384), (4, 8192, 16384)]
@@ -78,6 +78,17 @@ def _peers(shape: tuple[int, int, int], lhs: np.ndarray, rhs: np.ndarray) -> Riv
     return rivals
 
 
+def _judge(rows: int, name: str, times: dict[str, float]) -> str:
+    """A few rows compete with the fastest BF16, and many with oneDNN's."""
+    if rows <= 4:
+        best = min(time for peer, time in times.items() if peer.endswith("BF16"))
+        return timing.judge("1.7x any BF16", best / times[name] >= 1.7)
+    least = 0.9 if name in ("per tensor", "rowwise") else 0.75
+    if "PyTorch BF16" not in times:
+        return f"{least}x PyTorch: not installed"
+    return timing.judge(f"{least}x PyTorch", times["PyTorch BF16"] / times[name] >= least)
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     for shape in SHAPES:
@@ -90,7 +101,9 @@ def main() -> None:
             times[name] = min(time, times.get(name, time))
         peers = [name for name in times if name not in SCALINGS]
         title = f"Product, M = {m}, N = {n}, K = {k}"
-        timing.print_header(title, "", "ms", "GFLOPS", *(f"vs {peer}" for peer in peers))
+        timing.print_header(title, "", "ms", "GFLOPS", *(f"vs {peer}" for peer in peers), "target")
         for name, time in times.items():
-            gains = [f"{times[peer] / time:.2f}x" if name in SCALINGS else "" for peer in peers]
-            timing.print_row(name, f"{time * 1e3:.2f}", f"{2e-9 * m * n * k / time:.0f}", *gains)
+            cells = [""] * (len(peers) + 1)
+            if name in SCALINGS:
+                cells = [*(f"{times[peer] / time:.2f}x" for peer in peers), _judge(m, name, times)]
+            timing.print_row(name, f"{time * 1e3:.2f}", f"{2e-9 * m * n * k / time:.0f}", *cells)

@@ -40,15 +40,18 @@ class Compiled:
         return [np.array(result) for result in jax.tree.leaves(self._results)]
 
 
-def launch_in_xla(kernel: _runtime.Kernel, inputs: Sequence[np.ndarray]) -> Compiled:
-    """Our kernel, called as a compiled module calls it."""
+def call_in_xla(kernel: _runtime.Kernel, *inputs: Any) -> Any:
+    """Our kernel, in traced code, called as a compiled module calls it."""
     _runtime.register_ffi()
-    inputs = kernels.as_inputs(kernel, inputs)
     outputs = kernel.allocate_outputs([x.shape for x in inputs])
     call = jax.ffi.ffi_call(
         "fp8_launch_cpu", [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in outputs]
     )
-    return Compiled(lambda *xs: call(*xs, image=json.dumps(kernel.image)), *inputs)
+    return call(*inputs, image=json.dumps(kernel.image))
+
+
+def launch_in_xla(kernel: _runtime.Kernel, inputs: Sequence[np.ndarray]) -> Compiled:
+    return Compiled(lambda *xs: call_in_xla(kernel, *xs), *kernels.as_inputs(kernel, inputs))
 
 
 def best_times(rivals: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, float]:
@@ -67,6 +70,11 @@ def best_times(rivals: Mapping[str, Callable[[], object]], seconds: float) -> di
 def check(correct: bool | np.bool_, what: str) -> None:
     if not correct:
         raise SystemExit(f"error: {what} differs from the reference, so it was not timed")
+
+
+def judge(target: str, is_met: bool) -> str:
+    """The cell that stands beside a figure which has a target."""
+    return f"{target}: {'met' if is_met else '**missed**'}"
 
 
 def print_header(title: str, *columns: str) -> None:

@@ -3,8 +3,6 @@
 An image serves every shape, so each kernel is compiled once and launched on many.
 """
 
-import ctypes
-import mmap
 from dataclasses import replace
 
 import ml_dtypes
@@ -13,8 +11,8 @@ import pytest
 
 import reference
 from benchmarks import kernels
-from benchmarks.kernels import Copy
-from fp8opt import _runtime
+from benchmarks.bodies import Copy
+from cpu_launches import ISAS, load_or_skip, run
 
 WIDE = {"f32": np.float32, "bf16": ml_dtypes.bfloat16, "f16": np.float16}
 MX_ROWS = Copy("e4m3", (1, 32), "rceil", given=False)
@@ -70,7 +68,7 @@ def with_batches(shapes, *copies):
     return [(0, *shapes[4]), *((2, *shape) for shape in shapes)]
 
 
-@pytest.fixture(scope="module", params=["avx512bf16", "avx512", "avx2", "generic"])
+@pytest.fixture(scope="module", params=ISAS)
 def compiled(request):
     functions = {}
     for name, (element, copies, amaxes) in CASTS.items():
@@ -86,33 +84,7 @@ def compiled(request):
     for length in HISTORY_LENGTHS:
         functions["update", length] = kernels.update(3, length, interval=2)
     functions["widen", "f16"] = kernels.cast((64, 64), "f16", [], [(1, 1)])
-    try:
-        loaded = kernels.load(list(functions.values()), request.param)
-    except (_runtime.Error, RuntimeError) as error:
-        if "this processor lacks" in str(error) or "needs an x86-64" in str(error):
-            pytest.skip(str(error))
-        raise
-    return dict(zip(functions, loaded, strict=True))
-
-
-def before_guard_page(array):
-    """A copy whose next byte faults, so that a vector which runs over is caught."""
-    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    guard = ctypes.c_void_p(memory.ctypes.data + size)
-    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    copy = memory[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
-
-
-def run(kernel, *inputs):
-    inputs = [before_guard_page(x) for x in kernels.as_inputs(kernel, inputs)]
-    outputs = [before_guard_page(x) for x in kernel.allocate_outputs([x.shape for x in inputs])]
-    for output in outputs:
-        output.reshape(-1).view(np.uint8)[:] = 0x5A
-    kernel.launch(*inputs, *outputs)
-    return outputs
+    return load_or_skip(functions, request.param)
 
 
 @reference.quiet

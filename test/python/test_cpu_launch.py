@@ -1,7 +1,5 @@
 """Loading CPU kernel images, and the contract between their code and the runtime."""
 
-import base64
-import ctypes
 import json
 import os
 import platform
@@ -13,7 +11,8 @@ import pytest
 
 import reference
 from benchmarks import kernels
-from benchmarks.kernels import Copy
+from benchmarks.bodies import Copy
+from cpu_launches import run_backwards
 from fp8opt import _runtime
 
 SAMPLE = Path(__file__).parents[1] / "data/formats/kernel_cpu_v1.json"
@@ -78,22 +77,9 @@ def test_threads_launch_one_kernel_at_once(amax_images):
             np.testing.assert_array_equal(amax, reference.amax(x, (1, 0)))
 
 
-def run_tasks_backwards(library, entry, arrays, sizes, threads):
-    """A launch as docs/formats.md describes it, with scratch memory full of NaN."""
-    buffers = (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
-    arguments = buffers, (ctypes.c_int64 * len(sizes))(*sizes), ctypes.c_int64(threads)
-    scratch = np.empty((2 << 20) + 64, np.uint8)
-    aligned = ctypes.c_void_p(scratch.ctypes.data + -scratch.ctypes.data % 64)
-    count = library[f"{entry}_begin"](*arguments)
-    for task in reversed(range(count)):
-        scratch[:] = 0xFF
-        library[entry](*arguments, ctypes.c_int64(task), aligned)
-    return count
-
-
 @pytest.mark.parametrize("rows", [3, 333])
 @pytest.mark.parametrize("block", [(1, 0), (1, 32)])
-def test_product_is_the_same_for_any_thread_count(tmp_path, rows, block):
+def test_product_is_the_same_for_any_thread_count(rows, block):
     shape, copy = (rows, 1001, 3030), Copy(block=block)
     (kernel,) = kernels.load([kernels.product(shape, copy, copy, "f32")])
     rng = np.random.default_rng(1)
@@ -105,11 +91,9 @@ def test_product_is_the_same_for_any_thread_count(tmp_path, rows, block):
     (expected,) = kernel(*inputs)
     assert np.isfinite(expected).all()
 
-    (tmp_path / "kernel.so").write_bytes(base64.b64decode(kernel.image["binary"]))
-    library, counts = ctypes.CDLL(str(tmp_path / "kernel.so")), set()
+    counts = set()
     for threads in 1, 3, 64:
-        actual = np.zeros_like(expected)
-        entry = kernel.image["entry"]
-        counts.add(run_tasks_backwards(library, entry, [*inputs, actual], shape, threads))
+        (actual,), count = run_backwards(kernel, inputs, shape, threads)
+        counts.add(count)
         assert actual.tobytes() == expected.tobytes()
     assert len(counts) > 1

@@ -8,8 +8,8 @@
 
 namespace mlir::fp8::cpu {
 
-/// Converts arith, vector, scf and func ops to the LLVM dialect.
-LogicalResult lowerToLLVMDialect(ModuleOp module);
+/// Converts arith, math, vector, scf and func ops to the LLVM dialect.
+LogicalResult lowerToLLVMDialect(ModuleOp module, const Isa &isa);
 
 /// Compiles and links a lowered module, and returns the file's bytes. Unless
 /// `dumpPrefix` is empty, also writes its LLVM IR and assembly there, as `.ll`

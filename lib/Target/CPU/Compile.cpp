@@ -29,8 +29,8 @@ static constexpr int64_t kMaxScratchBytes = 2 << 20;
 static FailureOr<Expr> emitForm(KernelOp kernel, Emitter &begin,
                                 Emitter &task) {
   Operation &first = kernel.getRegion().front().front();
-  if (auto dot = dyn_cast<DotOp>(first))
-    return emitProduct(dot, begin, task);
+  if (task.signature.dot)
+    return emitProduct(kernel, begin, task);
   if (auto update = dyn_cast<UpdateScaleOp>(first))
     return emitUpdate(update, begin, task);
   return emitCast(kernel, begin, task);
@@ -69,7 +69,7 @@ emitCode(KernelOp kernel, const KernelSignature &signature, const Isa &isa) {
 }
 
 static LogicalResult compile(Code &code, const Isa &isa, StringRef dumps) {
-  if (failed(lowerToLLVMDialect(*code.module)))
+  if (failed(lowerToLLVMDialect(*code.module, isa)))
     return code.kernel.emitOpError("could not be lowered to the LLVM dialect");
   std::string prefix = dumps.empty() ? "" : (dumps + "/" + code.entry).str();
   llvm::Expected<std::string> binary =

@@ -12,7 +12,8 @@ Type getStorageType(Type tensor) {
   Type element = getElementTypeOrSelf(tensor);
   if (element.isF32())
     return element;
-  return IntegerType::get(tensor.getContext(), element.getIntOrFloatBitWidth());
+  return IntegerType::get(tensor.getContext(),
+                          std::max(element.getIntOrFloatBitWidth(), 8u));
 }
 
 Emitter::Emitter(ModuleOp module, StringRef name, Function kind,
@@ -61,6 +62,11 @@ Expr Emitter::constant(Type type, int64_t value) {
 
 Expr Emitter::zeros(Type element, int64_t lanes) {
   return constant(VectorType::get(lanes, element), 0);
+}
+
+Expr Emitter::real(float value, int64_t lanes) {
+  return wrap(arith::ConstantOp::create(*this, getF32FloatAttr(value)))
+      .splat(lanes);
 }
 
 Expr Emitter::callIntrinsic(StringRef name, Type result, ValueRange operands) {
@@ -128,6 +134,13 @@ void Emitter::loopVectors(Expr end, int64_t lanes,
   Expr whole = end - rest;
   loop(0, whole, lanes, [&](Expr i) { body(i, lanes); });
   when(rest > 0, [&] { body(whole, {lanes, rest}); });
+}
+
+void Emitter::loopCompactly(Expr end, int64_t lanes,
+                            function_ref<void(Expr, Span)> body) {
+  if (!isa.hasMasks())
+    return loopVectors(end, lanes, body);
+  loop(0, end, lanes, [&](Expr i) { body(i, {lanes, min(end - i, lanes)}); });
 }
 
 void Emitter::when(Expr condition, function_ref<void()> onTrue,

@@ -72,6 +72,8 @@ Expr mulAdd(Expr a, Expr b, Expr c);
 Expr shuffle(Expr a, Expr b, int64_t lanes,
              function_ref<int64_t(int64_t)> source);
 Expr concat(ArrayRef<Expr> vectors);
+/// Whether any lane of a vector of i1 is set.
+Expr any(Expr mask);
 /// The largest integer, or the sum of the floats, in a vector.
 Expr reduceMax(Expr vector);
 Expr reduceSum(Expr vector);
@@ -80,6 +82,9 @@ Expr reduceSum(Expr vector);
 /// as zero and touch no memory. No lanes means a scalar.
 struct Span {
   Span(int64_t lanes = 0, Expr count = {}) : lanes(lanes), count(count) {}
+  /// An i1 for each lane. Needs a count.
+  Expr getMask() const;
+
   int64_t lanes;
   Expr count;
 };
@@ -116,7 +121,7 @@ private:
 };
 
 /// The type that holds an element of `tensor` in memory: f32, or else an
-/// integer of its width.
+/// integer of its width, and at least a byte.
 Type getStorageType(Type tensor);
 
 /// One of the two functions of a kernel, as docs/formats.md describes them.
@@ -135,6 +140,7 @@ public:
   Expr index(int64_t value) { return constant(i64, value); }
   Expr index(Operand value) { return value.like(index(0)); }
   Expr zeros(Type element, int64_t lanes);
+  Expr real(float value, int64_t lanes);
   Expr callIntrinsic(StringRef name, Type result, ValueRange operands);
 
   /// The size named so in the signature; 1 for an absent batch axis.
@@ -159,6 +165,9 @@ public:
   /// Covers [0, `end`) with whole vectors and then, if needed, a partial one.
   void loopVectors(Expr end, int64_t lanes,
                    function_ref<void(Expr, Span)> body);
+  /// The same in less code: with masks, every vector counts as partial.
+  void loopCompactly(Expr end, int64_t lanes,
+                     function_ref<void(Expr, Span)> body);
   void when(Expr condition, function_ref<void()> onTrue,
             function_ref<void()> onFalse = nullptr);
   void finish(ValueRange results = {});

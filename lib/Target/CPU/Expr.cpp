@@ -119,6 +119,11 @@ Expr concat(ArrayRef<Expr> vectors) {
   return shuffle(low, high, 2 * low.getLanes(), [](int64_t i) { return i; });
 }
 
+Expr any(Expr mask) {
+  return emit<vector::ReductionOp>(mask, vector::CombiningKind::OR,
+                                   Value(mask));
+}
+
 Expr reduceMax(Expr vector) {
   return emit<vector::ReductionOp>(vector, vector::CombiningKind::MAXSI,
                                    Value(vector));
@@ -141,12 +146,18 @@ Expr Pointer::getBytes(Operand elements) const {
   return address.getEmitter().index(elements) * (getBits(element) / 8);
 }
 
-static Value getMask(Span span) {
-  Emitter &e = span.count.getEmitter();
-  auto iota = llvm::to_vector(llvm::seq<int8_t>(span.lanes));
+Expr Span::getMask() const {
+  Emitter &e = count.getEmitter();
+  // Scalar ops make these bits, which leaves the vector units to the work.
+  if (e.isa.hasMasks() && lanes < 64) {
+    Expr bits = ((e.index(1) << count) - 1).to(e.getIntegerType(lanes));
+    return emit<LLVM::BitcastOp>(bits, withLanes(e.getI1Type(), lanes),
+                                 Value(bits));
+  }
+  auto iota = llvm::to_vector(llvm::seq<int8_t>(lanes));
   Value steps = ConstantOp::create(
-      e, DenseIntElementsAttr::get(VectorType::get(span.lanes, e.i8), iota));
-  return e.wrap(steps) < span.count.to(e.i8).splat(span.lanes);
+      e, DenseIntElementsAttr::get(VectorType::get(lanes, e.i8), iota));
+  return e.wrap(steps) < count.to(e.i8).splat(lanes);
 }
 
 Expr Pointer::load(Span span) const {
@@ -158,7 +169,8 @@ Expr Pointer::load(Span span) const {
   Expr zeros = e.zeros(element, span.lanes);
   if (e.isa.hasMasks())
     return emit<LLVM::MaskedLoadOp>(address, type, Value(address),
-                                    getMask(span), Value(zeros), alignment,
+                                    Value(span.getMask()), Value(zeros),
+                                    alignment,
                                     /*nontemporal=*/false);
   // LLVM would expand a masked access into a branch for each lane.
   Pointer copy = e.reserveStack(type).as(element);
@@ -174,7 +186,7 @@ void Pointer::store(Expr value, Span span) const {
   if (!span.count) {
     LLVM::StoreOp::create(e, value, address, alignment);
   } else if (e.isa.hasMasks()) {
-    LLVM::MaskedStoreOp::create(e, value, address, getMask(span), alignment);
+    LLVM::MaskedStoreOp::create(e, value, address, span.getMask(), alignment);
   } else {
     Pointer copy = e.reserveStack(value.getType());
     copy.store(value);

@@ -23,10 +23,10 @@ Expr Packing::loadBroadcast(Pointer values) const {
 }
 
 Factor::Factor(Emitter &e, Value codes, Value scales, DenseI64ArrayAttr block,
-               Expr batch, Expr numRows, Expr firstRow)
+               Expr batch, const Tile::Side &side)
     : e(e), format(getFormat(codes.getType())), block(BlockShape::get(block)),
-      codes(e.getInput(codes) + batch * numRows * e.getSize('K')),
-      scales(e.getInput(scales)), numRows(numRows), firstRow(firstRow) {
+      codes(e.getInput(codes) + batch * side.total * e.getSize('K')),
+      scales(e.getInput(scales)), numRows(side.total), firstRow(side.first) {
   auto countBlocks = [&](Expr size, int64_t extent) {
     return extent == BlockShape::kWhole ? e.index(1) : ceilDiv(size, extent);
   };
@@ -96,11 +96,40 @@ Expr Factor::decode(Expr codes, Order order) const {
   return e.wrap(buildDecode(e, codes, format, Casts::Emulated));
 }
 
+bool Factor::canFoldScales() const {
+  return e.isa.hasBf16Dot() && scales.getElementType() == e.i8 &&
+         block.cols >= Packing(e).perRegister;
+}
+
+Expr Factor::staysUnfolded(Expr scale) const {
+  float least = llvm::bit_cast<float>(tabulate(e, format)[1]);
+  return isExtreme(scale, 63 + std::ilogb(least));
+}
+
+/// Scales the bf16 `values` that start at element `k` of their row.
+Expr Factor::foldScales(Expr values, Pointer scales, Expr k) const {
+  int64_t lanes = Packing(e).perRegister;
+  SmallVector<Expr> shifts;
+  for (int64_t i = 0; i < values.getLanes(); i += lanes) {
+    Expr scale = (scales + (k + i) / block.cols).load();
+    Expr shift = (scale.as(e.i32) >> 16) - (127 << 7);
+    shifts.push_back(
+        select(staysUnfolded(scale), 0, shift).to(e.i16).splat(lanes));
+  }
+  Expr size = values & 0x7FFF;
+  return select((size > 0) & (size < 0x7F80), values + concat(shifts), values);
+}
+
 void Factor::decodeRow(Pointer source, Pointer target, Expr count, int64_t step,
-                       Order order) const {
+                       Order order, Pointer scales) const {
+  // A row of a chunk is too short for the hardware to see a stream in it.
+  constexpr int64_t kRowsAhead = 8;
+  Pointer ahead = source + e.getSize('K') * kRowsAhead;
   int64_t lanes = Packing(e).step;
   e.loopVectors(count, lanes, [&](Expr k, Span span) {
-    (target + k).store(decode((source + k).load(span), order));
+    (ahead + k).prefetch();
+    Expr values = decode((source + k).load(span), order);
+    (target + k).store(scales ? foldScales(values, scales, k) : values);
   });
   if (step > lanes)
     e.loop(roundUp(count, lanes), roundUp(count, step), lanes, [&](Expr k) {
@@ -108,30 +137,60 @@ void Factor::decodeRow(Pointer source, Pointer target, Expr count, int64_t step,
     });
 }
 
-void Factor::widenScales(Expr row, Expr k, Expr depth, Pointer target,
-                         int64_t stride, Pointer extreme) const {
-  Pointer source = scales;
-  if (block.rows != BlockShape::kWhole)
-    source = source + clampRow(row) / block.rows * scalesPerRow;
-  auto widenSome = [&](Expr i, int64_t lanes) {
-    Expr wide = e.wrap(buildWidenScale(e, (source + i).load(lanes)));
-    (target + i * stride).store(wide);
-    Expr bits = wide.as(e.i32);
-    return ((bits < (127 - 60) << 23) | (bits > (127 + 60) << 23)).to(e.i32);
-  };
-  auto note = [&](Expr flag) { extreme.store(extreme.load() | flag); };
-  if (block.cols == BlockShape::kWhole)
-    return note(widenSome(e.index(0), 0));
+Pointer Factor::getScales(Expr row) const {
+  if (block.rows == BlockShape::kWhole)
+    return scales;
+  return scales + clampRow(row) / block.rows * scalesPerRow;
+}
 
-  source = source + k / block.cols;
-  Expr count = ceilDiv(depth, block.cols), done = e.index(0);
-  if (stride == 1) {
-    int64_t lanes = e.isa.lanes;
-    done = count / lanes * lanes;
-    e.loop(0, done, lanes,
-           [&](Expr i) { note(reduceMax(widenSome(i, lanes))); });
-  }
-  e.loop(done, count, 1, [&](Expr i) { note(widenSome(i, 0)); });
+Expr Factor::loadScale(Expr row) const {
+  return e.wrap(buildWidenScale(e, getScales(row).load()));
+}
+
+/// Whether no scale can change the codes: HiF8's NaN counts as a zero here.
+Expr Factor::isAllZero(Pointer codes, Expr count) const {
+  constexpr int64_t kLanes = 16;
+  Pointer bits = e.variable(e.zeros(e.i8, kLanes));
+  e.loopCompactly(count, kLanes, [&](Expr i, Span span) {
+    bits.store(bits.load() | (codes + i).load(span));
+  });
+  return any((bits.load() & 0x7F) > 0) == 0;
+}
+
+void Factor::widenScales(Expr row, Expr k, Expr depth, Pointer target,
+                         Pointer extreme, bool folds) const {
+  auto test = [&](Expr scale) {
+    return folds ? staysUnfolded(scale) : isExtreme(scale);
+  };
+  int64_t lanes = e.isa.lanes, size = block.cols;
+  Pointer source = getScales(row) + k / size;
+  Pointer found = e.variable(e.constant(e.i32, 0));
+  Expr count = ceilDiv(depth, size);
+  e.loopCompactly(count, lanes, [&](Expr i, Span span) {
+    Expr wide = e.wrap(buildWidenScale(e, (source + i).load(span)));
+    if (span.count)
+      wide = select(span.getMask(), wide, e.real(1, lanes));
+    (target + i).store(wide);
+    found.store(found.load() | any(test(wide)).to(e.i32));
+  });
+  // A block of zeros is common, and has the least scale of all, which does not
+  // matter.
+  e.loop(select(found.load() == 0, 0, count), [&](Expr i) {
+    Expr scale = (target + i).load();
+    e.when(test(scale), [&] {
+      Expr isZero =
+          isAllZero(getCodes(row, k + i * size), min(depth - i * size, size));
+      e.when(
+          isZero & (scale.as(e.i32) < 127 << 23) & (scale.as(e.i32) > -1),
+          [&] { (target + i).store(e.real(1, 0)); },
+          [&] { extreme.store(e.constant(e.i32, 1)); });
+    });
+  });
+}
+
+Expr isExtreme(Expr scale, int64_t limit) {
+  Expr bits = scale.as(scale.getEmitter().i32);
+  return (bits < (127 - limit) << 23) | (bits > (127 + limit) << 23);
 }
 
 Expr scaleInF64(Expr sum, Expr lhs, Expr rhs) {

@@ -3,7 +3,7 @@
 #ifndef FP8_LIB_TARGET_CPU_FACTOR_H
 #define FP8_LIB_TARGET_CPU_FACTOR_H
 
-#include "Emitter.h"
+#include "Tile.h"
 
 namespace mlir::fp8::cpu {
 
@@ -33,11 +33,11 @@ enum class Order {
   Any,
 };
 
-/// The rows of one batch entry of an operand, from `firstRow` on.
+/// The rows of one batch entry of an operand, that serve one side of a tile.
 class Factor {
 public:
   Factor(Emitter &e, Value codes, Value scales, DenseI64ArrayAttr block,
-         Expr batch, Expr numRows, Expr firstRow);
+         Expr batch, const Tile::Side &side);
 
   /// The elements along K that share a scale, or kWhole.
   int64_t getBlockDepth() const { return block.cols; }
@@ -47,16 +47,30 @@ public:
   /// The values of a vector of codes, as Packing::element.
   Expr decode(Expr codes, Order order) const;
   /// Decodes `count` codes, and pads them with zeros to a multiple of `step`.
+  /// Given the row's widened `scales`, it folds those that it can into the
+  /// values.
   void decodeRow(Pointer source, Pointer target, Expr count, int64_t step,
-                 Order order) const;
+                 Order order, Pointer scales = {}) const;
 
-  /// Widens the inverse scales of `depth` elements of a row, from `k` on, and
-  /// stores them `stride` apart. Sets the i32 `extreme` if any is so large or
-  /// small that its product with another could leave the range of f32.
-  void widenScales(Expr row, Expr k, Expr depth, Pointer target, int64_t stride,
-                   Pointer extreme) const;
+  /// Whether each decoded register has one scale, a power of two. Such a scale
+  /// is added to the values' exponents, and then costs no multiplication.
+  bool canFoldScales() const;
+  /// Whether a scale is so far from 1 that the product of two scaled values
+  /// might not be a normal f32.
+  Expr staysUnfolded(Expr scale) const;
+
+  /// The inverse scale of a row that has only one.
+  Expr loadScale(Expr row) const;
+  /// Widens the inverse scales of `depth` elements of a row, from `k` on, into
+  /// whole registers at `target`. Sets the i32 `extreme` if one isExtreme or,
+  /// with `folds`, staysUnfolded.
+  void widenScales(Expr row, Expr k, Expr depth, Pointer target,
+                   Pointer extreme, bool folds = false) const;
 
 private:
+  Pointer getScales(Expr row) const;
+  Expr foldScales(Expr values, Pointer scales, Expr k) const;
+  Expr isAllZero(Pointer codes, Expr count) const;
   Expr clampRow(Expr row) const { return min(firstRow + row, numRows - 1); }
 
   Emitter &e;
@@ -66,6 +80,9 @@ private:
   Expr numRows, firstRow, scalesPerRow;
 };
 
+/// Whether an inverse scale is beyond 2^`limit` or its inverse, or NaN. The
+/// product of two others is a normal f32.
+Expr isExtreme(Expr scale, int64_t limit = 60);
 /// `sum * lhs * rhs` for extreme scales: f64 has the range for any order.
 Expr scaleInF64(Expr sum, Expr lhs, Expr rhs);
 

@@ -10,7 +10,7 @@ namespace mlir::fp8::cpu {
 /// Each fills in `task`, and in `begin` returns the number of tasks. A failure
 /// has been diagnosed.
 FailureOr<Expr> emitCast(KernelOp kernel, Emitter &begin, Emitter &task);
-FailureOr<Expr> emitProduct(DotOp dot, Emitter &begin, Emitter &task);
+FailureOr<Expr> emitProduct(KernelOp kernel, Emitter &begin, Emitter &task);
 Expr emitUpdate(UpdateScaleOp update, Emitter &begin, Emitter &task);
 
 /// Blocks must nest in tiles, whose sides are multiples of this.

@@ -1,67 +1,92 @@
-// The sums of a tile with many rows. For each chunk of K, the left operand is
-// decoded into the second-level cache, and the right one, a panel at a time,
-// into the first.
+// The sums of a tile with many rows. For each chunk of K, the right operand is
+// decoded into the second-level cache, and the left one, a strip of rows at a
+// time, into the first.
 
+#include "Kernels.h"
 #include "Product.h"
 #include "Vectors.h"
 
 namespace mlir::fp8::cpu {
 
-ProductTiling getPanelTiling(const Isa &isa) {
-  // A micro-tile's sums take three quarters of the registers. A tile's sums and
-  // a chunk of its left operand fit in 1 MiB of cache.
-  if (isa.lanes == 16)
-    return {6, 64, 516, 256};
-  return {isa.lanes == 8 ? 6 : 3, 16, 258, 256};
+ProductTiling getPanelTiling(const Isa &isa, bool hasTallBands) {
+  // A micro-tile has enough sums to hide the latency of a multiply-add.
+  int64_t height = isa.lanes == 16 ? 8 : isa.lanes == 8 ? 6 : 3;
+  return {height, isa.lanes == 16 ? 32 : 16, 512,
+          hasTallBands ? kLargestBlock : 48};
+}
+
+/// A chunk of the right operand takes half of the second-level cache.
+static int64_t getChunk(const Packing &packing, int64_t blockDepth) {
+  int64_t words = (packing.e.isa.lanes == 16 ? 128 : 64) << 10;
+  int64_t chunk = words / kTileCols * packing.perLane;
+  // Short blocks would take more room for their scales than for their values.
+  return blockDepth ? std::min(chunk, 64 * blockDepth) : chunk;
 }
 
 namespace {
 
 class PanelEmitter {
 public:
-  PanelEmitter(Emitter &e, const ProductTile &tile);
+  PanelEmitter(Emitter &e, const ProductTile &tile, const Epilogue &epilogue);
   void emit();
 
 private:
-  void packLhs();
+  void decodeRows(const Factor &factor, Expr first, int64_t count,
+                  Pointer extreme);
   void packPanel(Expr col);
-  void packPanelScales(Expr col);
-  void emitMicroTile(Expr row, Expr col);
-  void emitBlocks(Expr row, Pointer before, Pointer after);
-  void multiply(Expr row, Expr first, Expr end);
+  void emitBand(Expr first);
+  void emitMicroTile(Expr col, Pointer after);
+  void emitBlocks(Expr col, Expr extreme, Pointer before, Pointer after);
+  void addBlock(Pointer lhs, Pointer rhs, Pointer before, Pointer after);
+  void addExtremeBlock(Pointer lhs, Pointer rhs, Pointer before, Pointer after);
+  void multiply(Expr col, Expr first, Expr end);
   /// Runs `body` on each register of sums, with its row and first column.
   void forEachSum(function_ref<void(Pointer, int64_t, int64_t)> body);
 
   Emitter &e;
   const ProductTile &tile;
+  const Epilogue &epilogue;
   const Packing packing;
   const int64_t lanes, height, width;
-  /// The length of a chunk of K, and the blocks in it.
-  const int64_t chunk, numBlocks;
+  /// The length of a chunk of K, and the room for the scales of one row of it.
+  const int64_t chunk, numScales;
+  /// Between decoded rows; odd in cache lines, to spread them over the sets.
+  const int64_t stride;
+  /// Whether the decoded values include their scales, but for extreme ones.
+  const bool folds;
   /// The current chunk.
   Expr k, depth;
-  Pointer lhsValues, panel, lhsScales, panelScales;
-  /// A flag for each micro-tile's rows, and one for the panel.
-  Pointer lhsExtreme, panelExtreme;
+  /// A strip of the left operand, or the rows that become a panel.
+  Pointer rows, rowScales;
+  /// A panel is `lanes` columns, laid out as [K / perLane][lanes][perLane].
+  Pointer panels;
+  /// Laid out as [block][column].
+  Pointer panelScales;
+  /// A flag for the strip, and one for each micro-tile's columns.
+  Pointer stripExtreme, panelExtreme;
   Pointer zeros;
   SmallVector<Pointer> sums;
 };
 
 } // namespace
 
-PanelEmitter::PanelEmitter(Emitter &e, const ProductTile &tile)
-    : e(e), tile(tile), packing(e), lanes(e.isa.lanes),
+PanelEmitter::PanelEmitter(Emitter &e, const ProductTile &tile,
+                           const Epilogue &epilogue)
+    : e(e), tile(tile), epilogue(epilogue), packing(e), lanes(e.isa.lanes),
       height(tile.tiling.microRows), width(tile.tiling.microCols),
-      // A panel takes at most 32 KiB.
-      chunk(std::min<int64_t>(256, 8192 * packing.perLane / width)),
-      numBlocks(tile.hasBlocks() ? chunk / tile.lhs.getBlockDepth() : 0),
-      lhsValues(e.allocate(packing.element, tile.tiling.maxRows * chunk)),
-      panel(e.allocate(packing.element, chunk * width)),
-      lhsScales(e.allocate(e.f32, tile.tiling.maxRows * numBlocks)),
-      panelScales(e.allocate(e.f32, numBlocks * width)),
-      lhsExtreme(e.allocate(e.i32, tile.tiling.maxRows / height)),
-      panelExtreme(e.reserveStack(e.i32)),
-      zeros(e.allocate(e.f32, height * width)) {
+      chunk(getChunk(packing, tile.lhs.getBlockDepth())),
+      numScales(tile.hasBlocks()
+                    ? llvm::alignTo(chunk / tile.lhs.getBlockDepth(), lanes)
+                    : 0),
+      stride(chunk + 16 * packing.perLane),
+      folds(tile.lhs.canFoldScales() && tile.rhs.canFoldScales()),
+      rows(e.allocate(packing.element, lanes * stride)),
+      rowScales(e.allocate(e.f32, lanes * numScales)),
+      panels(e.allocate(packing.element, chunk * kTileCols)),
+      panelScales(e.allocate(e.f32, numScales * kTileCols)),
+      stripExtreme(e.reserveStack(e.i32)),
+      panelExtreme(e.allocate(e.i32, kTileCols / width)),
+      zeros(e.allocate(e.f32, height * kTileCols)) {
   for (int64_t i = 0; i < height * width / lanes; ++i)
     sums.push_back(e.reserveStack(VectorType::get(lanes, e.f32)));
 }
@@ -73,140 +98,175 @@ void PanelEmitter::forEachSum(
       body(sums[(i * width + j) / lanes], i, j);
 }
 
-void PanelEmitter::packLhs() {
-  e.loop(0, tile.rows, height, [&](Expr first) {
-    Pointer extreme = e.variable(e.constant(e.i32, 0));
-    e.loop(first, first + height, 1, [&](Expr row) {
-      tile.lhs.decodeRow(tile.lhs.getCodes(row, k), lhsValues + row * chunk,
-                         depth, packing.step, Order::Natural);
-      if (tile.hasBlocks())
-        tile.lhs.widenScales(row, k, depth, lhsScales + row * numBlocks, 1,
-                             extreme);
-    });
-    (lhsExtreme + first / height).store(extreme.load());
+void PanelEmitter::decodeRows(const Factor &factor, Expr first, int64_t count,
+                              Pointer extreme) {
+  e.loop(count, [&](Expr i) {
+    Pointer own = rowScales + i * numScales;
+    if (tile.hasBlocks())
+      factor.widenScales(first + i, k, depth, own, extreme, folds);
+    factor.decodeRow(factor.getCodes(first + i, k), rows + i * stride, depth,
+                     packing.step, Order::Natural, folds ? own : Pointer());
   });
 }
 
-/// Lays the panel out as [K / perLane][width][perLane].
 void PanelEmitter::packPanel(Expr col) {
-  // The copy pads the rows, and spreads them over the cache's sets.
-  Pointer codes = e.allocate(e.i8, width * chunk);
-  e.loop(width, [&](Expr i) {
-    copyRow(tile.rhs.getCodes(col + i, k), codes + i * chunk, depth,
-            /*pad=*/true);
+  decodeRows(tile.rhs, col, lanes, panelExtreme + col / width);
+  Pointer panel = (panels + col * chunk).as(e.f32);
+  e.loop(0, ceilDiv(depth, packing.perLane), 4, [&](Expr i) {
+    Pointer target = panel + i * lanes;
+    for (Expr column :
+         loadColumns(rows.as(e.f32) + i, stride / packing.perLane, lanes)) {
+      target.store(column);
+      target = target + lanes;
+    }
   });
-  // Codes are transposed before they are decoded, while they are narrow.
-  int64_t perLane = packing.perLane;
-  int64_t group = std::min(width, 4 * lanes / perLane);
-  Type unit = e.getIntegerType(8 * perLane);
-  e.loop(0, depth, 16, [&](Expr i) {
-    e.loop(0, width, group, [&](Expr j) {
-      SmallVector<Expr> columns =
-          loadColumns((codes + j * chunk + i).as(unit), chunk / perLane, group);
-      Pointer target = panel + i * width + j * perLane;
-      for (Expr column : columns) {
-        target.store(tile.rhs.decode(column.as(e.i8), Order::Natural));
-        target = target + width * perLane;
-      }
-    });
-  });
-}
-
-void PanelEmitter::packPanelScales(Expr col) {
-  panelExtreme.store(e.constant(e.i32, 0));
-  e.loop(width, [&](Expr i) {
-    tile.rhs.widenScales(col + i, k, depth, panelScales + i, width,
-                         panelExtreme);
+  if (!tile.hasBlocks())
+    return;
+  e.loop(0, ceilDiv(depth, tile.lhs.getBlockDepth()), 4, [&](Expr block) {
+    Pointer target = panelScales + block * kTileCols + col;
+    for (Expr column : loadColumns(rowScales + block, numScales, lanes)) {
+      target.store(column);
+      target = target + kTileCols;
+    }
   });
 }
 
 /// Adds the products of [`first`, `end`) of the chunk to the registers.
-void PanelEmitter::multiply(Expr row, Expr first, Expr end) {
-  Pointer rows = lhsValues + row * chunk;
+void PanelEmitter::multiply(Expr col, Expr first, Expr end) {
+  Pointer panel = panels + col * chunk;
   e.loop(first, end, packing.perLane, [&](Expr i) {
     SmallVector<Expr> rhs;
     for (int64_t j = 0; j < width; j += lanes)
-      rhs.push_back(
-          (panel + i * width + j * packing.perLane).load(packing.perRegister));
+      rhs.push_back((panel + i * lanes + j * chunk).load(packing.perRegister));
     Expr lhs;
     forEachSum([&](Pointer sum, int64_t r, int64_t j) {
       if (j == 0)
-        lhs = packing.loadBroadcast(rows + i + r * chunk);
+        lhs = packing.loadBroadcast(rows + i + r * stride);
       sum.store(packing.accumulate(sum.load(), lhs, rhs[j / lanes]));
     });
   });
 }
 
-void PanelEmitter::emitBlocks(Expr row, Pointer before, Pointer after) {
-  int64_t size = tile.lhs.getBlockDepth();
-  Expr extreme = (lhsExtreme + row / height).load() | panelExtreme.load();
+void PanelEmitter::addBlock(Pointer lhs, Pointer rhs, Pointer before,
+                            Pointer after) {
+  SmallVector<Expr> columns;
+  for (int64_t j = 0; j < width; j += lanes)
+    columns.push_back((rhs + j).load(lanes));
+  Expr row;
+  forEachSum([&](Pointer sum, int64_t i, int64_t j) {
+    if (j == 0)
+      row = (lhs + i * numScales).load().splat(lanes);
+    Expr total = (before + (i * kTileCols + j)).load(lanes);
+    (after + (i * kTileCols + j))
+        .store(mulAdd(sum.load(), row * columns[j / lanes], total));
+  });
+}
+
+void PanelEmitter::addExtremeBlock(Pointer lhs, Pointer rhs, Pointer before,
+                                   Pointer after) {
   Pointer spilled = e.allocate(e.f32, height * width);
+  forEachSum([&](Pointer sum, int64_t i, int64_t j) {
+    (spilled + (i * width + j)).store(sum.load());
+  });
+  e.loop(0, height * width, lanes, [&](Expr i) {
+    Expr at = i / width * kTileCols + i % width;
+    Expr a = (lhs + i / width * numScales).load().splat(lanes);
+    Expr b = (rhs + i % width).load(lanes);
+    Expr sum = (spilled + i).load(lanes), total = (before + at).load(lanes);
+    if (folds) {
+      a = select(tile.lhs.staysUnfolded(a), a, e.real(1, lanes));
+      b = select(tile.rhs.staysUnfolded(b), b, e.real(1, lanes));
+      return (after + at).store(total + scaleInF64(sum, a, b));
+    }
+    // The other elements round as they would in any other micro-tile.
+    (after + at)
+        .store(select(isExtreme(a) | isExtreme(b),
+                      total + scaleInF64(sum, a, b),
+                      mulAdd(sum, a * b, total)));
+  });
+}
+
+void PanelEmitter::emitBlocks(Expr col, Expr extreme, Pointer before,
+                              Pointer after) {
+  int64_t size = tile.lhs.getBlockDepth();
   e.loop(0, depth, size, [&](Expr first) {
     forEachSum([&](Pointer sum, int64_t, int64_t) {
       sum.store(e.zeros(e.f32, lanes));
     });
-    multiply(row, first, min(first + size, depth));
+    multiply(col, first, min(first + size, depth));
 
     Pointer totals = select(first == 0, before, after);
-    Pointer lhs = lhsScales + row * numBlocks + first / size;
-    Pointer rhs = panelScales + first / size * width;
-    auto addInF32 = [&] {
-      forEachSum([&](Pointer sum, int64_t i, int64_t j) {
-        Expr scale = (lhs + i * numBlocks).load().splat(lanes);
-        scale = scale * (rhs + j).load(lanes);
-        Expr total = (totals + (i * width + j)).load(lanes);
-        (after + (i * width + j)).store(mulAdd(sum.load(), scale, total));
-      });
-    };
-    auto addInF64 = [&] {
-      forEachSum([&](Pointer sum, int64_t i, int64_t j) {
-        (spilled + (i * width + j)).store(sum.load());
-      });
-      e.loop(0, height * width, lanes, [&](Expr at) {
-        Expr scale = (lhs + at / width * numBlocks).load().splat(lanes);
-        Expr sum = (spilled + at).load(lanes);
-        sum = scaleInF64(sum, scale, (rhs + at % width).load(lanes));
-        (after + at).store((totals + at).load(lanes) + sum);
-      });
-    };
-    e.when(extreme == 0, addInF32, addInF64);
+    Pointer lhs = rowScales + first / size;
+    Pointer rhs = panelScales + first / size * kTileCols + col;
+    if (folds)
+      return addExtremeBlock(lhs, rhs, totals, after);
+    e.when(
+        extreme, [&] { addExtremeBlock(lhs, rhs, totals, after); },
+        [&] { addBlock(lhs, rhs, totals, after); });
   });
 }
 
-void PanelEmitter::emitMicroTile(Expr row, Expr col) {
-  Pointer after = tile.getSums(row, col);
+void PanelEmitter::emitMicroTile(Expr col, Pointer after) {
   Pointer before = select(k == 0, zeros, after);
-  if (tile.hasBlocks())
-    return emitBlocks(row, before, after);
-  forEachSum([&](Pointer sum, int64_t i, int64_t j) {
-    sum.store((before + (i * width + j)).load(lanes));
+  auto emitPlain = [&] {
+    forEachSum([&](Pointer sum, int64_t i, int64_t j) {
+      sum.store((before + (i * kTileCols + j)).load(lanes));
+    });
+    multiply(col, e.index(0), depth);
+    forEachSum([&](Pointer sum, int64_t i, int64_t j) {
+      (after + (i * kTileCols + j)).store(sum.load());
+    });
+  };
+  if (!tile.hasBlocks())
+    return emitPlain();
+  Expr extreme =
+      (stripExtreme.load() | (panelExtreme + col / width).load()) > 0;
+  if (!folds)
+    return emitBlocks(col, extreme, before, after);
+  // Where scales fold, micro-tiles are the same in every tiling.
+  e.when(extreme, [&] { emitBlocks(col, extreme, before, after); }, emitPlain);
+}
+
+void PanelEmitter::emitBand(Expr first) {
+  int64_t bandRows = tile.tiling.bandRows;
+  int64_t room = llvm::alignTo(bandRows, height) * kTileCols;
+  Pointer band =
+      e.allocate(e.f32, llvm::divideCeil(tile.tiling.maxRows, bandRows) * room);
+  // Sums wait for the next chunk only if there is one.
+  Expr total = e.getSize('K'), isLast = k + depth == total;
+  band = band + select(depth == total, 0, first / bandRows * room);
+  e.when(total == 0, [&] { band.clear(room); });
+
+  Expr count = min(tile.place.rows.count - first, bandRows);
+  e.loop(0, count, height, [&](Expr row) {
+    stripExtreme.store(e.constant(e.i32, 0));
+    decodeRows(tile.lhs, first + row, height, stripExtreme);
+    e.loop(0, tile.place.cols.count, width, [&](Expr col) {
+      e.when(isLast, [&] { epilogue.prefetch(first + row, col); });
+      emitMicroTile(col, band + row * kTileCols + col);
+    });
   });
-  multiply(row, e.index(0), depth);
-  forEachSum([&](Pointer sum, int64_t i, int64_t j) {
-    (after + (i * width + j)).store(sum.load());
-  });
+  e.when(isLast, [&] { epilogue.emit(first, band); });
 }
 
 void PanelEmitter::emit() {
-  Expr total = e.getSize('K');
-  zeros.clear(height * width);
-  e.when(total == 0,
-         [&] { tile.sums.clear(tile.tiling.maxRows * tile.tiling.maxCols); });
-  e.loop(0, total, chunk, [&](Expr first) {
+  Expr total = e.getSize('K'), numRows = tile.place.rows.count;
+  Expr numCols = select(numRows == 0, 0, roundUp(tile.place.cols.count, width));
+  zeros.clear(height * kTileCols);
+  e.loop(0, max(total, 1), chunk, [&](Expr first) {
     k = first;
     depth = min(total - k, chunk);
-    packLhs();
-    e.loop(0, tile.cols, width, [&](Expr col) {
-      packPanel(col);
-      if (tile.hasBlocks())
-        packPanelScales(col);
-      e.loop(0, tile.rows, height, [&](Expr row) { emitMicroTile(row, col); });
-    });
+    if (tile.hasBlocks())
+      panelExtreme.clear(kTileCols / width);
+    e.loop(0, numCols, lanes, [&](Expr col) { packPanel(col); });
+    e.loop(0, max(numRows, 1), tile.tiling.bandRows,
+           [&](Expr row) { emitBand(row); });
   });
 }
 
-void emitPanelSums(Emitter &e, const ProductTile &tile) {
-  PanelEmitter(e, tile).emit();
+void emitPanelSums(Emitter &e, const ProductTile &tile,
+                   const Epilogue &epilogue) {
+  PanelEmitter(e, tile, epilogue).emit();
 }
 
 } // namespace mlir::fp8::cpu

@@ -1,127 +1,103 @@
-// Splits a product into tiles, and turns a tile's sums into its results.
+// Splits a product into tiles, one for each task.
 
 #include "Product.h"
 #include "Kernels.h"
-#include "Vectors.h"
-#include "mlir/IR/TypeUtilities.h"
+#include "Sweep.h"
 
 namespace mlir::fp8::cpu {
+
+/// What the first row of every tile is a multiple of.
+static int64_t getRowMultiple(ProductTiling tiling, const TileNeeds &needs) {
+  int64_t multiple = needs.rowMultiple;
+  // Two tasks should not write to one line of a transposed copy.
+  if (needs.transposes && tiling.maxRows > kMaxStreamRows)
+    multiple = std::max<int64_t>(multiple, 64);
+  bool nests = multiple == 1 || llvm::isPowerOf2_64(tiling.microRows);
+  return nests ? std::max(multiple, tiling.microRows) : multiple;
+}
+
 namespace {
 
 struct Grid {
-  /// Takes the largest tiles that give every thread a few tasks, because each
-  /// tile decodes its own operands.
-  Grid(Emitter &e, ProductTiling tiling) {
-    Expr batch = max(e.getSize('B'), 1);
+  /// Takes the largest tiles that keep the threads busy, because each tile
+  /// decodes its own operands.
+  Grid(Emitter &e, ProductTiling tiling, const TileNeeds &needs) {
+    int64_t rowMultiple = getRowMultiple(tiling, needs);
+    int64_t colMultiple = std::max(tiling.microCols, needs.colMultiple);
+    Expr batch = max(e.getSize('B'), 1), threads = e.getThreads();
     Expr m = max(e.getSize('M'), 1), n = max(e.getSize('N'), 1);
-    // A task of fewer multiply-adds is over before another thread wakes.
-    Expr worth = batch * max(m, 16) * n * e.getSize('K') >> 22;
-    Expr wanted = max(min(e.getThreads() * 4 - 3, worth), 1);
-    down = ceilDiv(m, tiling.maxRows);
-    across = max(ceilDiv(n, tiling.maxCols), ceilDiv(wanted, batch * down));
-    cols = roundUp(ceilDiv(n, across), tiling.microCols);
-    across = ceilDiv(e.getSize('N'), cols);
-    down = max(down, ceilDiv(wanted, batch * max(across, 1)));
+    down = ceilDiv(m, tiling.maxRows / rowMultiple * rowMultiple);
+    across = ceilDiv(n, kTileCols);
+
     // With only a few tasks each, an odd one out leaves the other threads idle.
     Expr tasks = batch * down * across;
-    Expr uneven = (tasks % e.getThreads() > 0) & (tasks < e.getThreads() * 6) &
-                  (worth > tasks * 2);
-    down = select(uneven, down * 2, down);
-    rows = roundUp(ceilDiv(m, down), tiling.microRows);
-    down = ceilDiv(e.getSize('M'), rows);
+    Expr even = ceilDiv(max(tasks, threads * 2 - 1), threads) * threads;
+    // A task of fewer multiply-adds is over before another thread wakes.
+    Expr worth = batch * max(m, 16) * n * e.getSize('K') >> 22;
+    Expr wanted = select(tasks < threads * 6, max(min(even, worth), 1), tasks);
+    // A tall tile is halved rather than left with few columns.
+    Expr most = select(m > 128, ceilDiv(n, 96), n);
+    across = max(across, min(ceilDiv(wanted, batch * down), most));
+    cols = roundUp(ceilDiv(n, across), colMultiple);
+    across = ceilDiv(n, cols);
+    down = max(down, ceilDiv(wanted, batch * across));
+    rows = roundUp(ceilDiv(m, down), rowMultiple);
+    down = ceilDiv(m, rows);
+    numTasks = batch * down * across;
+  }
+
+  Tile getTile(Emitter &e, ProductTiling tiling) const {
+    Expr m = e.getSize('M'), n = e.getSize('N'), exists = e.getSize('B') > 0;
+    Expr row = e.getTask() / across % down * rows;
+    Expr col = e.getTask() % across * cols;
+    Expr height = select(exists, min(m - row, rows), e.index(0));
+    return {e.getTask() / across / down,
+            exists,
+            {m, row, height, tiling.maxRows},
+            {n, col, min(n - col, cols), kTileCols}};
   }
 
   Expr down, across, rows, cols;
+  /// An empty result has a task too, for the scales that the epilogue yields.
+  Expr numTasks;
 };
 
 } // namespace
 
-/// Rounds scaled sums and stores them. A fused epilogue goes here.
-static void emitResults(Emitter &e, DotOp dot, Expr values, Expr offset,
-                        Span span) {
-  Expr results = narrow(values, getElementTypeOrSelf(dot.getType()));
-  (e.getOutput(dot) + offset).store(results, span);
-}
-
-static void emitEpilogue(Emitter &e, DotOp dot, const ProductTile &tile,
-                         Expr origin) {
-  auto emitRow = [&](Expr row, function_ref<Expr(Expr, Expr)> scale) {
-    int64_t lanes = e.isa.lanes;
-    Expr start = origin + row * e.getSize('N');
-    e.loopVectors(tile.cols, lanes, [&](Expr col, Span span) {
-      Expr values = scale(tile.getSums(row, col).load(lanes), col);
-      emitResults(e, dot, values, start + col, span);
-    });
-  };
-  if (tile.hasBlocks())
-    return e.loop(tile.rows, [&](Expr row) {
-      emitRow(row, [](Expr sums, Expr) { return sums; });
-    });
-
-  Pointer rowScales = e.allocate(e.f32, tile.tiling.maxRows);
-  Pointer colScales = e.allocate(e.f32, tile.tiling.maxCols);
-  Pointer extreme = e.variable(e.constant(e.i32, 0));
-  e.loop(tile.cols, [&](Expr col) {
-    tile.rhs.widenScales(col, {}, {}, colScales + col, 1, extreme);
-  });
-  e.loop(tile.rows, [&](Expr row) {
-    tile.lhs.widenScales(row, {}, {}, rowScales + row, 1, extreme);
-  });
-  // Both ways round the product of the scales to 24 bits, so they agree, and
-  // an extreme scale does not make its neighbours depend on the tiling.
-  e.loop(tile.rows, [&](Expr row) {
-    Expr lhs = (rowScales + row).load().splat(e.isa.lanes);
-    auto getRhs = [&](Expr col) { return (colScales + col).load(e.isa.lanes); };
-    e.when(
-        extreme.load() == 0,
-        [&] {
-          emitRow(row, [&](Expr sums, Expr col) {
-            return sums * (lhs * getRhs(col));
-          });
-        },
-        [&] {
-          emitRow(row, [&](Expr sums, Expr col) {
-            return scaleInF64(sums, lhs, getRhs(col));
-          });
-        });
-  });
-}
-
 /// The number of rows, if the product is better streamed.
-static std::optional<int64_t> getStreamRows(DotOp dot) {
+static std::optional<int64_t> getStreamRows(DotOp dot, const TileNeeds &needs) {
   int64_t rows = dot.getType().getShape().end()[-2];
   int64_t depth = BlockShape::get(dot.getLhsBlockAttr()).cols;
-  if (rows < 1 || rows > kMaxStreamRows || depth % kLeastStreamBlock != 0)
+  if (rows < 1 || rows > kMaxStreamRows || depth % kLeastStreamBlock != 0 ||
+      needs.rowMultiple > 1)
     return std::nullopt;
   return rows;
 }
 
-FailureOr<Expr> emitProduct(DotOp dot, Emitter &begin, Emitter &e) {
-  if (failed(checkExtent(dot, BlockShape::get(dot.getLhsBlockAttr()).cols, 2)))
+FailureOr<Expr> emitProduct(KernelOp kernel, Emitter &begin, Emitter &e) {
+  DotOp dot = e.signature.dot;
+  if (failed(
+          checkExtent(dot, BlockShape::get(dot.getLhsBlockAttr()).cols, 2)) ||
+      failed(checkBlocks(kernel)))
     return failure();
-  std::optional<int64_t> streamRows = getStreamRows(dot);
+  TileNeeds needs(e.signature, e.signature.sweeps);
+  std::optional<int64_t> streamRows = getStreamRows(dot, needs);
   ProductTiling tiling =
-      streamRows ? getStreamTiling(e.isa, *streamRows) : getPanelTiling(e.isa);
+      streamRows
+          ? getStreamTiling(e.isa, *streamRows)
+          : getPanelTiling(e.isa, needs.isTall() || needs.rowMultiple > 1);
 
-  Grid grid(e, tiling);
-  Expr m = e.getSize('M'), n = e.getSize('N');
-  Expr batch = e.getTask() / grid.across / grid.down;
-  Expr row = e.getTask() / grid.across % grid.down * grid.rows;
-  Expr col = e.getTask() % grid.across * grid.cols;
+  Tile place = Grid(e, tiling, needs).getTile(e, tiling);
   ProductTile tile{tiling,
                    {e, dot.getLhs(), dot.getLhsScaleInv(),
-                    dot.getLhsBlockAttr(), batch, m, row},
+                    dot.getLhsBlockAttr(), place.batch, place.rows},
                    {e, dot.getRhs(), dot.getRhsScaleInv(),
-                    dot.getRhsBlockAttr(), batch, n, col},
-                   min(m - row, grid.rows),
-                   min(n - col, grid.cols),
-                   streamRows ? tiling.maxCols : tiling.microCols,
-                   e.allocate(e.f32, tiling.maxRows * tiling.maxCols)};
-  (streamRows ? emitStreamSums : emitPanelSums)(e, tile);
-  emitEpilogue(e, dot, tile, (batch * m + row) * n + col);
+                    dot.getRhsBlockAttr(), place.batch, place.cols},
+                   place};
+  (streamRows ? emitStreamSums : emitPanelSums)(e, tile, Epilogue(e, tile));
 
-  Grid all(begin, tiling);
-  return begin.getSize('B') * all.down * all.across;
+  clearSharedAmaxes(begin, kernel);
+  return Grid(begin, tiling, needs).numTasks;
 }
 
 } // namespace mlir::fp8::cpu

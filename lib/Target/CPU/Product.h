@@ -5,41 +5,61 @@
 #define FP8_LIB_TARGET_CPU_PRODUCT_H
 
 #include "Factor.h"
+#include "Tile.h"
 
 namespace mlir::fp8::cpu {
+
+/// The most columns of a tile, and the distance between the rows of its sums.
+constexpr int64_t kTileCols = 256;
 
 struct ProductTiling {
   /// Tiles are made of micro-tiles, whose sums fit in registers.
   int64_t microRows, microCols;
-  int64_t maxRows, maxCols;
+  int64_t maxRows;
+  /// The epilogue takes this many rows at a time, while they are in the cache.
+  int64_t bandRows;
 };
 
 struct ProductTile {
-  /// The f32 sums from `col` to the end of its panel. They are already scaled
-  /// if the scales change along K.
-  Pointer getSums(Expr row, Expr col) const {
-    return sums + (col / panelCols * tiling.maxRows + row) * panelCols +
-           col % panelCols;
-  }
   bool hasBlocks() const { return lhs.getBlockDepth() != BlockShape::kWhole; }
 
   ProductTiling tiling;
   Factor lhs, rhs;
-  Expr rows, cols;
-  /// Sums lie in panels of this many columns, one after the other.
-  int64_t panelCols;
-  Pointer sums;
+  /// Where the tile lies in the result.
+  Tile place;
+};
+
+/// Turns the sums of a tile into the kernel's results.
+class Epilogue {
+public:
+  Epilogue(Emitter &e, const ProductTile &tile);
+
+  /// Takes the band of rows from `first` on. Its f32 `sums` are already scaled
+  /// if the scales change along K. An empty tile has one empty band.
+  void emit(Expr first, Pointer sums) const;
+  /// Starts to fetch what `emit` reads and writes for one micro-tile.
+  void prefetch(Expr row, Expr col) const;
+
+private:
+  Emitter &e;
+  const ProductTile &tile;
+  /// The inverse scales that are the same all along K.
+  Pointer rowScales, colScales;
+  /// An i32: whether any of those isExtreme.
+  Pointer extreme;
 };
 
 /// For many rows: decodes both operands into the cache, and reuses them.
-ProductTiling getPanelTiling(const Isa &isa);
-void emitPanelSums(Emitter &e, const ProductTile &tile);
+ProductTiling getPanelTiling(const Isa &isa, bool hasTallBands);
+void emitPanelSums(Emitter &e, const ProductTile &tile,
+                   const Epilogue &epilogue);
 
 /// For a few rows: streams the right operand from memory into registers, once.
 constexpr int64_t kMaxStreamRows = 4;
 constexpr int64_t kLeastStreamBlock = 16;
 ProductTiling getStreamTiling(const Isa &isa, int64_t rows);
-void emitStreamSums(Emitter &e, const ProductTile &tile);
+void emitStreamSums(Emitter &e, const ProductTile &tile,
+                    const Epilogue &epilogue);
 
 } // namespace mlir::fp8::cpu
 

@@ -7,7 +7,7 @@
 namespace mlir::fp8::cpu {
 
 ProductTiling getStreamTiling(const Isa &isa, int64_t rows) {
-  return {rows, isa.lanes == 16 ? 4 : 2, rows, 256};
+  return {rows, isa.lanes == 16 ? 4 : 2, rows, rows};
 }
 
 namespace {
@@ -15,7 +15,8 @@ namespace {
 class StreamEmitter {
 public:
   StreamEmitter(Emitter &e, const ProductTile &tile);
-  void emit();
+  /// Returns the sums.
+  Pointer emit();
 
 private:
   /// The decoded rows of one chunk of K stay in the second-level cache.
@@ -27,8 +28,6 @@ private:
   void emitExtremeColumns(Expr col);
   SmallVector<Expr> decodeStep(Pointer codes, Expr count);
   Expr loadScales(Pointer scales, Expr first);
-  void widenScales(const Factor &factor, Expr row, Pointer target,
-                   Pointer extreme);
   Expr multiply(Expr sum, Pointer lhs, ArrayRef<Expr> rhs);
   void addToTile(Expr row, Expr col, Expr sums);
 
@@ -41,7 +40,7 @@ private:
   /// The entries of a row of scales.
   const int64_t numScales;
   Expr k, depth;
-  Pointer lhsValues, lhsScales, rhsScales;
+  Pointer lhsValues, lhsScales, rhsScales, totals;
 };
 
 } // namespace
@@ -51,10 +50,11 @@ StreamEmitter::StreamEmitter(Emitter &e, const ProductTile &tile)
       height(tile.tiling.microRows), width(tile.tiling.microCols),
       step(std::max(packing.step, tile.lhs.getBlockDepth())),
       block(tile.hasBlocks() ? tile.lhs.getBlockDepth() : step),
-      numScales(kChunk / block + step / block),
+      numScales(kChunk / block + lanes),
       lhsValues(e.allocate(packing.element, height * kChunk)),
       lhsScales(e.allocate(e.f32, height * numScales)),
-      rhsScales(e.allocate(e.f32, width * numScales)) {}
+      rhsScales(e.allocate(e.f32, width * numScales)),
+      totals(e.allocate(e.f32, height * kTileCols)) {}
 
 /// The registers of one step's values. A `count` limits the codes.
 SmallVector<Expr> StreamEmitter::decodeStep(Pointer codes, Expr count) {
@@ -86,13 +86,6 @@ Expr StreamEmitter::loadScales(Pointer scales, Expr first) {
                  [&](int64_t lane) { return lane * count / lanes; });
 }
 
-void StreamEmitter::widenScales(const Factor &factor, Expr row, Pointer target,
-                                Pointer extreme) {
-  factor.widenScales(row, k, depth, target, 1, extreme);
-  // The last step may reach past the last block.
-  (target + ceilDiv(depth, block)).store(e.zeros(e.f32, step / block));
-}
-
 /// One step of one column, against every row.
 void StreamEmitter::emitStep(Pointer codes, Expr first, Expr count,
                              Pointer scales, ArrayRef<Pointer> sums) {
@@ -119,7 +112,7 @@ void StreamEmitter::emitStep(Pointer codes, Expr first, Expr count,
 }
 
 void StreamEmitter::addToTile(Expr row, Expr col, Expr sums) {
-  Pointer total = tile.getSums(row, col);
+  Pointer total = totals + row * kTileCols + col;
   total.store(total.load() + reduceSum(sums));
 }
 
@@ -160,9 +153,9 @@ void StreamEmitter::emitExtremeColumns(Expr col) {
   });
 }
 
-void StreamEmitter::emit() {
-  Expr total = e.getSize('K');
-  tile.sums.clear(height * tile.tiling.maxCols);
+Pointer StreamEmitter::emit() {
+  Expr total = select(tile.place.rows.count == 0, 0, e.getSize('K'));
+  totals.clear(height * kTileCols);
   e.loop(0, total, kChunk, [&](Expr first) {
     k = first;
     depth = min(total - k, kChunk);
@@ -171,24 +164,28 @@ void StreamEmitter::emit() {
       tile.lhs.decodeRow(tile.lhs.getCodes(row, k), lhsValues + row * kChunk,
                          depth, step, Order::Any);
       if (tile.hasBlocks())
-        widenScales(tile.lhs, row, lhsScales + row * numScales, lhsExtreme);
+        tile.lhs.widenScales(row, k, depth, lhsScales + row * numScales,
+                             lhsExtreme);
     });
-    e.loop(0, tile.cols, width, [&](Expr col) {
+    e.loop(0, tile.place.cols.count, width, [&](Expr col) {
       if (!tile.hasBlocks())
         return emitColumns(col);
       Pointer extreme = e.variable(lhsExtreme.load());
       e.loop(width, [&](Expr j) {
-        widenScales(tile.rhs, col + j, rhsScales + j * numScales, extreme);
+        tile.rhs.widenScales(col + j, k, depth, rhsScales + j * numScales,
+                             extreme);
       });
       e.when(
           extreme.load() == 0, [&] { emitColumns(col); },
           [&] { emitExtremeColumns(col); });
     });
   });
+  return totals;
 }
 
-void emitStreamSums(Emitter &e, const ProductTile &tile) {
-  StreamEmitter(e, tile).emit();
+void emitStreamSums(Emitter &e, const ProductTile &tile,
+                    const Epilogue &epilogue) {
+  epilogue.emit(e.index(0), StreamEmitter(e, tile).emit());
 }
 
 } // namespace mlir::fp8::cpu

@@ -1,4 +1,4 @@
-// A tile of a cast's matrix, and its tables of one entry for each block.
+// A tile of a kernel's domain, and its tables of one entry for each block.
 
 #ifndef FP8_LIB_TARGET_CPU_TILE_H
 #define FP8_LIB_TARGET_CPU_TILE_H
@@ -7,10 +7,8 @@
 
 namespace mlir::fp8::cpu {
 
-/// The elements of a row that a sweep takes at once.
-constexpr int64_t kSweepLanes = 32;
-
-/// An empty matrix has one empty tile, which writes the scales that it has.
+/// A tile holds whole blocks, except along an axis that a block spans. An empty
+/// matrix has one empty tile, which writes the scales that it has.
 struct Tile {
   struct Side {
     /// The matrix's size, and the tile's place and size, along one axis.
@@ -24,23 +22,41 @@ struct Tile {
   Side rows, cols;
 };
 
-/// The part of an amax or a scale that covers one tile, in scratch memory.
+/// The elements of the domain that one entry of `value` stands for.
+BlockShape getBlock(const KernelSignature &signature, Value value);
+/// Whether all the matrices of a batch share `value`.
+bool spansBatch(const KernelSignature &signature, Value value);
+
+/// Where an element of the tile lies in `matrix`, which has the domain's shape.
+Expr getOffset(const Tile &tile, Value matrix, Expr row, Expr col);
+/// Starts to fetch `count` elements of the buffer of `matrix` from there on.
+void prefetchRun(const Tile &tile, Value matrix, Expr row, Expr col,
+                 int64_t count);
+
+/// The part of a value that covers one tile, in scratch memory.
 class Table {
 public:
-  /// `tensor` is the whole amax or scale. An entry is `spread` elements wide.
-  Table(Emitter &e, const Tile &tile, Value tensor, BlockShape block,
-        Type element, int64_t spread = 1);
+  /// An entry is `spread` elements wide.
+  Table(Emitter &e, const Tile &tile, Value tensor, int64_t spread = 1);
 
   void read(Pointer tensor) const;
   void write(Pointer tensor, bool transposed) const;
   /// Merges amax with that of the other tiles that share its blocks.
   void raise(Pointer tensor) const;
 
-  /// Runs `body` on the offsets of vectors that cover the entries.
-  void forEachVector(function_ref<void(Expr, Span)> body) const;
   Pointer getData() const { return data; }
-  /// The entries for kSweepLanes elements of the tile.
+  /// Runs `body` on the offsets of vectors that cover the entries.
+  void forEachVector(function_ref<void(Expr, int64_t lanes)> body) const;
+  /// The entries from such an offset on. A single entry is repeated.
+  Expr load(Expr offset, int64_t lanes) const;
+  void store(Expr offset, Expr entries) const {
+    (data + offset).store(entries);
+  }
+  /// The entries for the elements of one step of a sweep.
   Expr lookUp(Expr row, Expr col) const;
+  void storeRow(Expr row, Expr col, Expr entries) const {
+    store(row * cols.capacity + col, entries);
+  }
 
 protected:
   struct Side {
@@ -50,12 +66,16 @@ protected:
     int64_t capacity;
     /// The elements of the tile that one entry covers.
     int64_t extent;
+    bool isWhole;
     /// Several tiles share an entry along a whole axis; the first writes it.
     Expr owned;
   };
 
+  bool isSingle() const { return rows.capacity * cols.capacity == 1; }
+  Expr getOrigin(const Side &outer, const Side &inner) const;
   void forEachEntry(bool transposed,
                     function_ref<void(Pointer entry, Expr offset)> body) const;
+  void forEachRun(function_ref<void(Pointer, Expr offset, Span)> body) const;
 
   Emitter &e;
   Side rows, cols;
@@ -63,23 +83,29 @@ protected:
   Pointer data;
 };
 
-/// Finds amax. An entry is a short vector of maxima until `finish`, which folds
-/// many of those at once instead of reducing each alone.
-class AmaxTable : public Table {
+/// Finds an amax or a reduce. An entry is a short vector until `finish`, which
+/// folds many of those at once instead of reducing each alone.
+class ReductionTable : public Table {
 public:
-  AmaxTable(Emitter &e, const Tile &tile, AmaxOp op);
+  ReductionTable(Emitter &e, const Tile &tile, Operation *op);
 
-  /// Takes in kSweepLanes magnitudes.
-  void add(Expr row, Expr col, Expr magnitudes) const;
+  Operation *getOp() const { return op; }
+  /// Takes in the elements of one step of a sweep.
+  void add(Expr row, Expr col, Expr elements, Span span) const;
   void endRow(Expr row) const;
   /// Leaves one f32 for each block.
-  void finish();
+  void finish() const;
 
 private:
-  void merge(Expr row, Expr offset, Expr maxima) const;
+  Expr getNeutral(int64_t lanes) const;
+  Expr combine(Expr a, Expr b) const;
+  void merge(Expr row, Expr offset, Expr partial) const;
 
+  Operation *op;
   int64_t spread;
-  /// The maxima of the current row, if it lies in one block.
+  /// Whether each entry is merged into only once.
+  bool isWrittenOnce;
+  /// The partial results of the current row, if it lies in one block.
   Pointer running;
 };
 

@@ -6,6 +6,7 @@ namespace mlir::fp8::cpu {
 // link, or by instructions that flush subnormals. So integer ops do it here.
 
 static constexpr int64_t kInfinity = 0x7F800000;
+static constexpr int64_t kQuietNaN = 0x7FC00000;
 static constexpr int64_t kMagnitude = 0x7FFFFFFF;
 /// The difference of the two exponent biases, in an f32's exponent field.
 static constexpr int64_t kF16Rebias = (127 - 15) << 23;
@@ -40,8 +41,6 @@ static Expr narrowF16(Expr values) {
 
 Expr widen(Expr stored, Type type) {
   Emitter &e = stored.getEmitter();
-  if (type.isF32())
-    return stored;
   if (type.isBF16())
     return (stored.to(e.i32) << 16).as(e.f32);
   return e.isa.hasF16() ? stored.as(type).to(e.f32) : widenF16(stored);
@@ -49,13 +48,29 @@ Expr widen(Expr stored, Type type) {
 
 Expr narrow(Expr values, Type type) {
   Emitter &e = values.getEmitter();
+  if (type.isF16())
+    return e.isa.hasF16() ? values.to(type).as(e.i16) : narrowF16(values);
+  if (!e.isa.hasMasks() || !values.getLanes())
+    return (values.as(e.i32) >> 16).to(e.i16);
+  // AVX-512 picks the high halves of two registers in one instruction.
+  Expr halves = values.as(e.i16);
+  return shuffle(halves, halves, values.getLanes(),
+                 [](int64_t lane) { return 2 * lane + 1; });
+}
+
+Expr round(Expr values, Type type, bool shortNaNs) {
+  Emitter &e = values.getEmitter();
   if (type.isF32())
     return values;
   if (type.isF16())
-    return e.isa.hasF16() ? values.to(type).as(e.i16) : narrowF16(values);
+    return widen(narrow(values, type), type);
   Expr bits = values.as(e.i32);
-  return select((bits & kMagnitude) > kInfinity, 0x7FC0, roundBits(bits, 16))
-      .to(e.i16);
+  // The carry could turn a longer NaN into an infinity or a zero.
+  if (!shortNaNs)
+    bits = select(e.wrap(arith::CmpFOp::create(e, arith::CmpFPredicate::UNO,
+                                               values, values)),
+                  kQuietNaN, bits);
+  return (roundBits(bits, 16) << 16).as(e.f32);
 }
 
 SmallVector<Expr> loadColumns(Pointer source, int64_t stride, int64_t numRows) {

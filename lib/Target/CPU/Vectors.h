@@ -7,11 +7,13 @@
 
 namespace mlir::fp8::cpu {
 
-/// The f32 values of `stored`, which holds elements of `type`: f32, bf16 or
-/// f16.
+/// The f32 values of `stored`, which holds elements of `type`: bf16 or f16.
 Expr widen(Expr stored, Type type);
-/// Rounds f32 values to `type`, ties to even, and returns them as stored.
+/// The inverse, for values that `type` holds exactly.
 Expr narrow(Expr values, Type type);
+/// Rounds f32 values to those of `type`, ties to even. With `shortNaNs`, the
+/// caller knows that the low 16 bits of every NaN are zero.
+Expr round(Expr values, Type type, bool shortNaNs = false);
 
 /// Reads 16 bytes from each of `numRows` rows, which are `stride` elements
 /// apart, and returns the columns. `numRows` is a power of two, and at least
