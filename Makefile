@@ -42,6 +42,6 @@ gpu-kit: build
 	JAX_PLATFORMS=cpu PYTHONPATH=python:test:test/python $(PY) -m gpu_check.generate build/gpu-kit.tar.gz $(TARGET)
 
 gpu-check:
-	@target=$$($(GPU_PYTHON) test/gpu_check/device.py) && $(MAKE) gpu-kit TARGET=$$target
+	@target=$$($(GPU_PYTHON) python/fp8opt/_device.py) && $(MAKE) gpu-kit TARGET=$$target
 	rm -rf build/gpu-kit && tar -xzf build/gpu-kit.tar.gz -C build
 	$(GPU_PYTHON) build/gpu-kit

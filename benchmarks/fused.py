@@ -6,9 +6,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import kernel_oracle
 import numpy as np
 
+import kernel_oracle
 from benchmarks import bodies, kernels, timing
 from benchmarks.bodies import Body, Copy, Value
 from fp8opt import _runtime

@@ -4,7 +4,8 @@ find_package(Threads REQUIRED)
 
 add_library(fp8rt SHARED lib/File.cpp lib/Json.cpp lib/Kernel.cpp lib/Signature.cpp
   lib/State.cpp lib/StateFile.cpp lib/StateLayout.cpp lib/Status.cpp)
-target_sources(fp8rt PRIVATE lib/cuda/CudaLauncher.cpp lib/cuda/Driver.cpp lib/cuda/Program.cpp)
+target_sources(fp8rt PRIVATE lib/cuda/CudaLauncher.cpp lib/cuda/Descriptor.cpp lib/cuda/Driver.cpp
+  lib/cuda/Program.cpp)
 target_sources(fp8rt PRIVATE lib/cpu/CpuLauncher.cpp lib/cpu/ThreadPool.cpp)
 target_include_directories(fp8rt PUBLIC include PRIVATE lib)
 target_link_libraries(fp8rt PRIVATE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

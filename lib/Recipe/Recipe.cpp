@@ -187,6 +187,9 @@ static Error checkTarget(const Options &options) {
   if (options.has("cpu-isa") && target != "cpu")
     return makeError("option 'cpu-isa' needs target=cpu, but the target is {0}",
                      target);
+  if (options.has("tuning") && !target.starts_with("sm_"))
+    return makeError(
+        "option 'tuning' needs a GPU target, but the target is {0}", target);
   if (target == "portable" || target == "dialect")
     for (StringRef name : {"fuse", "gemm", "dump-kernels"})
       if (options.has(name))

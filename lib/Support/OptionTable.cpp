@@ -107,6 +107,8 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
        "Who runs per-tensor products: our kernel or the host. Default: kernel"},
       {"dump-kernels", target, K::Text, "",
        "A folder for each kernel's source and machine code"},
+      {"tuning", target, K::Text, "",
+       "A file of timed plans for GPU kernels, from python -m fp8opt.tune"},
 
       {"report", output, K::Text, "", "A .json file for the report"},
       {"stats", output, K::Switch, "",

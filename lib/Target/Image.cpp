@@ -9,7 +9,7 @@ using namespace mlir::fp8;
 
 KernelImage fp8::packImage(const KernelSignature &signature, StringRef target,
                            StringRef entry, llvm::json::Object launch,
-                           StringRef binary) {
+                           StringRef binary, int version) {
   using namespace llvm::json;
   Array sizes, buffers;
   for (const KernelSignature::Size &size : signature.sizes)
@@ -23,7 +23,7 @@ KernelImage fp8::packImage(const KernelSignature &signature, StringRef target,
         Object{{"type", llvm::formatv("{0}", getElementTypeOrSelf(buffer))},
                {"shape", std::move(shape)}});
   }
-  llvm::json::Value image = Object{{"version", 1},
+  llvm::json::Value image = Object{{"version", version},
                                    {"target", target},
                                    {"entry", entry},
                                    {"sizes", std::move(sizes)},

@@ -43,11 +43,11 @@ def _cache_key(module: bytes, options: Mapping[str, str]) -> str | None:
         os.environ.get("FP8_PYTHON"),
         _describe_machine(),
     ]
-    if "config" in options:
+    for path in (options[name] for name in ("config", "tuning") if name in options):
         # A pipe can be read only once, and that is for the compiler to do.
-        if not os.path.isfile(options["config"]) or not os.access(options["config"], os.R_OK):
+        if not os.path.isfile(path) or not os.access(path, os.R_OK):
             return None
-        facts.append(hashlib.sha256(Path(options["config"]).read_bytes()).hexdigest())
+        facts.append(hashlib.sha256(Path(path).read_bytes()).hexdigest())
     return hashlib.sha256(json.dumps(facts).encode() + module).hexdigest()
 
 

@@ -1,12 +1,15 @@
 """Compiles the Triton kernels that fp8-opt has printed. It needs no GPU, driver or JAX.
 
-The one argument is a folder with `kernels.json` and a `<entry>.py` for each kernel. Beside each
-source it writes `.ttir`, `.ptx`, `.cubin`, and a `.json` with what the launch needs.
+The one argument is a folder with `kernels.json`, which lists each kernel's candidates in order.
+They are tried until one fits the GPU. For each it writes `<entry>.py`, `.ttir`, `.ptx`, `.cubin`,
+and a `.json` with what it needs or why it failed.
 """
 
 import importlib.util
 import json
 import os
+import re
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -41,7 +44,15 @@ def _load(source: Path) -> Any:
     return getattr(module, source.stem)
 
 
-def _compile(triton: Any, capability: int, source: Path, kernel: dict[str, Any]) -> None:
+def _measure(triton: Any, cubin: Path) -> dict[str, int]:
+    command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin]
+    usage = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    registers, stack = re.findall(r"REG:(\d+) STACK:(\d+)", usage)[0]
+    return {"registers": int(registers), "spilled": int(stack)}
+
+
+def _compile(triton: Any, capability: int, source: Path, kernel: dict[str, Any]) -> dict[str, Any]:
+    source.write_text(kernel["source"])
     function = _load(source)
     hints = {
         (index,): [["tt.divisibility", multiple]]
@@ -64,24 +75,44 @@ def _compile(triton: Any, capability: int, source: Path, kernel: dict[str, Any])
         source.with_suffix(f".{suffix}").write_text(compiled.asm[suffix])
     source.with_suffix(".cubin").write_bytes(compiled.asm["cubin"])
     metadata = compiled.metadata
-    scratch = metadata.global_scratch_size + metadata.profile_scratch_size
-    needs = {"warps": metadata.num_warps, "shared": metadata.shared, "scratch": scratch}
-    source.with_suffix(".json").write_text(json.dumps(needs))
+    if metadata.global_scratch_size or metadata.profile_scratch_size:
+        return {"error": "it needs scratch memory, which a launch does not provide"}
+    descriptors = [
+        {"box": each["block_size"], "swizzle": (0, 32, 64, 128)[each["swizzle"]]}
+        for each in metadata.tensordesc_meta or ()
+    ]
+    return _measure(triton, source.with_suffix(".cubin")) | {
+        "warps": metadata.num_warps,
+        "shared": metadata.shared,
+        "tensor_memory": metadata.tmem_size or 0,
+        "descriptors": descriptors,
+    }
 
 
 def main(folder: Path) -> None:
     triton = _import_triton()
     job = json.loads((folder / "kernels.json").read_text())
+
+    def fits(entry: str) -> bool:
+        source = folder / f"{entry}.py"
+        try:
+            outcome = _compile(triton, job["capability"], source, job["kernels"][entry])
+        # Triton's passes fail with a RuntimeError. Another plan may well get through them.
+        except (triton.TritonError, RuntimeError) as error:
+            outcome = {"error": f"{type(error).__name__}: {error}"}
+        except (OSError, subprocess.CalledProcessError) as error:
+            sys.exit(f"Triton could not compile {entry}: {error}")
+        source.with_suffix(".json").write_text(json.dumps(outcome))
+        return outcome.get("spilled") == 0 and outcome["shared"] <= job["shared"]
+
+    tried: dict[str, bool] = {}
+    orders = job["orders"]
     # Triton's passes and ptxas both run without the interpreter's lock.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        runs = {
-            entry: pool.submit(_compile, triton, job["capability"], folder / f"{entry}.py", kernel)
-            for entry, kernel in job["kernels"].items()
-        }
-        for entry, run in runs.items():
-            if error := run.exception():
-                pool.shutdown(cancel_futures=True)
-                sys.exit(f"Triton could not compile {entry}: {type(error).__name__}: {error}")
+        while orders:
+            entries = sorted({order[0] for order in orders} - tried.keys())
+            tried.update(zip(entries, pool.map(fits, entries), strict=True))
+            orders = [rest for first, *rest in orders if rest and not tried[first]]
 
 
 if __name__ == "__main__":

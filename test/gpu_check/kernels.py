@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
+from fp8opt._device import measure
 from fp8opt._runtime import Kernel
 
 from . import body, peers
 from .compare import Mismatch
-from .device import measure
 
 # Around every buffer lie bytes that no kernel may change. As data of any float type, they are NaN.
 _GUARD, _FILL = 256, 0xFF
@@ -101,17 +101,11 @@ def check_graph(device, case):
                 launch.check()
 
 
-def _time_in_graph(device, enqueue, calls):
-    """In a graph, Python's share of a launch does not count."""
-    with device.capture(lambda: [enqueue() for _ in range(calls)]) as replay:
-        return measure(replay, device.wait, 1) / calls
-
-
 def _time_copy(device, traffic, calls):
     """A copy that reads and writes `traffic` bytes in all."""
     count = traffic // 512 * 256 + 256
     with device.allocate(count) as source, device.allocate(count) as target:
-        return _time_in_graph(device, lambda: device.copy(target, source, count), calls)
+        return device.time(lambda: device.copy(target, source, count), calls)
 
 
 def time_kernel(device, kernel, calls, torch_device):
@@ -120,7 +114,7 @@ def time_kernel(device, kernel, calls, torch_device):
         launch.refill(np.random.default_rng(2))
         launch.enqueue()
         launch.check()
-        seconds = _time_in_graph(device, launch.enqueue, calls)
+        seconds = device.time(launch.enqueue, calls)
     first = kernel["body"]["ops"][0]
     if first["op"] == "dot":
         rate = f"{2 * math.prod(kernel['sizes']) / seconds / 1e12:.0f} TFLOP/s"

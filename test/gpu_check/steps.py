@@ -11,9 +11,9 @@ import numpy as np
 import emulation
 import fp8opt
 import reference
+from fp8opt._device import measure
 
 from . import compare, model
-from .device import measure
 
 # The first step of delayed scaling has no scales yet, and the third replays XLA's graph.
 _STEPS = 3

@@ -6,8 +6,9 @@ import lzma
 import traceback
 from functools import partial
 
+from fp8opt._device import Device, DriverError
+
 from .compare import Mismatch
-from .device import Device, DriverError
 
 # JAX and PyTorch each bring their own CUDA libraries, so no group uses both.
 GROUPS = "kernels", "graphs", "steps", "kernel times", "step times"

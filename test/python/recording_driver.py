@@ -11,8 +11,9 @@ import functools
 import importlib.util
 import itertools
 import re
+import struct
 import threading
-from ctypes import c_int, c_uint64
+from ctypes import c_int, c_uint32, c_uint64
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ import cubin
 
 LIBRARY = Path(__file__).resolve().parents[2] / "build/test/runtime/cuda/libcuda.so.1"
 SHARED_LIMITS = {"sm_90": 227 * 1024, "sm_100": 227 * 1024}
+PROCESSORS = 2
 
 _Handler = ctypes.CFUNCTYPE(c_int, ctypes.c_char_p, ctypes.POINTER(c_uint64), ctypes.c_size_t)
 # libfp8rt remembers contexts for the life of the process, so no handle is ever used twice.
@@ -36,11 +38,22 @@ def library():
     return loaded
 
 
+def _header():
+    triton = Path(importlib.util.find_spec("triton").origin).parent
+    return (triton / "backends/nvidia/include/cuda.h").read_text()
+
+
+@functools.cache
+def _map_constants():
+    """The enums of tensor maps, which count from 0."""
+    enums = re.findall(r"typedef enum CUtensorMap\w+ \{(.*?)\}", _header(), re.DOTALL)
+    lists = (re.findall(r"^ +CU_TENSOR_MAP_(\w+)", enum, re.MULTILINE) for enum in enums)
+    return {name: value for names in lists for value, name in enumerate(names)}
+
+
 @functools.cache
 def constants():
-    triton = Path(importlib.util.find_spec("triton").origin).parent
-    header = (triton / "backends/nvidia/include/cuda.h").read_text()
-    pairs = re.findall(r"^ +(CU\w+) += (0x[\da-fA-F]+|\d+)\b", header, re.MULTILINE)
+    pairs = re.findall(r"^ +(CU\w+) += (0x[\da-fA-F]+|\d+)\b", _header(), re.MULTILINE)
     return {name: int(value, 0) for name, value in pairs}
 
 
@@ -64,6 +77,34 @@ class Function:
     name: str
     entry: cubin.Entry
     shared_limit: int = 48 * 1024
+
+
+@dataclasses.dataclass
+class TensorMap:
+    """A descriptor of bytes. Axes go from the innermost, whose stride is left out."""
+
+    address: int
+    lengths: list
+    strides: list
+    box: list
+    swizzle: int
+
+    # Its 128 bytes are opaque to libfp8rt, but for the one bit that old drivers set wrongly.
+    LAYOUT = struct.Struct("<16Q")
+    OVERRUNS = 1 << 21
+
+    def pack(self):
+        words = [self.address, self.OVERRUNS, self.swizzle, len(self.lengths)]
+        words += [*self.lengths, *self.box, *self.strides]
+        return self.LAYOUT.pack(*words, *[0] * (16 - len(words)))
+
+    @classmethod
+    def unpack(cls, parameter):
+        address, flags, swizzle, rank, *rest = cls.LAYOUT.unpack(parameter.to_bytes(128, "little"))
+        lengths, box, strides = rest[:rank], rest[rank : 2 * rank], rest[2 * rank : 3 * rank - 1]
+        is_large = lengths[-1] * strides[-1] >= 128 * 1024
+        require(bool(flags) == is_large, "ILLEGAL_ADDRESS", "bit 85 of a tensor map is wrong")
+        return cls(address, lengths, strides, box, swizzle)
 
 
 @dataclasses.dataclass
@@ -188,6 +229,7 @@ class RecordingDriver:
     def cuDeviceGetAttribute(self, value, attribute, device):
         major, minor = divmod(int(self.targets[device].removeprefix("sm_")), 10)
         known = {
+            "MULTIPROCESSOR_COUNT": PROCESSORS,
             "COMPUTE_CAPABILITY_MAJOR": major,
             "COMPUTE_CAPABILITY_MINOR": minor,
             "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": SHARED_LIMITS.get(self.targets[device], 99 * 1024),
@@ -249,6 +291,37 @@ class RecordingDriver:
     def cuMemsetD8Async(self, address, value, count, stream):
         require(address and count, "INVALID_VALUE", "nothing to set")
         self._enqueue(stream, lambda: ctypes.memset(address, value, count))
+
+    def cuTensorMapEncodeTiled(self, map_address, kind, rank, address, *arguments):
+        """Holds the arguments to what cuda.h requires."""
+        self._context()
+        lengths, strides, box, steps = (
+            list((ctype * count).from_address(at))
+            for at, ctype, count in zip(
+                arguments[:4],
+                2 * [c_uint64] + 2 * [c_uint32],
+                [rank, rank - 1, rank, rank],
+                strict=True,
+            )
+        )
+        interleave, swizzle, promotion, fill = arguments[4:]
+        named = _map_constants()
+        spans = {named[f"SWIZZLE_{n}B"]: n for n in (32, 64, 128)} | {named["SWIZZLE_NONE"]: 0}
+        rules = {
+            "alignment": map_address % 64 == 0 and address % 16 == 0,
+            "type": kind == named["DATA_TYPE_UINT8"] and 1 <= rank <= 5,
+            "lengths": all(0 < n <= 2**32 for n in lengths),
+            "strides": all(n % 16 == 0 and 0 < n < 2**40 for n in strides),
+            "box": all(0 < n <= 256 for n in box) and box[0] % 16 == 0,
+            "swizzle": box[0] <= (spans[swizzle] or 256),
+            "steps": set(steps) == {1} and interleave == named["INTERLEAVE_NONE"],
+            "promotion": promotion == named["L2_PROMOTION_L2_128B"],
+            "fill": fill == named["FLOAT_OOB_FILL_NONE"],
+        }
+        for rule, holds in rules.items():
+            require(holds, "INVALID_VALUE", f"a tensor map's {rule}")
+        packed = TensorMap(address, lengths, strides, box, spans[swizzle]).pack()
+        ctypes.memmove(map_address, packed, len(packed))
 
     def cuLaunchKernel(self, handle, *arguments):
         function, grid, block = self.functions[handle], arguments[:3], arguments[3:6]

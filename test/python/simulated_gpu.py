@@ -11,6 +11,7 @@ and wait for its results inside the same block.
 import base64
 import ctypes
 import functools
+import itertools
 import json
 import math
 from unittest import mock
@@ -20,7 +21,7 @@ import jax
 import recording_driver
 import triton_interpreter
 from fp8opt import _program, _runtime
-from recording_driver import RecordingDriver, require, store
+from recording_driver import RecordingDriver, TensorMap, require, store
 
 _BYTES = {"f32": 4, "i32": 4, "bf16": 2, "f16": 2}
 # The driver gets only a cubin, while the interpreter needs the image that it came from.
@@ -32,14 +33,32 @@ def _remember(text):
     _images[base64.b64decode(image["binary"])] = image
 
 
+def _read_parameters(image, parameters):
+    """Each buffer's address or description, and the sizes."""
+    descriptors = {each["buffer"]: each for each in image["launch"].get("descriptors", ())}
+    rest, buffers = iter(parameters), []
+    for index, first in zip(range(len(image["buffers"])), rest, strict=False):
+        if index not in descriptors:
+            buffers.append(first)
+            continue
+        given, wanted = TensorMap.unpack(first), descriptors[index]
+        fits = (given.box[::-1], given.swizzle) == (wanted["box"], wanted["swizzle"])
+        require(fits, "ILLEGAL_INSTRUCTION", "not the descriptor that the kernel expects")
+        shape, strides = given.lengths[::-1], [*given.strides[::-1], 1]
+        repeated = list(itertools.islice(rest, 2 * len(shape)))
+        require(0 in repeated or repeated == shape + strides, "INVALID_VALUE", "two shapes")
+        buffers.append(triton_interpreter.Described(given.address, shape, strides))
+    return buffers, list(rest)
+
+
 def _interpret(launch):
     image = _images[launch.function.binary]
-    count, buffers = len(image["buffers"]), image["buffers"]
-    addresses, sizes = launch.parameters[:count], launch.parameters[count:-2]
+    addresses, sizes = _read_parameters(image, launch.parameters[:-2])
     require(launch.parameters[-2:] == [0, 0], "INVALID_VALUE", "the scratch pointers are not null")
     require(launch.shared == image["launch"]["shared"], "ILLEGAL_ADDRESS", "wrong shared memory")
     lengths = []
-    for buffer, address in zip(buffers, addresses, strict=True):
+    for buffer, address in zip(image["buffers"], addresses, strict=True):
+        address = getattr(address, "address", address)
         width = _BYTES.get(buffer["type"], 1)
         alignment = image["launch"]["alignment"] if len(buffer["shape"]) > 1 else width
         require(address % alignment == 0, "MISALIGNED_ADDRESS", "misaligned address")

@@ -9,10 +9,10 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-import kernel_oracle
 import numpy as np
 import pytest
 
+import kernel_oracle
 from benchmarks import bodies, kernels
 from benchmarks.bodies import Body, Copy
 from cpu_launches import ISAS, load_or_skip, run, run_backwards

@@ -111,10 +111,10 @@ def test_checks_that_there_is_no_time_for_fail(kit):
 def test_without_a_gpu_both_ways_in_say_so_and_fail(kit):
     no_device = {"LD_LIBRARY_PATH": str(recording_driver.LIBRARY.parent)}
     status, output = run(kit, **no_device)
-    assert status == 1 and "error: there is no GPU to check" in output
+    assert status == 1 and "error: there is no GPU" in output
     command = ["make", "-C", Path(__file__).parents[2], "gpu-check", f"GPU_PYTHON={sys.executable}"]
     done = subprocess.run(command, env=os.environ | no_device, capture_output=True, text=True)
-    assert done.returncode != 0 and "error: there is no GPU to check" in done.stderr
+    assert done.returncode != 0 and "error: there is no GPU" in done.stderr
 
 
 def test_a_kit_over_the_limit_is_refused_and_the_old_one_kept(tmp_path, monkeypatch):

@@ -68,6 +68,12 @@ REFUSED = {
 }
 
 
+def test_option_tuning():
+    """test_tune.py shows it at work."""
+    with pytest.raises(fp8opt.Error, match="'tuning' needs a GPU target"):
+        results(compiled(target="cpu", tuning="tuning.json"))
+
+
 def test_every_option_has_a_case():
     listing = harness.fp8_opt("", "--help").partition("--fp8-pipeline")[2]
     names = re.findall(r"^ {8}--([\w-]+)", re.split(r"\n {0,6}\S", listing)[0], re.MULTILINE)

@@ -8,20 +8,16 @@ import functools
 import itertools
 import json
 import re
-import subprocess
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pytest
-import triton
 
 import reference
-from harness import fp8_opt
+from triton_builds import ARCHITECTURES, check_machine_code, compile_functions, compile_images
 from triton_interpreter import run_image
 from triton_kernels import CASTS, PRODUCTS, UPDATES, Kernel, bf16, f32
 
-ARCHITECTURES = ("sm_89", "sm_90", "sm_100", "sm_120")
 VARIETIES = {"cast": CASTS, "product": PRODUCTS, "update": UPDATES}
 
 # The shape that a kernel is compiled for, then those that the one image runs on.
@@ -41,6 +37,7 @@ BY_DEFAULT = [
     ("cast", "aligned", ["sm_89"], ["given_scale", "mx"]),
     ("cast", "aligned", ["sm_100", "sm_120"], ["delayed"]),
     ("cast", "ragged", ["sm_90"], ["amax_of_axes", "delayed", "per_entry", "rowwise", "mx"]),
+    ("cast", "ragged", ["sm_90"], ["blockwise"]),
     ("product", "large", ARCHITECTURES, ["fast", "mx", "blockwise_tiles"]),
     ("product", "large", ["sm_89", "sm_90"], ["split"]),
     ("product", "large", ["sm_90"], ["rowwise", "blockwise", "hif8"]),
@@ -83,50 +80,24 @@ def each_case(keep=lambda case: True):
     return pytest.mark.parametrize("case", cases)
 
 
-class Compiled(NamedTuple):
-    image: str
-    # The dumped files, less their suffix.
-    stem: Path
-
-    @property
-    def ptx(self):
-        return self.stem.with_suffix(".ptx").read_text()
-
-
 @functools.cache
 def function(form, name, shapes):
     kernel = Kernel(VARIETIES[form][name], SHAPES[form, shapes][0])
     return kernel.function(f"{form}_{name}_{shapes}")
 
 
-def compile_images(module, options):
-    output = fp8_opt(module, f"--fp8-compile-kernels={options}")
-    texts = re.findall(r'image = "([^"]*)"', output)
-    return [re.sub(r"\\(\\|22)", lambda m: '"' if m[1] == "22" else "\\", text) for text in texts]
-
-
 @pytest.fixture(scope="module")
 def build(tmp_path_factory):
-    """Gives a case's kernel. Many are compiled in one run, which saves starting Triton for each."""
-    folder = tmp_path_factory.mktemp("kernels")
+    """Gives a case's kernel."""
 
     @functools.cache
     def build_group(target, is_default):
         cases = [c for c in CASES if (c.target, c.is_default) == (target, is_default)]
-        module = "\n".join(function(case.form, case.name, case.shapes) for case in cases)
-        images = compile_images(module, f"target={target} dump-kernels={folder}")
-        return dict(zip(cases, images, strict=True))
+        texts = [function(case.form, case.name, case.shapes) for case in cases]
+        built = compile_functions(texts, target, tmp_path_factory.mktemp("kernels"))
+        return dict(zip(cases, built, strict=True))
 
-    def build_case(case):
-        image = build_group(case.target, case.is_default)[case]
-        return Compiled(image, folder / json.loads(image)["entry"])
-
-    return build_case
-
-
-def run_tool(tool, *arguments):
-    done = subprocess.run([tool.path, *arguments], capture_output=True, text=True, check=True)
-    return done.stdout + done.stderr
+    return lambda case: build_group(case.target, case.is_default)[case]
 
 
 @each_case()
@@ -143,11 +114,9 @@ def test_arithmetic_is_exact(build, case):
         assert "fma." not in ptx
 
 
-# 128x128 elements that each need an address of their own are more than the registers hold.
-@each_case(lambda c: not (c.form == "cast" and c.shapes == "ragged" and "blockwise" in c.name))
-def test_does_not_spill(build, case):
-    usage = run_tool(triton.knobs.nvidia.cuobjdump, "-res-usage", f"{build(case).stem}.cubin")
-    assert re.search(r"STACK:(\d+)", usage)[1] == "0"
+@each_case()
+def test_machine_code_is_sound(build, case):
+    check_machine_code(build(case))
 
 
 @each_case(lambda case: case.form == "cast" and case.shapes == "aligned")
@@ -165,7 +134,12 @@ def test_cast_reads_its_matrix_once_and_moves_16_bytes_at_a_time(build, case):
 @each_case(lambda case: case.form == "product" and case.shapes != "ragged")
 def test_product_moves_16_bytes_at_a_time(build, case):
     ptx = build(case).ptx
-    assert re.search(r"cp\.async\.cg\.shared\.global .*, 0x10", ptx)
+    # Short steps of K, and codes that are widened, go by plain copies.
+    is_short = case.name.startswith("mx") and case.target == "sm_90"
+    if case.target == "sm_89" or "hif8" in case.name or is_short:
+        assert re.search(r"cp\.async\.cg\.shared\.global .*, 0x10", ptx)
+    else:
+        assert "cp.async.bulk.tensor" in ptx
     assert set(re.findall(r"st\.global\S*", ptx)) == {"st.global.v4.b32"}
 
 
@@ -185,14 +159,6 @@ def test_product_uses_the_tensor_cores(build, case):
     used = set(re.findall(r"\b(?:wgmma\.mma|mma\.sync|tcgen05\.mma)\S*", build(case).ptx))
     assert used
     assert all(re.fullmatch(expected_instruction(case), name) for name in used), used
-
-
-@each_case(lambda case: case.form == "product" and case.target == "sm_90")
-def test_wgmma_is_not_serialized(build, case, tmp_path):
-    arguments = "-v", "--gpu-name=sm_90a", f"{build(case).stem}.ptx", "-o", tmp_path / "cubin"
-    log = run_tool(triton.knobs.nvidia.ptxas, *arguments)
-    assert "0 bytes spill" in log
-    assert "serialized" not in log
 
 
 @pytest.mark.parametrize("target", ["sm_89", "sm_90"])

@@ -13,6 +13,7 @@ import itertools
 import json
 import math
 import threading
+from typing import NamedTuple
 from unittest import mock
 
 import ml_dtypes
@@ -20,7 +21,7 @@ import numpy as np
 import triton
 import triton.language as tl
 from triton.runtime import interpreter
-from triton.runtime.interpreter import TensorHandle, interpreter_builder
+from triton.runtime.interpreter import TensorDescHandle, TensorHandle, interpreter_builder
 
 _FLOATS = {
     tl.float32: np.float32,
@@ -31,8 +32,19 @@ _FLOATS = {
 }
 _BYTES = {"f32": 4, "i32": 4, "bf16": 2, "f16": 2}
 
+# So few that a persistent program takes several tiles even of a small product.
+PROCESSORS = 3
+
 # The interpreter's state is global, and XLA launches from threads of its own.
 _lock = threading.Lock()
+
+
+class Described(NamedTuple):
+    """What a tensor descriptor says of a buffer of bytes. Axes go from the outermost."""
+
+    address: int
+    shape: tuple
+    strides: tuple
 
 
 def _through_f16(values):
@@ -77,6 +89,22 @@ def _reduce_max(reduction, values, val_reduce_op, idx_reduce_op):
     return reduction.to_tensor(peak, values.dtype)
 
 
+def _fma(x, y, z):
+    return TensorHandle(
+        (x.data.astype(np.float64) * y.data + z.data).astype(np.float32), tl.float32
+    )
+
+
+def _extreme(choose, merge_signs):
+    """max.NaN.f32 or min.NaN.f32, for which -0 is less than +0."""
+
+    def function(a, b):
+        zero = merge_signs(a.view(np.int32), b.view(np.int32)).view(np.float32)
+        return np.where(a == b, zero, choose(a, b))
+
+    return function
+
+
 def _with_constant_strings(function):
     return lambda *args: function(*(tl.constexpr(a) if isinstance(a, str) else a for a in args))
 
@@ -92,7 +120,7 @@ def _checked(name, mask_position, spans):
 
     def check(*args, **kwargs):
         pointers = next(arg for arg in args if isinstance(arg, TensorHandle))
-        live = pointers.data[args[mask_position].data.astype(bool)]
+        live = pointers.data[np.asarray(args[mask_position].data, bool)]
         if live.size and not any(low <= live.min() and live.max() < high for low, high in spans):
             raise IndexError(f"{name} reaches outside the kernel's buffers")
         return operation(*args, **kwargs)
@@ -105,7 +133,10 @@ def _corrected(kernel, target, spans):
     methods = {
         "create_dot": _dot,
         "create_dot_scaled": _dot_scaled,
-        "create_maxnumf": _elementwise(np.fmax),
+        "create_fma": _fma,
+        "create_maximumf": _elementwise(_extreme(np.maximum, np.bitwise_and)),
+        "create_minimumf": _elementwise(_extreme(np.minimum, np.bitwise_or)),
+        "create_maxnumf": _elementwise(lambda a, b: np.fmax(a * 1, b * 1)),
         "create_minnumf": _elementwise(np.fmin),
     }
     if spans is not None:
@@ -151,24 +182,41 @@ def _load(source):
     return functions[-1]
 
 
-def _argument(value, annotation):
-    dtype = tl.str_to_ty(annotation, None)
+def _scalar(value, dtype):
     return tl.tensor(
         TensorHandle(np.array([value], interpreter._get_np_dtype(dtype)), dtype), dtype
     )
 
 
+def _argument(value, annotation):
+    dtype = tl.str_to_ty(annotation, None)
+    if not isinstance(value, Described):
+        return _scalar(value, dtype)
+    block = dtype.block_type
+    base = _scalar(value.address, tl.pointer_type(block.element_ty))
+    shape = [_scalar(length, tl.int32) for length in value.shape]
+    strides = [_scalar(stride, tl.int64) for stride in value.strides]
+    handles = ([each.handle for each in part] for part in (shape, strides))
+    handle = TensorDescHandle(
+        base.handle, *handles, list(block.shape), interpreter._ir.PADDING_OPTION.PAD_ZERO
+    )
+    handle.validate()
+    return tl.tensor_descriptor(handle, shape, strides, block)
+
+
 def run_kernel(source, grid, addresses, sizes, *, target=None, lengths=None, first=0):
     """Runs an image's `launch.source` over a grid of three integers, on raw host addresses.
 
-    It clears nothing. With `target`, casts round as they do on that architecture. With `lengths`,
+    A buffer that the kernel takes by a descriptor is a `Described`. It clears nothing.
+    With `target`, casts round as they do on that architecture. With `lengths`,
     the buffers' sizes in bytes, an access outside them raises IndexError. Programs before the
     `first` are skipped.
     """
     kernel = _load(source)
     values = zip([*addresses, *sizes], kernel.__annotations__.values(), strict=True)
     arguments = [_argument(value, annotation) for value, annotation in values]
-    spans = lengths and [(low, low + n) for low, n in zip(addresses, lengths, strict=True)]
+    starts = [getattr(address, "address", address) for address in addresses]
+    spans = lengths and [(low, low + n) for low, n in zip(starts, lengths, strict=True)]
     with _corrected(kernel, target, spans):
         interpreter_builder.set_grid_dim(*grid)
         for index in itertools.product(range(first, grid[0]), *map(range, grid[1:])):
@@ -197,6 +245,14 @@ def _read_sizes(image, arrays):
     return sizes
 
 
+def _describe(array):
+    """As libfp8rt does. An empty array is said to have one element."""
+    if not array.size:
+        return Described(0, (1,) * array.ndim, (16,) * (array.ndim - 1) + (1,))
+    strides = [math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim)]
+    return Described(array.ctypes.data, array.shape, strides)
+
+
 def run_image(image_text, arrays, *, only_last_program=False):
     """Runs a CUDA kernel image on NumPy arrays: its inputs, then its outputs, which it fills.
 
@@ -208,10 +264,15 @@ def run_image(image_text, arrays, *, only_last_program=False):
     for index in launch["zero"]:
         arrays[index].reshape(-1).view(np.uint8).fill(0)
     grid = [math.prod(max(_extent(axis, sizes), 1) for axis in axes) for axes in launch["grid"]]
+    if "resident" in launch and not only_last_program:
+        grid[0] = min(grid[0], PROCESSORS)
+    addresses = [array.ctypes.data for array in arrays]
+    for index in (descriptor["buffer"] for descriptor in launch.get("descriptors", ())):
+        addresses[index] = _describe(arrays[index])
     run_kernel(
         launch["source"],
         grid,
-        [array.ctypes.data for array in arrays],
+        addresses,
         sizes,
         target=image["target"],
         lengths=[array.nbytes for array in arrays],

@@ -73,7 +73,7 @@ struct KernelImage {
 /// the fields that belong to the back end.
 KernelImage packImage(const KernelSignature &signature, StringRef target,
                       StringRef entry, llvm::json::Object launch,
-                      StringRef binary);
+                      StringRef binary, int version = 1);
 
 /// Each back end returns one image for each kernel, and compiles identical
 /// kernels once. `options` are those of OptionGroup::Target. A failure has

@@ -1,3 +1,4 @@
 fp8_add_library(FP8TargetTriton
-  Compile.cpp EmitCast.cpp EmitProduct.cpp EmitUpdate.cpp Plan.cpp PrintFormula.cpp Writer.cpp
+  Compile.cpp EmitCast.cpp EmitProduct.cpp EmitUpdate.cpp Evaluator.cpp Math.cpp Needs.cpp Plan.cpp
+  PlanCast.cpp PlanProduct.cpp PrintFormula.cpp Problem.cpp Tuning.cpp Writer.cpp
   USES FP8Target)

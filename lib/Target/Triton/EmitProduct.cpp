@@ -1,7 +1,7 @@
-// A product: each program walks K for one tile of the result, then scales and
-// writes that tile.
+// A product: a program walks K for a tile of the result, then takes that tile
+// through the epilogue, some columns at a time.
 
-#include "Writer.h"
+#include "Evaluator.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -47,10 +47,9 @@ public:
             "[None, :]"} {}
 
   void emit() {
-    writer.distribute(k, kGroupRows);
     writer.line(subst("acc = tl.zeros(({0}, {1}), tl.float32)",
                       plan.tile[lhs.size], plan.tile[rhs.size]));
-    writer.loop(k, [&] { accumulate(); });
+    writer.loop(k, plan.tile[k], Stretch::Axis, [&] { accumulate(); });
     finish();
   }
 
@@ -81,7 +80,27 @@ private:
       step.conditions.back() = "K > 0";
   }
 
+  /// A descriptor gives zeros outside its matrix. It cannot describe an empty
+  /// one, and claims one row for that, so the copy starts after it.
+  std::string copyCodes(const Operand &operand) {
+    bool isBatched = writer.getShape(operand.codes).size() == 3;
+    int64_t rows = plan.tile[operand.size];
+    std::string first =
+        subst("tl.where(({0} > 0) & (K > 0){1}, {2} * {3}, 1)",
+              writer.getName(operand.size), isBatched ? " & (B > 0)" : "",
+              writer.getTile(operand.size), rows);
+    std::string codes = subst("{0}.load([{1}{2}, {3} * {4}])",
+                              writer.getParameter(operand.codes),
+                              isBatched ? writer.getTile(0) + ", " : "", first,
+                              writer.getTile(k), plan.tile[k]);
+    if (isBatched)
+      codes = subst("tl.reshape({0}, ({1}, {2}))", codes, rows, plan.tile[k]);
+    return writer.let(operand.name, codes);
+  }
+
   std::string loadCodes(const Operand &operand) {
+    if (plan.usesDescriptors)
+      return copyCodes(operand);
     Access tile = writer.accessTile(operand.codes);
     relaxMask(tile);
     Term codes = writer.load(operand.name, operand.codes, tile);
@@ -99,7 +118,7 @@ private:
   /// The inverse scales of block `col` of K, as f32, in a shape that broadcasts
   /// to the result's tile.
   std::string loadScales(const Operand &operand, const std::string &col) {
-    int64_t tile = plan.tile[operand.size];
+    int64_t tile = writer.getLength(operand.size);
     bool isUniform = operand.block.rows % tile == 0;
     std::string rows = isUniform
                            ? subst("({0} // {1})", writer.getTile(operand.size),
@@ -159,10 +178,55 @@ private:
     }
   }
 
+  /// Halves the accumulator until its parts are one step wide. Each thread
+  /// holds every part of its rows, so no data moves.
+  SmallVector<std::string> slice() {
+    SmallVector<std::string> parts{"acc"};
+    for (int64_t width = plan.tile[rhs.size]; width > plan.step; width /= 2) {
+      for (const std::string &part : std::exchange(parts, {})) {
+        std::string halves = writer.let(
+            "halves", subst("tl.split(tl.permute(tl.reshape({0}, ({1}, 2, "
+                            "{2})), (0, 2, 1)))",
+                            part, plan.tile[lhs.size], width / 2));
+        parts.append({halves + "[0]", halves + "[1]"});
+      }
+    }
+    return parts;
+  }
+
   void finish() {
+    SmallVector<Value> outputs = getOutputs(writer.signature);
+    Evaluator shared(writer);
+    shared.prepareColumns(outputs);
+    std::string factors;
+    if (lhs.block.cols == BlockShape::kWhole &&
+        rhs.block.rows == BlockShape::kWhole)
+      factors = loadFactors("");
+    SmallVector<std::string> parts = slice();
+    for (size_t index = 0; index < parts.size(); ++index) {
+      std::string position = writer.getTile(rhs.size);
+      if (parts.size() > 1)
+        position = writer.let(
+            "N_tile", subst("{0} * {1} + {2}", position, parts.size(), index));
+      writer.focus(rhs.size, plan.step, position, [&] {
+        Evaluator evaluator = shared;
+        evaluator.define(dot, scale(parts[index], factors));
+        evaluator.write(outputs);
+        // Every part has the same values for whole rows.
+        if (index == 0)
+          llvm::erase_if(outputs, [&](Value v) { return shared.has(v); });
+      });
+    }
+  }
+
+  /// The dot's result. `factors` are empty if they differ between parts.
+  Term scale(std::string sums, const std::string &factors) {
     if (lhs.block.cols == BlockShape::kWhole)
-      writer.line("acc *= " + loadFactors(""));
-    writer.storeTile(dot, {"acc", writer.builder.getF32Type()});
+      sums += " * " + (factors.empty() ? loadFactors("") : factors);
+    Type type = dot.getType().getElementType();
+    if (!type.isF32())
+      sums = subst("tl.cast({0}, {1})", sums, spell(type));
+    return {writer.let("product", sums), type};
   }
 
   Writer &writer;
@@ -174,6 +238,8 @@ private:
 
 } // namespace
 
-void triton::emitProduct(Writer &writer, DotOp dot) {
-  ProductEmitter(writer, dot).emit();
+void triton::emitProduct(Writer &writer) {
+  writer.distribute(writer.signature.domain.size(), kGroupRows, [&] {
+    ProductEmitter(writer, writer.signature.dot).emit();
+  });
 }

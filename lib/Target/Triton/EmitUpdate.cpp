@@ -15,7 +15,6 @@ public:
       : writer(writer), op(op), i32(writer.builder.getI32Type()) {}
 
   void emit() {
-    writer.distribute(1);
     Term peak = findPeak();
     SmallVector<Term> inputs{read("scale", op.getScale()),
                              read("steps", op.getSteps()),
@@ -31,7 +30,8 @@ public:
         });
     writer.storeTile(op.getNewScale(), state[0]);
     writer.storeTile(op.getNewSteps(), state[1]);
-    writer.loop(kLength, [&] { rotate(state[2]); });
+    writer.loop(kLength, writer.getLength(kLength), Stretch::Axis,
+                [&] { rotate(state[2]); });
   }
 
 private:
@@ -56,7 +56,7 @@ private:
   Term findPeak() {
     writer.line(
         subst("peak = tl.zeros(({0}, 1), tl.int32)", writer.plan.tile[kSlots]));
-    writer.loop(kLength, [&] {
+    writer.loop(kLength, writer.getLength(kLength), Stretch::Axis, [&] {
       Term magnitudes =
           writer.apply("magnitude", readHistory(getEntries()),
                        [](ImplicitLocOpBuilder &b, ValueRange in) {
@@ -91,5 +91,5 @@ private:
 } // namespace
 
 void triton::emitUpdate(Writer &writer, UpdateScaleOp update) {
-  UpdateEmitter(writer, update).emit();
+  writer.distribute(1, 1, [&] { UpdateEmitter(writer, update).emit(); });
 }

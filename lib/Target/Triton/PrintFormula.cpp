@@ -1,9 +1,10 @@
-// Prints a formula's arith ops as Triton, one line for each.
+// Prints arith and math ops as Triton, one line for each.
 
 #include "Writer.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/Format.h"
 
 using namespace mlir;
@@ -46,11 +47,37 @@ static const char *getPattern(arith::CmpIPredicate predicate) {
       .Case("ge", "{0} >= {1}");
 }
 
+/// In Triton, as in Python, only `!=` holds for NaN.
+static const char *getPattern(arith::CmpFPredicate predicate) {
+  return llvm::StringSwitch<const char *>(stringifyEnum(predicate))
+      .Case("oeq", "{0} == {1}")
+      .Case("olt", "{0} < {1}")
+      .Case("ole", "{0} <= {1}")
+      .Case("ogt", "{0} > {1}")
+      .Case("oge", "{0} >= {1}")
+      .Case("one", "({0} < {1}) | ({0} > {1})")
+      .Case("ord", "({0} == {0}) & ({1} == {1})")
+      .Case("une", "{0} != {1}")
+      .Case("ult", "~({0} >= {1})")
+      .Case("ule", "~({0} > {1})")
+      .Case("ugt", "~({0} <= {1})")
+      .Case("uge", "~({0} < {1})")
+      .Case("ueq", "~(({0} < {1}) | ({0} > {1}))")
+      .Case("uno", "({0} != {0}) | ({1} != {1})")
+      .Case("false", "{0} < {0}")
+      .Case("true", "~({0} < {0})");
+}
+
 /// The expression for `op`, with {0} to {2} for its operands and {3} for the
 /// type of its result.
 static const char *getPattern(Operation *op) {
   if (auto compare = dyn_cast<arith::CmpIOp>(op))
     return getPattern(compare.getPredicate());
+  if (auto compare = dyn_cast<arith::CmpFOp>(op))
+    return getPattern(compare.getPredicate());
+  if (isa<arith::TruncIOp>(op) &&
+      getElementTypeOrSelf(op->getResult(0)).isInteger(1))
+    return "({0} & 1) != 0";
   return llvm::StringSwitch<const char *>(op->getName().stripDialect())
       .Cases({"addf", "addi"}, "{0} + {1}")
       .Cases({"subf", "subi"}, "{0} - {1}")
@@ -65,9 +92,18 @@ static const char *getPattern(Operation *op) {
       .Cases({"shrsi", "shrui"}, "{0} >> {1}")
       .Cases({"maxnumf", "maxsi", "maxui"}, "tl.maximum({0}, {1})")
       .Cases({"minnumf", "minsi", "minui"}, "tl.minimum({0}, {1})")
+      .Case("maximumf", "tl.maximum({0}, {1}, tl.PropagateNan.ALL)")
+      .Case("minimumf", "tl.minimum({0}, {1}, tl.PropagateNan.ALL)")
+      // Triton's `-x` is `0 - x`, which is never -0.
+      .Case("negf", "{0} * -1.0")
+      .Case("absf", "tl.abs({0})")
+      .Case("sqrt", "tl.sqrt_rn({0})")
+      .Case("rsqrt", "tl.rsqrt({0})")
+      .Case("log", "tl.log({0})")
+      .Case("erf", "tl.erf({0})")
       .Case("select", "tl.where({0}, {1}, {2})")
       .Case("bitcast", "tl.cast({0}, {3}, bitcast=True)")
-      .Cases({"extf", "truncf", "extsi", "extui", "trunci"},
+      .Cases({"extf", "truncf", "extsi", "extui", "trunci", "uitofp"},
              "tl.cast({0}, {3})")
       .Default(nullptr);
 }
@@ -78,7 +114,7 @@ static bool readsUnsigned(Operation *op) {
     return stringifyEnum(compare.getPredicate()).starts_with("u");
   return isa<arith::RemUIOp, arith::ShRUIOp, arith::MaxUIOp, arith::MinUIOp,
              arith::ExtUIOp>(op) &&
-         !op->getOperand(0).getType().isInteger(1);
+         !getElementTypeOrSelf(op->getOperand(0)).isInteger(1);
 }
 
 /// Sets bit 17 of an f32 if any lower bit is set. Truncating to f16 then keeps
@@ -96,7 +132,8 @@ static std::string printOp(Writer &writer, Operation *op,
   if (!pattern)
     llvm::report_fatal_error("a formula holds an op with no Triton form: " +
                              op->getName().getStringRef());
-  Type input = op->getOperand(0).getType(), type = op->getResult(0).getType();
+  Type input = getElementTypeOrSelf(op->getOperand(0)),
+       type = getElementTypeOrSelf(op->getResult(0));
   if (isa<arith::TruncFOp>(op) && type.getIntOrFloatBitWidth() == 8 &&
       input.isF32() && writer.architecture.castsThroughF16)
     operands[0] = keepStickyBit(writer, operands[0]);
@@ -111,6 +148,28 @@ static std::string printOp(Writer &writer, Operation *op,
   if (isUnsigned && type == input)
     return subst("tl.cast({0}, {1})", text, spell(type));
   return text;
+}
+
+Term Writer::compute(StringRef hint, Operation *op, ArrayRef<Term> operands) {
+  Type type = getElementTypeOrSelf(op->getResult(0));
+  std::string value;
+  if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+    // As a tensor, or Python would compute with it in f64.
+    value = printConstant(cast<DenseElementsAttr>(constant.getValue())
+                              .getSplatValue<TypedAttr>());
+    if (!StringRef(value).starts_with("tl."))
+      value = subst("tl.full((), {0}, {1})", value, spell(type));
+  } else if (isa<math::ExpOp, math::ExpM1Op, math::Log1pOp, math::TanhOp,
+                 math::ErfcOp>(op)) {
+    StringRef name = op->getName().stripDialect();
+    functions.insert(name);
+    value = subst("{0}({1})", name, operands[0].text);
+  } else {
+    value = printOp(*this, op,
+                    llvm::map_to_vector<3>(
+                        operands, [](const Term &term) { return term.text; }));
+  }
+  return {let(hint, value), type};
 }
 
 SmallVector<Term> Writer::apply(StringRef hint, ArrayRef<Term> inputs,

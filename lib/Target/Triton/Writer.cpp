@@ -2,6 +2,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -51,7 +52,11 @@ std::string Access::getMask() const {
 Writer::Writer(KernelOp kernel, const KernelSignature &signature,
                const Plan &plan, const Architecture &architecture)
     : signature(signature), plan(plan), architecture(architecture),
-      builder(kernel.getContext()), loc(kernel.getLoc()) {
+      builder(kernel.getContext()), loc(kernel.getLoc()), lengths(plan.tile) {
+  for (unsigned size = 0; size < lengths.size(); ++size) {
+    positions.push_back(getName(size) + "_tile");
+    uses[positions.back()] = 1;
+  }
   llvm::StringSet<> counted;
   for (unsigned buffer = 0; buffer < signature.buffers.size(); ++buffer)
     for (Axis axis : getShape(buffer))
@@ -71,33 +76,63 @@ std::string Writer::let(StringRef hint, const Twine &value) {
   return name;
 }
 
-void Writer::loop(unsigned size, function_ref<void()> body) {
-  // Naming the stages here pipelines every load, not only a dot's operands.
-  line(subst("for {0} in tl.range({1}, num_stages={2}):", getTile(size),
-             countTiles(size), plan.stages));
-  ++depth;
+void Writer::focus(unsigned size, int64_t length, std::string position,
+                   function_ref<void()> body) {
+  llvm::SaveAndRestore outerLength(lengths[size], length);
+  llvm::SaveAndRestore outerPosition(positions[size], std::move(position));
   body();
-  --depth;
+}
+
+void Writer::loop(unsigned size, int64_t length, Stretch stretch,
+                  function_ref<void()> body) {
+  if (stretch == Stretch::Tile && lengths[size] == length)
+    return body();
+  bool isPart = stretch == Stretch::Tile && lengths[size] != BlockShape::kWhole;
+  std::string name = getName(size),
+              count = subst("{0}", lengths[size] / length);
+  if (!isPart)
+    count = let(name + "_steps", countTiles(size, length));
+  // Or Triton would keep a second copy of the epilogue, for a loop of no steps.
+  if (plan.isPersistent)
+    line(subst("tl.assume({0} > 0)", count));
+  // Naming the stages here pipelines every load, not only a dot's operands.
+  std::string position = subst("{0}_step{1}", name, uses[name + "_step"]++);
+  line(subst("for {0} in tl.range({1}, num_stages={2}):", position, count,
+             plan.stages));
+  llvm::SaveAndRestore outerDepth(depth, depth + 1);
+  if (isPart)
+    position = let(name + "_tile",
+                   subst("{0} * {1} + {2}", getTile(size), count, position));
+  if (stretch == Stretch::AxisBackwards)
+    position = let(name + "_tile", subst("{0} - 1 - {1}", count, position));
+  focus(size, length, position, body);
+}
+
+std::string Writer::annotate(unsigned buffer) const {
+  StringRef element = getNames(getStoredType(buffer)).second;
+  SmallVector<int64_t> box = getBox(buffer);
+  if (box.empty())
+    return subst("*{0}", element);
+  return subst("tensordesc<{0}[{1}]>", element, llvm::iterator_range(box));
 }
 
 std::string Writer::getSource(StringRef entry) const {
   std::string source = subst("import triton\nimport triton.language as tl\n\n\n"
-                             "@triton.jit\ndef {0}(\n",
-                             entry);
+                             "{0}@triton.jit\ndef {1}(\n",
+                             defineFunctions(functions), entry);
   for (unsigned buffer = 0; buffer < signature.buffers.size(); ++buffer) {
     SmallVector<std::string> extents;
     for (Axis axis : getShape(buffer))
       extents.push_back(getExtent(axis));
-    source += subst("    {0}: \"*{1}\",  # [{2}]\n", getParameter(buffer),
-                    getNames(getStoredType(buffer)).second,
-                    llvm::join(extents, ", "));
+    source += subst("    {0}: \"{1}\",  # [{2}]\n", getParameter(buffer),
+                    annotate(buffer), llvm::join(extents, ", "));
   }
   for (auto [size, multiple] : llvm::enumerate(plan.multiples))
     source +=
         subst("    {0}: \"i32\",{1}\n", getName(size),
               multiple > 1 ? subst("  # a multiple of {0}", multiple) : "");
   return source +
-         subst("):\n    # {0}, warps: {1}\n", architecture.name, plan.warps) +
+         subst("):\n    # {0}, {1}\n", architecture.name, plan.getName()) +
          text;
 }
 
@@ -107,10 +142,6 @@ std::string Writer::getSource(StringRef entry) const {
 
 std::string Writer::getName(unsigned size) const {
   return {signature.sizes[size].name};
-}
-
-std::string Writer::getTile(unsigned size) const {
-  return getName(size) + "_tile";
 }
 
 std::string Writer::getExtent(Axis axis) const {
@@ -131,17 +162,32 @@ std::string Writer::countBlocks(Axis axis) const {
 // An empty axis has one tile, all masked. So a cast still writes its scales,
 // and no path skips a loop: ptxas serializes wgmma if one joins the loop's
 // exit.
-std::string Writer::countTiles(unsigned size) const {
-  return subst("tl.maximum({0} - 1, 0) // {1} + 1", getName(size),
-               plan.tile[size]);
+std::string Writer::countTiles(unsigned size, int64_t length) const {
+  if (length == BlockShape::kWhole)
+    return "1";
+  return subst("tl.maximum({0} - 1, 0) // {1} + 1", getName(size), length);
 }
 
-void Writer::distribute(unsigned count, int64_t group) {
+void Writer::distribute(unsigned count, int64_t group,
+                        function_ref<void()> body) {
   distributed = count;
-  // The outermost tile is what remains, and needs no count.
-  for (unsigned size = group > 1 ? count - 2 : 1; size < count; ++size)
-    line(getTile(size) + "s = " + countTiles(size));
-  line("program = tl.program_id(0)");
+  SmallVector<std::string> counts;
+  for (unsigned size = 0; size < count; ++size) {
+    counts.push_back(getTile(size) + "s");
+    line(counts.back() + " = " + countTiles(size, lengths[size]));
+  }
+  // In one flat loop, a tile's first loads overlap the previous epilogue.
+  if (plan.isPersistent)
+    line(subst("for turn in tl.range(tl.program_id(0), {0}, "
+               "tl.num_programs(0), flatten=True):",
+               llvm::join(counts, " * ")));
+  llvm::SaveAndRestore outerDepth(depth, depth + plan.isPersistent);
+  line(plan.isPersistent ? "program = turn" : "program = tl.program_id(0)");
+  locate(count, group);
+  body();
+}
+
+void Writer::locate(unsigned count, int64_t group) {
   if (group > 1) {
     std::string rows = getName(count - 2), cols = getName(count - 1);
     if (count > 2) {
@@ -178,7 +224,7 @@ std::string Writer::getIndices(Axis axis) const {
   if (signature.sizes[axis.size].name == 'B')
     return getTile(axis.size);
   return subst("({0} * {1} + tl.arange(0, {1}))", getTile(axis.size),
-               plan.tile[axis.size] / axis.block);
+               lengths[axis.size] / axis.block);
 }
 
 //===----------------------------------------------------------------------===//
@@ -218,9 +264,9 @@ Access Writer::access(unsigned buffer, ArrayRef<std::string> indices) const {
   return access;
 }
 
-Access Writer::accessTile(unsigned buffer) const {
+SmallVector<std::string> Writer::getTileIndices(ArrayRef<Axis> shape) const {
   SmallVector<std::string> indices;
-  for (Axis axis : getShape(buffer))
+  for (Axis axis : shape)
     indices.push_back(getIndices(axis));
   if (indices.size() == 1)
     indices.back() += "[:, None]";
@@ -228,7 +274,28 @@ Access Writer::accessTile(unsigned buffer) const {
     indices.end()[-2] += "[:, None]";
     indices.back() += "[None, :]";
   }
-  return access(buffer, indices);
+  return indices;
+}
+
+Access Writer::accessTile(unsigned buffer) const {
+  return access(buffer, getTileIndices(getShape(buffer)));
+}
+
+std::string Writer::getInside() const {
+  Access inside;
+  for (auto [axis, index] :
+       llvm::zip_equal(signature.domain, getTileIndices(signature.domain)))
+    inside.conditions.push_back(index + " < " + getExtent(axis));
+  return inside.getMask();
+}
+
+SmallVector<int64_t> Writer::getBox(unsigned buffer) const {
+  DotOp dot = signature.dot;
+  Value value = signature.buffers[buffer];
+  if (!plan.usesDescriptors || (value != dot.getLhs() && value != dot.getRhs()))
+    return {};
+  return llvm::map_to_vector(getShape(buffer),
+                             [&](Axis axis) { return plan.tile[axis.size]; });
 }
 
 Term Writer::load(StringRef hint, unsigned buffer, const Access &access) {

@@ -2,7 +2,7 @@
 // the addressing of its buffers.
 //
 // For a size R, the kernel has the parameter `R` and the variable `R_tile`,
-// which numbers the tile of R that is being worked on.
+// which numbers the program's tile of R. Loops make shorter tiles current.
 
 #ifndef FP8_TARGET_TRITON_WRITER_H
 #define FP8_TARGET_TRITON_WRITER_H
@@ -11,6 +11,7 @@
 #include "fp8/Dialect/FP8/IR/Formulas.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/FormatVariadic.h"
+#include <set>
 
 namespace mlir::fp8::triton {
 
@@ -40,6 +41,17 @@ std::string subst(const char *text, Args &&...args) {
 /// A scalar type as Triton's language names it.
 StringRef spell(Type type);
 std::string bitcast(StringRef value, Type type);
+/// The Triton source of the functions `names`, and of those that they call.
+std::string defineFunctions(std::set<StringRef> names);
+
+/// The tiles that a loop visits.
+enum class Stretch {
+  /// Those that make up the current tile.
+  Tile,
+  /// All of the axis, of which there is at least one.
+  Axis,
+  AxisBackwards,
+};
 
 class Writer {
 public:
@@ -55,18 +67,27 @@ public:
   void line(const Twine &text);
   /// Assigns to a new variable whose name starts with `hint`, and returns it.
   std::string let(StringRef hint, const Twine &value);
-  /// Writes `body` in a loop over the tiles of `size`, of which there is at
-  /// least one.
-  void loop(unsigned size, function_ref<void()> body);
+  /// Writes `body` for the tile of `size` that has `length` and the number in
+  /// the variable `position`.
+  void focus(unsigned size, int64_t length, std::string position,
+             function_ref<void()> body);
+  /// Writes `body` in a loop over tiles of `size` that have `length`.
+  void loop(unsigned size, int64_t length, Stretch stretch,
+            function_ref<void()> body);
+  /// Writes an elementwise op, on scalars or on tensors.
+  Term compute(StringRef hint, Operation *op, ArrayRef<Term> operands);
   /// Writes the ops that `body` builds, and returns its results.
   SmallVector<Term> apply(StringRef hint, ArrayRef<Term> inputs,
                           Formula::Body body);
 
-  /// Gives each program one tile of the first `count` sizes. If `group` is
-  /// above 1, consecutive programs go down that many rows of tiles before going
-  /// on to the next column.
-  void distribute(unsigned count, int64_t group = 1);
-  std::string getTile(unsigned size) const;
+  /// Writes `body` for each tile of the first `count` sizes, and shares those
+  /// among the programs. If `group` is above 1, consecutive programs go down
+  /// that many rows of tiles before going on to the next column.
+  void distribute(unsigned count, int64_t group, function_ref<void()> body);
+  /// The current tile's number and length.
+  const std::string &getTile(unsigned size) const { return positions[size]; }
+  int64_t getLength(unsigned size) const { return lengths[size]; }
+  std::string getName(unsigned size) const;
   /// A vector of the entries of `axis` that the current tile covers, or a
   /// scalar if the axis is a batch. A block must not be longer than the tile.
   std::string getIndices(Axis axis) const;
@@ -76,6 +97,12 @@ public:
   /// The current tile of `buffer`: a matrix, or a scalar if both of its last
   /// axes are whole.
   Access accessTile(unsigned buffer) const;
+  /// Which elements of the current tile lie in the domain.
+  std::string getInside() const;
+  /// The block that a descriptor of `buffer` copies; empty if the buffer is
+  /// passed by its address.
+  SmallVector<int64_t> getBox(unsigned buffer) const;
+  std::string getParameter(unsigned buffer) const;
   /// Elements outside the buffer read as 0.
   Term load(StringRef hint, unsigned buffer, const Access &access);
   /// Converts `value`, or reinterprets it if it holds bytes.
@@ -83,7 +110,7 @@ public:
   /// Stores the current tile of `result`, if the kernel yields it.
   void storeTile(Value result, const Term &value);
   /// Asks for `buffer` to be cleared before the launch.
-  void clearFirst(unsigned buffer) { cleared.push_back(buffer); }
+  void clearFirst(unsigned buffer) { cleared.insert(buffer); }
 
   const KernelSignature::Shape &getShape(unsigned buffer) const {
     return signature.shapes.at(signature.buffers[buffer]);
@@ -94,23 +121,27 @@ public:
   llvm::json::Object getLaunch() const;
 
 private:
-  std::string getName(unsigned size) const;
-  std::string getParameter(unsigned buffer) const;
+  void locate(unsigned count, int64_t group);
+  SmallVector<std::string> getTileIndices(ArrayRef<Axis> shape) const;
+  std::string annotate(unsigned buffer) const;
   std::string getExtent(Axis axis) const;
   std::string countBlocks(Axis axis) const;
-  std::string countTiles(unsigned size) const;
+  std::string countTiles(unsigned size, int64_t length) const;
   Type getStoredType(unsigned buffer) const;
 
   Location loc;
   std::string text;
   unsigned depth = 1;
   llvm::StringMap<unsigned> uses;
+  SmallVector<int64_t, 4> lengths;
+  SmallVector<std::string, 4> positions;
+  std::set<StringRef> functions;
   unsigned distributed = 0;
-  SmallVector<unsigned> cleared;
+  std::set<unsigned> cleared;
 };
 
-void emitCast(Writer &writer, KernelOp kernel);
-void emitProduct(Writer &writer, DotOp dot);
+void emitCast(Writer &writer);
+void emitProduct(Writer &writer);
 void emitUpdate(Writer &writer, UpdateScaleOp update);
 
 } // namespace mlir::fp8::triton

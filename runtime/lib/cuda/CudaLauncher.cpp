@@ -3,6 +3,7 @@
 
 #include "Json.h"
 #include "Kernel.h"
+#include "cuda/Descriptor.h"
 #include "cuda/Program.h"
 #include <array>
 #include <cstring>
@@ -19,6 +20,9 @@ constexpr int kWarpSize = 32, kMaxWarps = 32;
 constexpr int64_t kMaxGrid[] = {INT32_MAX, 65535, 65535};
 /// Triton ends every kernel's parameters with two scratch pointers.
 constexpr size_t kScratchPointers = 2;
+constexpr size_t kMaxDescriptors = 8;
+constexpr size_t kMaxParameters = kMaxBuffers + kMaxSizes + kScratchPointers +
+                                  kMaxDescriptors * 2 * Descriptor::kMostAxes;
 
 using Axes = std::vector<Signature::Axis>;
 
@@ -27,11 +31,12 @@ public:
   CudaLauncher(const std::string &target, const std::string &entry,
                const Json &image, std::string_view binary);
 
-  void prepare(void *stream) const override { program->getFunction(); }
+  void prepare(void *stream) const override { program->getInstance(); }
   void launch(void *const *buffers, const int64_t *sizes,
               void *stream) const override;
 
 private:
+  void readDescriptors(const JsonReader &reader, const Json &list);
   void checkArguments(void *const *buffers, const int64_t *sizes) const;
   unsigned getGridSize(size_t dimension, const int64_t *sizes) const;
   void clear(size_t index, void *data, const int64_t *sizes,
@@ -43,6 +48,10 @@ private:
   uintptr_t alignment;
   std::vector<size_t> cleared;
   std::array<Axes, 3> grid;
+  /// How many blocks a multiprocessor gets at most, or 0 for no limit.
+  int64_t resident = 0;
+  /// In the order of their buffers.
+  std::vector<Descriptor> descriptors;
   Program *program;
 };
 
@@ -105,8 +114,25 @@ CudaLauncher::CudaLauncher(const std::string &target, const std::string &entry,
           Signature::Axis::parse(reader, axis, signature.sizes.size()));
   }
 
+  if (launch.contains("resident"))
+    resident = reader.getInteger(launch, "resident", 1, INT32_MAX);
+  if (launch.contains("descriptors"))
+    readDescriptors(reader, reader.getList(launch, "descriptors"));
+
   checkCubin(reader, binary);
   program = &Program::get({target, entry, std::string(binary), sharedBytes});
+}
+
+void CudaLauncher::readDescriptors(const JsonReader &reader, const Json &list) {
+  if (list.size() > kMaxDescriptors)
+    reader.fail("there are more than " + to_string(kMaxDescriptors) +
+                " 'descriptors'");
+  for (const Json &entry : list) {
+    Descriptor descriptor(reader, entry, signature);
+    if (!descriptors.empty() && descriptors.back().buffer >= descriptor.buffer)
+      reader.fail("'descriptors' are not in the order of their buffers");
+    descriptors.push_back(descriptor);
+  }
 }
 
 void CudaLauncher::checkArguments(void *const *buffers,
@@ -167,12 +193,22 @@ void CudaLauncher::launch(void *const *buffers, const int64_t *sizes,
   checkArguments(buffers, sizes);
   unsigned x = getGridSize(0, sizes), y = getGridSize(1, sizes),
            z = getGridSize(2, sizes);
-  Function function = program->getFunction();
+  const Program::Instance &instance = program->getInstance();
+  if (resident)
+    x = std::min<int64_t>(x, resident * instance.processors);
 
-  void *parameters[kMaxBuffers + kMaxSizes + kScratchPointers];
+  void *parameters[kMaxParameters];
   void **next = parameters;
-  for (size_t i = 0; i < signature.buffers.size(); ++i)
-    *next++ = const_cast<void **>(&buffers[i]);
+  Descriptor::Parameters described[kMaxDescriptors];
+  for (size_t i = 0, d = 0; i < signature.buffers.size(); ++i) {
+    if (d == descriptors.size() || descriptors[d].buffer != i) {
+      *next++ = const_cast<void **>(&buffers[i]);
+      continue;
+    }
+    next =
+        descriptors[d].encode(signature, buffers[i], sizes, described[d], next);
+    ++d;
+  }
   int32_t narrowSizes[kMaxSizes];
   for (size_t i = 0; i < signature.sizes.size(); ++i) {
     narrowSizes[i] = static_cast<int32_t>(sizes[i]);
@@ -184,7 +220,7 @@ void CudaLauncher::launch(void *const *buffers, const int64_t *sizes,
   for (size_t index : cleared)
     clear(index, buffers[index], sizes, stream);
   const Driver &driver = Driver::get();
-  driver.check(driver.launchKernel(function, x, y, z, threads, 1, 1,
+  driver.check(driver.launchKernel(instance.function, x, y, z, threads, 1, 1,
                                    sharedBytes, stream, parameters, nullptr),
                "launch kernel", signature.entry);
 }

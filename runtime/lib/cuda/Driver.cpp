@@ -26,6 +26,7 @@ Driver::Driver() {
                     dlerror() + "): install NVIDIA's driver" + kWithoutGpu);
 
   resolve(library, "cuInit", init);
+  resolve(library, "cuDriverGetVersion", driverGetVersion);
   resolve(library, "cuGetErrorName", getErrorName);
   resolve(library, "cuGetErrorString", getErrorString);
   resolve(library, "cuDeviceGetCount", deviceGetCount);
@@ -43,6 +44,7 @@ Driver::Driver() {
   resolve(library, "cuFuncSetAttribute", funcSetAttribute);
   resolve(library, "cuFuncSetCacheConfig", funcSetCacheConfig);
   resolve(library, "cuMemsetD8Async", memsetD8Async);
+  resolve(library, "cuTensorMapEncodeTiled", tensorMapEncodeTiled);
   resolve(library, "cuLaunchKernel", launchKernel);
 
   if (Result result = init(0))
@@ -50,6 +52,7 @@ Driver::Driver() {
                 "the CUDA driver cannot start (" + describe(result) +
                     "): check nvidia-smi and CUDA_VISIBLE_DEVICES" +
                     kWithoutGpu);
+  check(driverGetVersion(&version), "query the CUDA driver");
 }
 
 const Driver &Driver::get() {

@@ -5,6 +5,7 @@
 #define FP8RT_LIB_CUDA_DRIVER_H
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -17,10 +18,24 @@ using Module = struct ModuleState *;
 using Function = struct FunctionState *;
 
 // The values are those of cuda.h.
-enum class DeviceAttribute : int { Major = 75, Minor = 76, SharedOptIn = 97 };
+enum class DeviceAttribute : int {
+  Processors = 16,
+  Major = 75,
+  Minor = 76,
+  SharedOptIn = 97
+};
 enum class FunctionAttribute : int { MaxDynamicShared = 8 };
 enum class CacheConfig : int { PreferShared = 1 };
 enum class CaptureMode : int { Relaxed = 2 };
+enum class MapType : int { Bytes = 0 };
+enum class Interleave : int { None = 0 };
+enum class Swizzle : int { None, Bytes32, Bytes64, Bytes128 };
+enum class Promotion : int { Bytes128 = 2 };
+enum class Fill : int { Zeros = 0 };
+
+struct alignas(128) TensorMap {
+  uint64_t words[16];
+};
 
 /// Each member is the call of that name with a `cu` in front. Where cuda.h
 /// renames a call to `_v2`, that name must be resolved; it renames none of
@@ -41,7 +56,11 @@ struct Driver {
   std::string getTarget(Device device) const;
   std::string getName(Device device) const;
 
+  /// The newest CUDA that the driver serves, such as 12080 for 12.8.
+  int version = 0;
+
   Result (*init)(unsigned flags);
+  Result (*driverGetVersion)(int *version);
   Result (*getErrorName)(Result error, const char **name);
   Result (*getErrorString)(Result error, const char **text);
   Result (*deviceGetCount)(int *count);
@@ -62,6 +81,12 @@ struct Driver {
   Result (*funcSetCacheConfig)(Function function, CacheConfig config);
   Result (*memsetD8Async)(unsigned long long address, unsigned char value,
                           size_t count, void *stream);
+  Result (*tensorMapEncodeTiled)(TensorMap *map, MapType type, uint32_t rank,
+                                 void *address, const uint64_t *lengths,
+                                 const uint64_t *strides, const uint32_t *box,
+                                 const uint32_t *steps, Interleave interleave,
+                                 Swizzle swizzle, Promotion promotion,
+                                 Fill fill);
   Result (*launchKernel)(Function function, unsigned gridX, unsigned gridY,
                          unsigned gridZ, unsigned blockX, unsigned blockY,
                          unsigned blockZ, unsigned sharedBytes, void *stream,

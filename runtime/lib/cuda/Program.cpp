@@ -70,10 +70,8 @@ static void checkSomeDeviceRuns(const Program::Code &code) {
   refuseDevice(code, device);
 }
 
-static void checkCurrentDeviceRuns(const Program::Code &code) {
+static void checkDeviceRuns(const Program::Code &code, Device device) {
   const Driver &driver = Driver::get();
-  Device device = 0;
-  driver.check(driver.ctxGetDevice(&device), "query the GPU");
   if (driver.getTarget(device) != code.target)
     refuseDevice(code, device);
   int limit = driver.getAttribute(device, DeviceAttribute::SharedOptIn);
@@ -99,17 +97,17 @@ Program &Program::get(Code code) {
   return *program;
 }
 
-Function Program::find(unsigned long long contextId) const {
+const Program::Instance *Program::find(unsigned long long contextId) const {
   for (const Instance *instance = instances.load(std::memory_order_acquire);
        instance; instance = instance->next)
     if (instance->contextId == contextId)
-      return instance->function;
+      return instance;
   return nullptr;
 }
 
-Function Program::load() const {
+Function Program::load(Device device) const {
   const Driver &driver = Driver::get();
-  checkCurrentDeviceRuns(code);
+  checkDeviceRuns(code, device);
   RelaxedCapture relaxed(driver);
   Module handle = nullptr;
   driver.check(driver.moduleLoadData(&handle, code.cubin.data()), "load kernel",
@@ -132,7 +130,7 @@ Function Program::load() const {
   return function;
 }
 
-Function Program::getFunction() {
+const Program::Instance &Program::getInstance() {
   // The stream is not asked for its context: some drivers refuse that during a
   // capture. XLA makes the context current before it runs a step.
   const Driver &driver = Driver::get();
@@ -145,14 +143,17 @@ Function Program::getFunction() {
                     "cudaSetDevice or cuCtxSetCurrent first");
   unsigned long long contextId = 0;
   driver.check(driver.ctxGetId(context, &contextId), "find the CUDA context");
-  if (Function function = find(contextId))
-    return function;
+  if (const Instance *instance = find(contextId))
+    return *instance;
 
   std::lock_guard lock(loading);
-  if (Function function = find(contextId))
-    return function;
-  Function function = load();
-  instances.store(new Instance{contextId, function, instances.load()},
-                  std::memory_order_release);
-  return function;
+  if (const Instance *instance = find(contextId))
+    return *instance;
+  Device device = 0;
+  driver.check(driver.ctxGetDevice(&device), "query the GPU");
+  int processors = driver.getAttribute(device, DeviceAttribute::Processors);
+  Function function = load(device);
+  auto *instance = new Instance{contextId, function, processors, instances};
+  instances.store(instance, std::memory_order_release);
+  return *instance;
 }

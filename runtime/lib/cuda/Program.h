@@ -22,21 +22,23 @@ public:
   /// Throws Error unless some GPU of this machine can run `code`.
   static Program &get(Code code);
 
-  /// The kernel in the calling thread's current context. Only the first call in
-  /// a context loads, locks or allocates. Throws Error.
-  Function getFunction();
-
-private:
   struct Instance {
     /// An id, unlike an address, is not reused after a context is destroyed.
     unsigned long long contextId;
     Function function;
+    /// Multiprocessors on the context's device.
+    int processors;
     const Instance *next;
   };
 
+  /// The kernel in the calling thread's current context. Only the first call in
+  /// a context loads, locks or allocates. Throws Error.
+  const Instance &getInstance();
+
+private:
   explicit Program(const Code &code) : code(code) {}
-  Function find(unsigned long long contextId) const;
-  Function load() const;
+  const Instance *find(unsigned long long contextId) const;
+  Function load(Device device) const;
 
   const Code &code;
   std::atomic<const Instance *> instances{nullptr};

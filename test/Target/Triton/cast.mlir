@@ -26,7 +26,7 @@
 // FILES-NEXT: [[ENTRY]].ptx
 // FILES-NEXT: [[ENTRY]].py
 // FILES-NEXT: [[ENTRY]].ttir
-// FILES-NOT: cast
+// FILES-NEXT: problems
 
 // SOURCE: in0: "*bf16", # [R, C]
 // SOURCE-NEXT: in1: "*fp32", # []

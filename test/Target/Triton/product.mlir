@@ -7,16 +7,17 @@
 // CHECK: in3: "*i8", # [N_by_32, K_by_32]
 
 // SCALED: K: "i32", # a multiple of 32
-// SCALED: for K_tile in
+// SCALED: for K_step0 in
 // SCALED: factors = {{.*}}[:, None] * {{.*}}[None, :]
 // SCALED-NEXT: acc = tl.fma(tl.dot(lhs, tl.trans(rhs)), factors, acc)
 
 // NATIVE: K: "i32", # a multiple of 128
 // NATIVE: acc = tl.zeros((128, 256), tl.float32)
-// NATIVE-NEXT: for K_tile in
+// NATIVE: for K_step0 in
 // NATIVE: acc = tl.dot_scaled(lhs, exponents, "e5m2", tl.trans(rhs), exponents1, "e4m3", acc)
 
-// CHECK-NEXT: tl.store(out0 {{.*}} tl.cast(acc, tl.bfloat16)
+// CHECK: product = tl.cast({{.*}}, tl.bfloat16)
+// CHECK-NEXT: tl.store(out0 {{.*}} product,
 
 !lhs = tensor<?x256xf8E5M2>
 !lhs_inv = tensor<?x8xf8E8M0FNU>

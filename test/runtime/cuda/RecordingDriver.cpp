@@ -20,6 +20,7 @@ int recordingForward(const char *name, const uint64_t *arguments,
 
 // What libfp8rt calls.
 CALL(cuInit, (unsigned flags), flags)
+CALL(cuDriverGetVersion, (int *version), version)
 CALL(cuGetErrorName, (CUresult error, const char **name), error, name)
 CALL(cuGetErrorString, (CUresult error, const char **text), error, text)
 CALL(cuDeviceGetCount, (int *count), count)
@@ -46,6 +47,14 @@ CALL(cuFuncSetCacheConfig, (CUfunction function, CUfunc_cache config), function,
 CALL(cuMemsetD8Async,
      (CUdeviceptr address, unsigned char value, size_t count, CUstream stream),
      address, value, count, stream)
+CALL(cuTensorMapEncodeTiled,
+     (CUtensorMap * map, CUtensorMapDataType type, cuuint32_t rank,
+      void *address, const cuuint64_t *lengths, const cuuint64_t *strides,
+      const cuuint32_t *box, const cuuint32_t *steps,
+      CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+      CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill),
+     map, type, rank, address, lengths, strides, box, steps, interleave,
+     swizzle, promotion, fill)
 CALL(cuLaunchKernel,
      (CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ,
       unsigned blockX, unsigned blockY, unsigned blockZ, unsigned shared,
@@ -54,7 +63,6 @@ CALL(cuLaunchKernel,
      parameters, extra)
 
 // What `make gpu-check` calls besides.
-CALL(cuDriverGetVersion, (int *version), version)
 CALL(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device), context,
      device)
 CALL(cuCtxSetCurrent, (CUcontext context), context)

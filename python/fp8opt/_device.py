@@ -4,7 +4,12 @@ import contextlib
 import ctypes
 import sys
 import time
+from collections.abc import Callable, Iterator
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
 
 # From cuda.h.
 _MAJOR, _MINOR, _CAPTURE_GLOBAL = 75, 76, 0
@@ -17,13 +22,13 @@ class DriverError(Exception):
 class Device:
     """Makes the GPU's primary context current, which is also the one that JAX and PyTorch use."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         try:
             self._driver = ctypes.CDLL("libcuda.so.1")
             self.call("cuInit", 0)
             device = self._get(c_int, "cuDeviceGet", 0)
         except (OSError, DriverError) as error:
-            raise DriverError(f"there is no GPU to check ({error})") from None
+            raise DriverError(f"there is no GPU ({error})") from None
         name = ctypes.create_string_buffer(256)
         self.call("cuDeviceGetName", name, len(name), device)
         self.name = name.value.decode()
@@ -37,22 +42,22 @@ class Device:
         # With no flags, the stream is ordered with the copies, which use the default stream.
         self.stream = self._get(c_void_p, "cuStreamCreate", 0)
 
-    def call(self, symbol, *arguments):
+    def call(self, symbol: str, *arguments: Any) -> None:
         if result := getattr(self._driver, symbol)(*arguments):
             name = ctypes.c_char_p()
             self._driver.cuGetErrorName(result, byref(name))
             raise DriverError(f"{symbol} gave {name.value.decode() if name.value else result}")
 
-    def _get(self, ctype, symbol, *arguments):
+    def _get(self, ctype: Any, symbol: str, *arguments: Any) -> Any:
         result = ctype()
         self.call(symbol, byref(result), *arguments)
         return result
 
-    def wait(self):
+    def wait(self) -> None:
         self.call("cuCtxSynchronize")
 
     @contextlib.contextmanager
-    def allocate(self, count):
+    def allocate(self, count: int) -> Iterator[int]:
         address = self._get(c_uint64, "cuMemAlloc_v2", c_size_t(count))
         try:
             yield address.value
@@ -60,20 +65,20 @@ class Device:
             # After a fault this fails too, and must not hide the fault.
             self._driver.cuMemFree_v2(address)
 
-    def upload(self, address, array):
+    def upload(self, address: int, array: "np.ndarray") -> None:
         source = c_void_p(array.ctypes.data)
         self.call("cuMemcpyHtoD_v2", c_uint64(address), source, c_size_t(array.nbytes))
 
-    def download(self, array, address):
+    def download(self, array: "np.ndarray", address: int) -> None:
         target = c_void_p(array.ctypes.data)
         self.call("cuMemcpyDtoH_v2", target, c_uint64(address), c_size_t(array.nbytes))
 
-    def copy(self, target, source, count):
+    def copy(self, target: int, source: int, count: int) -> None:
         addresses = c_uint64(target), c_uint64(source)
         self.call("cuMemcpyDtoDAsync_v2", *addresses, c_size_t(count), self.stream)
 
     @contextlib.contextmanager
-    def capture(self, enqueue):
+    def capture(self, enqueue: Callable[[], object]) -> Iterator[Callable[[], None]]:
         """Gives a function that replays what `enqueue` put on the stream.
 
         In this strictest mode, a capture fails if anything allocates or synchronizes.
@@ -93,8 +98,15 @@ class Device:
             self._driver.cuGraphExecDestroy(executable)
             self._driver.cuGraphDestroy(graph)
 
+    def time(self, enqueue: Callable[[], object], calls: int) -> float:
+        """Seconds for one of `calls` in a graph, where Python's share of a launch does not count."""
+        with self.capture(lambda: [enqueue() for _ in range(calls)]) as replay:
+            return measure(replay, self.wait, 1) / calls
 
-def measure(enqueue, wait, calls, rounds=5):
+
+def measure(
+    enqueue: Callable[[], object], wait: Callable[[], object], calls: int, rounds: int = 5
+) -> float:
     """Seconds for one of `calls` queued back to back: the median round, after one to warm up."""
     seconds = []
     for _ in range(1 + rounds):

@@ -1,0 +1,60 @@
+// Reads the file that `python -m fp8opt.tune` writes.
+
+#include "Problem.h"
+#include "fp8/Support/System.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+using namespace mlir::fp8::triton;
+namespace json = llvm::json;
+
+constexpr int64_t kVersion = 1;
+
+static llvm::Expected<Tuning> parse(StringRef text, StringRef target) {
+  text.consume_front("\xEF\xBB\xBF");
+  // LLVM's parser recurses once for each level, and the format has three.
+  int64_t depth = 0;
+  for (char c : text)
+    if ((depth += (c == '[' || c == '{') - (c == ']' || c == '}')) > 64)
+      return makeError("it is nested too deeply");
+  llvm::Expected<json::Value> value = json::parse(text);
+  if (!value)
+    return makeError("it is not JSON: {0}", toString(value.takeError()));
+  const json::Object *file = value->getAsObject();
+  std::optional<int64_t> version =
+      file ? file->getInteger("version") : std::nullopt;
+  if (!version || *version < 1)
+    return makeError("it has no 'version'");
+  if (*version > kVersion)
+    return makeError("it has version {0}, but this release reads up to {1}",
+                     *version, kVersion);
+  std::optional<StringRef> timed = file->getString("target");
+  const json::Object *kernels = file->getObject("kernels");
+  if (!timed || !kernels)
+    return makeError("it needs a 'target' and an object of 'kernels'");
+  if (*timed != target)
+    return makeError("it is for {0}, but the target is {1}", *timed, target);
+
+  Tuning tuning;
+  for (const auto &[key, kernel] : *kernels) {
+    const json::Object *fields = kernel.getAsObject();
+    std::optional<StringRef> plan =
+        fields ? fields->getString("plan") : std::nullopt;
+    if (!plan || plan->empty())
+      return makeError("its kernel '{0}' has no 'plan'", StringRef(key));
+    tuning.plans[key] = *plan;
+  }
+  return tuning;
+}
+
+llvm::Expected<Tuning> Tuning::read(StringRef path, StringRef target) {
+  llvm::Expected<std::string> text = readFile(path);
+  if (!text)
+    return text.takeError();
+  llvm::Expected<Tuning> tuning = parse(*text, target);
+  if (!tuning)
+    return makeError("cannot use the tuning file '{0}': {1}; write a new one "
+                     "with `python -m fp8opt.tune`",
+                     path, toString(tuning.takeError()));
+  return tuning;
+}
