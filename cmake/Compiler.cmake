@@ -9,6 +9,15 @@ include(TableGen)
 include(AddLLVM)
 include(AddMLIR)
 
+# The paths that are compiled into the tools. A wheel runs on other machines.
+if(SKBUILD)
+  set(FP8_DEFAULT_PYTHON python3)
+  set(FP8_LLVM_TOOLS_DIR /usr/bin)
+else()
+  set(FP8_DEFAULT_PYTHON ${FP8_PYTHON})
+  set(FP8_LLVM_TOOLS_DIR ${LLVM_TOOLS_BINARY_DIR})
+endif()
+
 include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
 include_directories(${PROJECT_SOURCE_DIR}/include)
 
@@ -45,11 +54,15 @@ target_precompile_headers(FP8Headers PRIVATE
   <mlir/Dialect/Vector/IR/VectorOps.h> <mlir/IR/PatternMatch.h> <mlir/Pass/PassManager.h>
   <mlir/Pass/Pass.h>)
 
-# fp8_add_library(<name> <sources>... [USES <libraries>...])
+# fp8_add_library(<name> [INTERNAL] <sources>... [USES <libraries>...])
+# An INTERNAL library serves our tools alone, and is not installed.
 function(fp8_add_library name)
-  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
+  cmake_parse_arguments(ARG "INTERNAL" "" "USES" ${ARGN})
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC ${ARG_USES} PRIVATE FP8Upstream)
   target_precompile_headers(${name} REUSE_FROM FP8Headers)
   add_dependencies(${name} FP8Generated)
+  if(NOT ARG_INTERNAL)
+    set_property(GLOBAL APPEND PROPERTY FP8_LIBRARIES ${name})
+  endif()
 endfunction()

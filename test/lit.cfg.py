@@ -18,4 +18,5 @@ for name in ("HOME", "PYTHONPATH"):
 config.substitutions.append(("%data", os.path.join(config.test_source_root, "data")))
 config.substitutions.append(("%python", config.python))
 config.substitutions.append(("%docs", os.path.join(config.test_source_root, "..", "docs")))
+config.substitutions.append(("%examples", os.path.join(config.test_source_root, "..", "examples")))
 config.substitutions.append(("%generated", os.path.join(config.fp8_binary_dir, "include", "fp8")))

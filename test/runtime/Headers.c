@@ -1,8 +1,10 @@
 // The public headers are C, and their functions link without mangling.
 
 #include "fp8rt/kernel.h"
+#include "fp8rt/module.h"
 #include "fp8rt/state.h"
 #include "fp8rt/status.h"
+#include "fp8rt/step.h"
 #include "fp8rt/xla.h"
 
 int main(void) {

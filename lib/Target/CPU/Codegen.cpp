@@ -1,6 +1,6 @@
 #include "Codegen.h"
 #include "Math.h"
-#include "fp8/Support/Config.h"
+#include "fp8/Support/Linker.h"
 #include "fp8/Support/System.h"
 #include "fp8/Target/Backend.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -25,7 +25,6 @@
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/Program.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
@@ -130,18 +129,6 @@ static llvm::Error dump(llvm::Module &module, llvm::TargetMachine &machine,
                    llvm::CodeGenFileType::AssemblyFile, prefix + ".s");
 }
 
-static llvm::Error link(StringRef object, StringRef library) {
-  auto linker = llvm::sys::findProgramByName("ld.lld", {FP8_LLVM_TOOLS_DIR});
-  if (!linker)
-    linker = llvm::sys::findProgramByName("ld.lld");
-  if (!linker)
-    return makeError("target=cpu needs the linker ld.lld, which is neither in "
-                     "'{0}' nor on the PATH; install lld",
-                     FP8_LLVM_TOOLS_DIR);
-  return runProgram(*linker, {"-shared", "--strip-all", "--threads=1", object,
-                              "-o", library});
-}
-
 llvm::Expected<std::string> buildSharedObject(ModuleOp lowered, const Isa &isa,
                                               StringRef dumpPrefix) {
   auto machine = createMachine(isa);
@@ -169,7 +156,7 @@ llvm::Expected<std::string> buildSharedObject(ModuleOp lowered, const Isa &isa,
   if (llvm::Error error = writeCode(*module, **machine,
                                     llvm::CodeGenFileType::ObjectFile, object))
     return error;
-  if (llvm::Error error = link(object, library))
+  if (llvm::Error error = linkSharedObject({object}, library))
     return error;
   return readFile(library);
 }

@@ -2,14 +2,9 @@
 
 #include "Json.h"
 #include "Launcher.h"
+#include "SharedObject.h"
 #include "cpu/ThreadPool.h"
-#include <cerrno>
-#include <cstring>
-#include <dlfcn.h>
-#include <link.h>
-#include <sys/mman.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 using namespace fp8rt;
 
@@ -57,75 +52,15 @@ static void checkMachine(const JsonReader &reader, const std::string &entry,
   }
 }
 
-/// dlopen maps a truncated file without complaint, and dies on reading it. The
-/// section table is the last thing in the file.
-static bool isWholeElfFile(std::string_view binary) {
-  ElfW(Ehdr) header;
-  if (binary.size() < sizeof(header))
-    return false;
-  std::memcpy(&header, binary.data(), sizeof(header));
-  return std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
-         header.e_shoff <= binary.size() &&
-         size_t(header.e_shnum) * header.e_shentsize <=
-             binary.size() - header.e_shoff;
-}
-
 namespace {
-
-/// A file that lives in memory alone.
-class MemoryFile {
-public:
-  MemoryFile() : descriptor(memfd_create("fp8-kernel", MFD_CLOEXEC)) {
-    if (descriptor < 0)
-      fail();
-  }
-  MemoryFile(const MemoryFile &) = delete;
-  ~MemoryFile() { close(descriptor); }
-
-  void append(std::string_view bytes) const {
-    while (!bytes.empty()) {
-      ssize_t written = write(descriptor, bytes.data(), bytes.size());
-      if (written >= 0)
-        bytes.remove_prefix(written);
-      else if (errno != EINTR)
-        fail();
-    }
-  }
-
-  /// dlopen returns the earlier library for a path that it has seen, and
-  /// descriptors are reused. Keeping them open would run into their limit, so
-  /// each path spells a serial number in components that mean nothing.
-  std::string getUniquePath() const {
-    static std::atomic<uint64_t> serial{0};
-    std::string path = "/proc/self/fd/";
-    for (uint64_t bits = ++serial; bits; bits >>= 1)
-      path += bits & 1 ? "./" : "/";
-    return path + std::to_string(descriptor);
-  }
-
-private:
-  [[noreturn]] static void fail() {
-    throw Error(FP8_UNAVAILABLE,
-                std::string("cannot make a memory file for a CPU kernel: ") +
-                    std::strerror(errno));
-  }
-
-  int descriptor;
-};
 
 class CpuLauncher final : public Launcher {
 public:
   CpuLauncher(const JsonReader &reader, const std::string &entry,
-              std::string_view binary) {
-    MemoryFile file;
-    file.append(binary);
-    library.reset(dlopen(file.getUniquePath().c_str(), RTLD_NOW | RTLD_LOCAL));
-    if (!library)
-      throw Error(FP8_UNAVAILABLE,
-                  "cannot load kernel '" + entry + "': " + dlerror() +
-                      "; CPU kernels need /proc and executable memory files");
+              std::string_view binary)
+      : library(binary, "kernel '" + entry + "'") {
     auto find = [&](const std::string &name) {
-      void *symbol = dlsym(library.get(), name.c_str());
+      void *symbol = library.find(name);
       if (!symbol)
         reader.fail("'binary' has no function '" + name + "'");
       return symbol;
@@ -159,7 +94,7 @@ private:
     }
   };
 
-  std::unique_ptr<void, int (*)(void *)> library{nullptr, dlclose};
+  SharedObject library;
   Begin begin;
   Task task;
 };
@@ -172,7 +107,7 @@ std::unique_ptr<Launcher> fp8rt::loadCpuLauncher(const std::string &entry,
   JsonReader reader("the kernel image");
   checkMachine(reader, entry, launch);
   reader.getInteger(launch, "scratch", 0, ThreadPool::kScratchBytes);
-  if (!isWholeElfFile(binary))
+  if (!SharedObject::isWhole(binary))
     reader.fail("'binary' is not a whole shared object");
   return std::make_unique<CpuLauncher>(reader, entry, binary);
 }
