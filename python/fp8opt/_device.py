@@ -99,7 +99,7 @@ class Device:
             self._driver.cuGraphDestroy(graph)
 
     def time(self, enqueue: Callable[[], object], calls: int) -> float:
-        """Seconds for one of `calls` in a graph, where Python's share of a launch does not count."""
+        """Seconds for one of `calls` in a graph, which leaves out Python's share of a launch."""
         with self.capture(lambda: [enqueue() for _ in range(calls)]) as replay:
             return measure(replay, self.wait, 1) / calls
 

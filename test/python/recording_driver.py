@@ -46,7 +46,7 @@ def _header():
 @functools.cache
 def _map_constants():
     """The enums of tensor maps, which count from 0."""
-    enums = re.findall(r"typedef enum CUtensorMap\w+ \{(.*?)\}", _header(), re.DOTALL)
+    enums = re.findall(r"\ntypedef enum CUtensorMap\w+ \{(.*?)\}", _header(), re.DOTALL)
     lists = (re.findall(r"^ +CU_TENSOR_MAP_(\w+)", enum, re.MULTILINE) for enum in enums)
     return {name: value for names in lists for value, name in enumerate(names)}
 
