@@ -37,7 +37,7 @@ BY_DEFAULT = [
     ("cast", "aligned", ["sm_89"], ["given_scale", "mx"]),
     ("cast", "aligned", ["sm_100", "sm_120"], ["delayed"]),
     ("cast", "ragged", ["sm_90"], ["amax_of_axes", "delayed", "per_entry", "rowwise", "mx"]),
-    ("cast", "ragged", ["sm_90"], ["blockwise"]),
+    ("cast", "ragged", ["sm_90"], ["blockwise", "blockwise_tiles"]),
     ("product", "large", ARCHITECTURES, ["fast", "mx", "blockwise_tiles"]),
     ("product", "large", ["sm_89", "sm_90"], ["split"]),
     ("product", "large", ["sm_90"], ["rowwise", "blockwise", "hif8"]),
@@ -136,7 +136,7 @@ def test_product_moves_16_bytes_at_a_time(build, case):
     ptx = build(case).ptx
     # Short steps of K, and codes that are widened, go by plain copies.
     is_short = case.name.startswith("mx") and case.target == "sm_90"
-    if case.target == "sm_89" or "hif8" in case.name or is_short:
+    if case.target in ("sm_89", "sm_120") or "hif8" in case.name or is_short:
         assert re.search(r"cp\.async\.cg\.shared\.global .*, 0x10", ptx)
     else:
         assert "cp.async.bulk.tensor" in ptx

@@ -207,7 +207,7 @@ def test_machine_code_is_sound(build, case):
     [
         (layer_norm, "large", "32xall"),
         (norm_of_rows, "large", "1xall step=4096"),
-        (norm_of_blocks, "short", "128x512 step=64 strip="),
+        (norm_of_blocks, "short", "128x512 step=32 strip="),
         (gelu_layer, "large", "descriptors persistent"),
     ],
 )

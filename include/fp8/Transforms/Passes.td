@@ -109,7 +109,7 @@ def FormKernels : FP8_PassWithOptions<"fp8-form-kernels"> {
 def CompileKernels : FP8_PassWithOptions<"fp8-compile-kernels"> {
   let summary = "Compiles each fp8.kernel into an fp8.launch";
   let description = [{
-    Reads `target`, `cpu-isa` and `dump-kernels`.
+    Reads `target`, `cpu-isa`, `tuning` and `dump-kernels`.
   }];
 }
 

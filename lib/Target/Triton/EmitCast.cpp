@@ -59,13 +59,33 @@ private:
     }
   }
 
+  /// Computes the values of blocks that are wider than a step.
+  void reduceBlocks(Evaluator &evaluator, ArrayRef<Value> outputs,
+                    int64_t step) {
+    SmallVector<Value> wide =
+        llvm::filter_to_vector(getSources(outputs), [&](Value value) {
+          return llvm::any_of(signature.shapes.at(value), [&](Axis axis) {
+            return axis.size == cols && axis.block > step;
+          });
+        });
+    SmallVector<Operation *> folded;
+    for (Value value : wide)
+      if (auto amax = value.getDefiningOp<AmaxOp>())
+        folded.push_back(amax);
+    sweep(evaluator, Stretch::Tile, step, folded, {});
+    for (Value value : wide)
+      evaluator.get(value);
+  }
+
   void finish(Evaluator &evaluator, ArrayRef<Value> outputs, int64_t step) {
     if (step == writer.getLength(cols))
       return evaluator.write(outputs);
+    reduceBlocks(evaluator, outputs, step);
     SmallVector<Value> along, after;
     SmallVector<Operation *> folded;
     for (Value output : outputs) {
-      bool varies = variesAlong(signature, output, cols);
+      bool varies =
+          variesAlong(signature, output, cols) && !evaluator.has(output);
       (varies ? along : after).push_back(output);
       if (!varies && output.getDefiningOp<AmaxOp>() && !evaluator.has(output))
         folded.push_back(output.getDefiningOp());

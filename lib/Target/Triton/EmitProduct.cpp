@@ -47,15 +47,33 @@ public:
             "[None, :]"} {}
 
   void emit() {
-    writer.line(subst("acc = tl.zeros(({0}, {1}), tl.float32)",
-                      plan.tile[lhs.size], plan.tile[rhs.size]));
-    writer.loop(k, plan.tile[k], Stretch::Axis, [&] { accumulate(); });
+    for (int64_t done = 0; done < plan.tile[rhs.size]; done += plan.dotWidth)
+      sums.push_back(
+          writer.let("acc", subst("tl.zeros(({0}, {1}), tl.float32)",
+                                  plan.tile[lhs.size], plan.dotWidth)));
+    writer.loop(k, plan.tile[k], Stretch::Axis, [&] {
+      std::string codes = loadCodes(lhs);
+      forEachPart(plan.dotWidth,
+                  [&](size_t index) { accumulate(sums[index], codes); });
+    });
     finish();
   }
 
 private:
   static unsigned getBuffer(Value input) {
     return cast<BlockArgument>(input).getArgNumber();
+  }
+
+  /// Writes `body` once for each `width` of the tile's columns.
+  void forEachPart(int64_t width, function_ref<void(size_t)> body) {
+    int64_t count = plan.tile[rhs.size] / width;
+    for (int64_t index = 0; index < count; ++index) {
+      std::string position = writer.getTile(rhs.size);
+      if (count > 1)
+        position = writer.let("N_tile",
+                              subst("{0} * {1} + {2}", position, count, index));
+      writer.focus(rhs.size, width, position, [&] { body(index); });
+    }
   }
 
   /// The entries at `row` and `col` of this program's batch entry.
@@ -84,7 +102,7 @@ private:
   /// one, and claims one row for that, so the copy starts after it.
   std::string copyCodes(const Operand &operand) {
     bool isBatched = writer.getShape(operand.codes).size() == 3;
-    int64_t rows = plan.tile[operand.size];
+    int64_t rows = writer.getLength(operand.size);
     std::string first =
         subst("tl.where(({0} > 0) & (K > 0){1}, {2} * {3}, 1)",
               writer.getName(operand.size), isBatched ? " & (B > 0)" : "",
@@ -154,35 +172,34 @@ private:
     return subst("{0}, \"{1}\"", exponents, stringifyFormat(operand.format));
   }
 
-  void accumulate() {
-    std::string a = loadCodes(lhs);
+  void accumulate(StringRef sum, StringRef a) {
     std::string b = "tl.trans(" + loadCodes(rhs) + ")";
     switch (plan.accumulation) {
     case Accumulation::Direct:
-      return writer.line(subst("acc = tl.dot({0}, {1}, acc)", a, b));
+      return writer.line(subst("{2} = tl.dot({0}, {1}, {2})", a, b, sum));
     case Accumulation::Split:
       // Triton would fold a plain sum back into the dot.
       return writer.line(
-          subst("acc = tl.fma(tl.dot({0}, {1}), 1.0, acc)", a, b));
+          subst("{2} = tl.fma(tl.dot({0}, {1}), 1.0, {2})", a, b, sum));
     case Accumulation::Scaled: {
       std::string factors = loadFactors(subst("({0} // {1})", writer.getTile(k),
                                               lhs.block.cols / plan.tile[k]));
-      return writer.line(
-          subst("acc = tl.fma(tl.dot({0}, {1}), {2}, acc)", a, b, factors));
+      return writer.line(subst("{3} = tl.fma(tl.dot({0}, {1}), {2}, {3})", a, b,
+                               factors, sum));
     }
     case Accumulation::BlockScaled: {
       std::string left = loadExponents(lhs), right = loadExponents(rhs);
-      return writer.line(subst("acc = tl.dot_scaled({0}, {1}, {2}, {3}, acc)",
-                               a, left, b, right));
+      return writer.line(subst("{4} = tl.dot_scaled({0}, {1}, {2}, {3}, {4})",
+                               a, left, b, right, sum));
     }
     }
   }
 
-  /// Halves the accumulator until its parts are one step wide. Each thread
+  /// Halves the accumulators until their parts are one step wide. Each thread
   /// holds every part of its rows, so no data moves.
   SmallVector<std::string> slice() {
-    SmallVector<std::string> parts{"acc"};
-    for (int64_t width = plan.tile[rhs.size]; width > plan.step; width /= 2) {
+    SmallVector<std::string> parts = sums;
+    for (int64_t width = plan.dotWidth; width > plan.step; width /= 2) {
       for (const std::string &part : std::exchange(parts, {})) {
         std::string halves = writer.let(
             "halves", subst("tl.split(tl.permute(tl.reshape({0}, ({1}, 2, "
@@ -203,30 +220,24 @@ private:
         rhs.block.rows == BlockShape::kWhole)
       factors = loadFactors("");
     SmallVector<std::string> parts = slice();
-    for (size_t index = 0; index < parts.size(); ++index) {
-      std::string position = writer.getTile(rhs.size);
-      if (parts.size() > 1)
-        position = writer.let(
-            "N_tile", subst("{0} * {1} + {2}", position, parts.size(), index));
-      writer.focus(rhs.size, plan.step, position, [&] {
-        Evaluator evaluator = shared;
-        evaluator.define(dot, scale(parts[index], factors));
-        evaluator.write(outputs);
-        // Every part has the same values for whole rows.
-        if (index == 0)
-          llvm::erase_if(outputs, [&](Value v) { return shared.has(v); });
-      });
-    }
+    forEachPart(plan.step, [&](size_t index) {
+      Evaluator evaluator = shared;
+      evaluator.define(dot, scale(parts[index], factors));
+      evaluator.write(outputs);
+      // Every part has the same values for whole rows.
+      if (index == 0)
+        llvm::erase_if(outputs, [&](Value v) { return shared.has(v); });
+    });
   }
 
   /// The dot's result. `factors` are empty if they differ between parts.
-  Term scale(std::string sums, const std::string &factors) {
+  Term scale(std::string sum, const std::string &factors) {
     if (lhs.block.cols == BlockShape::kWhole)
-      sums += " * " + (factors.empty() ? loadFactors("") : factors);
+      sum += " * " + (factors.empty() ? loadFactors("") : factors);
     Type type = dot.getType().getElementType();
     if (!type.isF32())
-      sums = subst("tl.cast({0}, {1})", sums, spell(type));
-    return {writer.let("product", sums), type};
+      sum = subst("tl.cast({0}, {1})", sum, spell(type));
+    return {writer.let("product", sum), type};
   }
 
   Writer &writer;
@@ -234,6 +245,8 @@ private:
   DotOp dot;
   unsigned k;
   Operand lhs, rhs;
+  /// An accumulator for each dot of a step.
+  SmallVector<std::string> sums;
 };
 
 } // namespace

@@ -19,13 +19,28 @@ Evaluator::Division Evaluator::divide(Value value) const {
     cols = shape.back();
   }
   auto count = [&](Axis axis) {
-    return axis.block ? writer.getLength(axis.size) / axis.block : 1;
+    return axis.block
+               ? std::max<int64_t>(writer.getLength(axis.size) / axis.block, 1)
+               : 1;
   };
   auto side = [&](Axis axis) {
     return axis.block ? axis.block : writer.getLength(axis.size);
   };
   return {count(rows), side(rows), count(cols), side(cols),
           !rows.block && !cols.block};
+}
+
+/// A single row or column is loaded as a vector. As a matrix, Triton would move
+/// whole tiles through shared memory to suit its layout.
+static Term load(Writer &writer, unsigned buffer) {
+  ArrayRef<Axis> shape = writer.getShape(buffer);
+  if (shape.empty() || !shape.back().block == !shape.end()[-2].block)
+    return writer.load("x", buffer, writer.accessTile(buffer));
+  auto indices = llvm::map_to_vector(
+      shape, [&](Axis axis) { return writer.getIndices(axis); });
+  Term vector = writer.load("x", buffer, writer.access(buffer, indices));
+  vector.text += shape.back().block ? "[None, :]" : "[:, None]";
+  return vector;
 }
 
 /// `scales` must broadcast to `codes`.
@@ -46,8 +61,7 @@ Term Evaluator::get(Value value) {
   if (has(value))
     return terms.at(value);
   if (auto argument = dyn_cast<BlockArgument>(value)) {
-    unsigned buffer = argument.getArgNumber();
-    define(value, writer.load("x", buffer, writer.accessTile(buffer)));
+    define(value, load(writer, argument.getArgNumber()));
   } else {
     llvm::TypeSwitch<Operation *>(value.getDefiningOp())
         .Case<ScaleOp, QuantizeOp, TransposeOp, BroadcastOp>(

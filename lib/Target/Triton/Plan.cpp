@@ -11,7 +11,9 @@ using namespace mlir::fp8;
 using namespace mlir::fp8::triton;
 
 const Architecture *Architecture::find(StringRef name) {
-  // The typical cards are the RTX 4090, H100, B200 and RTX 5090.
+  // The typical cards are the RTX 4090, H100, B200 and RTX 5090. The last has
+  // descriptors, but ptxas calls into the driver for each copy that Triton
+  // makes.
   static constexpr Architecture table[] = {
       {"sm_89", 89, 99 << 10, 128, /*sharedOperands=*/false,
        /*narrowAccumulator=*/true, /*blockScaled=*/false,
@@ -24,7 +26,7 @@ const Architecture *Architecture::find(StringRef name) {
        /*castsThroughF16=*/false, /*hasDescriptors=*/true},
       {"sm_120", 120, 99 << 10, 170, /*sharedOperands=*/false,
        /*narrowAccumulator=*/false, /*blockScaled=*/true,
-       /*castsThroughF16=*/false, /*hasDescriptors=*/true}};
+       /*castsThroughF16=*/false, /*hasDescriptors=*/false}};
   for (const Architecture &architecture : table)
     if (architecture.name == name)
       return &architecture;

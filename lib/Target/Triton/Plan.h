@@ -70,6 +70,8 @@ struct Plan {
   /// Keeps ptxas from spilling so as to fit more programs on a multiprocessor.
   bool takesAllRegisters = false;
   Accumulation accumulation = Accumulation::Direct;
+  /// How many of the tile's columns one dot computes.
+  int64_t dotWidth = 0;
   /// A product's codes arrive by tensor descriptors.
   bool usesDescriptors = false;
   /// The programs that fit on the card at once share all tiles among them.

@@ -50,8 +50,8 @@ public:
       plans.back().takesAllRegisters |= index > first;
     }
     for (Budget budget : budgets) {
-      for (bool allowsStrips : {false, true}) {
-        plans.push_back(make(budget, allowsStrips));
+      for (bool mayRecompute : {false, true}) {
+        plans.push_back(make(budget, mayRecompute));
         plans.back().needsTuning = true;
       }
     }
@@ -79,7 +79,7 @@ private:
     for (Value value : getSources(getOutputs(signature))) {
       Operation *op = value.getDefiningOp();
       inputs += !op && isMatrix(signature, value);
-      computes |= op && isKernelArithmetic(op);
+      computes |= op && isKernelArithmetic(op) && !isa<CastOpInterface>(op);
       // HiF8 is encoded by a long formula.
       computes |= isa_and_present<QuantizeOp>(op) &&
                   getFormat(value.getType()) == Format::HiF8;
@@ -87,26 +87,38 @@ private:
     return inputs > 2 ? 2 : computes || inputs > 1;
   }
 
-  Plan make(Budget budget, bool allowsStrips) const {
+  Plan make(Budget budget, bool mayRecompute) const {
     Plan plan = base;
     if (needsRows)
       shapeBand(plan, budget.program);
     else
       shapeTile(plan, budget.program);
-    // Long blocks both ways are cheaper to compute twice than to hold at once.
     int64_t height = plan.tile[rows];
-    if (allowsStrips && height * plan.step > budget.program &&
-        tall.cols < all.cols) {
-      plan.stripStep = plan.step * (needsRows ? 2 : 1);
-      plan.strip = budget.program / plan.stripStep;
-      plan.step = std::max({tall.cols, budget.program / height, kAlignment});
-    }
+    if (mayRecompute && height * plan.step > budget.program)
+      narrow(plan, budget.program);
     plan.warps =
         std::clamp<int64_t>(height * plan.step / (32 * budget.thread), 1, 32);
     // Tall bands are few, so each must keep several loads in flight.
     if (needsRows && all.isTall && vectorized)
       plan.stages = 3;
     return plan;
+  }
+
+  /// Long blocks both ways are cheaper to compute twice than to hold at once.
+  void narrow(Plan &plan, int64_t elements) const {
+    int64_t step = std::max(elements / plan.tile[rows], kAlignment);
+    if (tall.cols < all.cols) {
+      plan.stripStep = plan.step * (needsRows ? 2 : 1);
+      plan.strip = elements / plan.stripStep;
+      plan.step = std::max(step, tall.cols);
+      return;
+    }
+    // A block may be wider than a step only if it is as wide as the tile.
+    for (Value value : getSources(getOutputs(signature)))
+      for (auto [size, block] : signature.shapes.at(value))
+        if (size == cols && block != plan.tile[cols])
+          step = std::max(step, block);
+    plan.step = std::min(plan.step, step);
   }
 
   /// Every thread computes the scales of all the blocks that it touches, so a

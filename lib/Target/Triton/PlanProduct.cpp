@@ -83,8 +83,12 @@ static SmallVector<ProductTile> listTiles(DotOp dot, Accumulation accumulation,
     return {architecture.sharedOperands ? ProductTile{64, 128, 4}
                                         : ProductTile{128, 64, 8},
             {64, 64, 4}};
-  // 128 accumulators for each thread leave no room for a second set.
-  if (accumulation == Accumulation::Direct && architecture.sharedOperands)
+  // The widest tile reads the fewest bytes for each product.
+  bool hasLongSteps =
+      BlockShape::get(dot.getLhsBlockAttr()).cols % kStepDepth == 0;
+  if (architecture.sharedOperands &&
+      (accumulation == Accumulation::Direct ||
+       (architecture.narrowAccumulator && hasLongSteps)))
     return {{128, 256, 8}, {128, 128, 8}, {64, 64, 4}};
   return {{128, 128, 8}, {64, 64, 4}};
 }
@@ -193,24 +197,31 @@ private:
     bool hasGrown = plan.tile[m] * plan.tile[n] > tile.m * tile.n;
     plan.warps = hasGrown ? 8 : tile.warps;
     plan.isPersistent &= persists;
+    // 128 accumulators for each thread leave room for half a second set.
+    bool sumsTwice = plan.accumulation == Accumulation::Split ||
+                     plan.accumulation == Accumulation::Scaled;
+    plan.dotWidth = std::min<int64_t>(plan.tile[n], sumsTwice ? 128 : 256);
     plan.step = hasEpilogue || plan.isPersistent
-                    ? std::clamp(step, footprint.cols, plan.tile[n])
-                    : plan.tile[n];
+                    ? std::clamp(step, footprint.cols, plan.dotWidth)
+                    : plan.dotWidth;
     plan.stages = countStages(plan);
     return plan;
   }
 
   /// Four steps in flight cover the latency of memory, where they fit.
   int64_t countStages(const Plan &plan) const {
-    int64_t room = architecture.sharedLimit;
+    // Four warps cannot keep the tensor cores busy without a second program.
+    bool isPaired = plan.warps == 4 && architecture.sharedOperands;
+    int64_t room = architecture.sharedLimit / (isPaired ? 2 : 1);
+    // Block scales are in flight too.
+    if (plan.accumulation == Accumulation::Scaled &&
+        architecture.sharedOperands)
+      room -= 4 << 10;
+    // The next tile's codes arrive while the epilogue changes layouts.
+    if (plan.isPersistent)
+      room -= plan.tile[m] * plan.step * widestElement;
     int64_t stageBytes = (plan.tile[m] + plan.tile[n]) * plan.tile[k];
-    if (!plan.isPersistent)
-      return std::min<int64_t>(room / stageBytes, 4);
-    // The next tile's codes arrive while the epilogue changes layouts, and a
-    // step that is multiplied from registers needs no buffer.
-    room -= plan.tile[m] * plan.step * widestElement;
-    return std::clamp<int64_t>(room / stageBytes + !architecture.sharedOperands,
-                               2, 4);
+    return std::min<int64_t>(room / stageBytes, 4);
   }
 
   /// Plans that only a timing can rank. With small tiles and few stages, one

@@ -294,8 +294,10 @@ SmallVector<int64_t> Writer::getBox(unsigned buffer) const {
   Value value = signature.buffers[buffer];
   if (!plan.usesDescriptors || (value != dot.getLhs() && value != dot.getRhs()))
     return {};
-  return llvm::map_to_vector(getShape(buffer),
-                             [&](Axis axis) { return plan.tile[axis.size]; });
+  return llvm::map_to_vector(getShape(buffer), [&](Axis axis) {
+    return axis.size == getColumnSize(signature) ? plan.dotWidth
+                                                 : plan.tile[axis.size];
+  });
 }
 
 Term Writer::load(StringRef hint, unsigned buffer, const Access &access) {
