@@ -1,6 +1,7 @@
 // Collects the products, and runs the stages that give them roles.
 
 #include "Finder.h"
+#include "fp8/Analysis/Fragment.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -154,6 +155,7 @@ llvm::Expected<Sites> Sites::find(func::FuncOp entry, const Host &host,
   if (!sources)
     return sources.takeError();
   Sites sites;
+  sites.hasGradients = entry->getParentOp()->hasAttr(kTrainingAttr);
   Finder(entry, host, std::move(*sources), sites).run();
   return sites;
 }

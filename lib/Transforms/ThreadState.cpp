@@ -1,3 +1,4 @@
+#include "fp8/Analysis/Fragment.h"
 #include "fp8/Transforms/Passes.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -34,6 +35,11 @@ public:
 
 private:
   LogicalResult addSlot(Operation *op, SlotAttr slot);
+  Group &getGroup(SlotAttr slot) {
+    bool isApart = entry->getParentOp()->hasAttr(kTrainingAttr) &&
+                   slot.getRole() == TensorRole::Grad;
+    return groups[{slot.getUpdate(), isApart}];
+  }
   Value appendState(ArrayRef<int64_t> shape, Type element);
 
   void replaceRead(ReadScaleOp op);
@@ -48,7 +54,7 @@ private:
   const Host &host;
   std::unique_ptr<HostBuilder> builder;
   HostBuilder &b;
-  llvm::MapVector<UpdateAttr, Group> groups;
+  llvm::MapVector<std::pair<UpdateAttr, int>, Group> groups;
   DenseMap<SlotAttr, int64_t> offsets;
   /// The sites that have a slot, for each role of a tensor.
   llvm::StringSet<> names[3];
@@ -68,7 +74,7 @@ LogicalResult Threader::addSlot(Operation *op, SlotAttr slot) {
       return op->emitOpError("must be in the entry function, or in the body of "
                              "one of its loops, branches or per-device ops");
   }
-  Group &group = groups[slot.getUpdate()];
+  Group &group = getGroup(slot);
   if (!offsets.try_emplace(slot, group.count).second)
     return success();
   group.slots.push_back(slot);
@@ -108,7 +114,7 @@ Value Threader::appendState(ArrayRef<int64_t> shape, Type element) {
 void Threader::replaceRead(ReadScaleOp op) {
   SlotAttr slot = op.getSlot();
   b.setInsertionPoint(op);
-  Value scales = host.bringInScope(b, groups[slot.getUpdate()].scale);
+  Value scales = host.bringInScope(b, getGroup(slot).scale);
   scales =
       b.slice(scales, offsets[slot], Size(b.getIndexAttr(slot.getCount())));
   if (int64_t part = op.getType().getNumElements(); op.getIndex())
@@ -206,7 +212,8 @@ Observations Threader::gather(Block &block) {
 
 std::string Threader::describeLayout() const {
   llvm::json::Array described;
-  for (const auto &[update, group] : groups) {
+  for (const auto &[key, group] : groups) {
+    UpdateAttr update = key.first;
     llvm::json::Array slots;
     for (SlotAttr slot : group.slots) {
       for (int64_t i : llvm::seq(slot.getCount()))
@@ -234,7 +241,8 @@ static DenseElementsAttr getTargets(const Group &group) {
 }
 
 void Threader::run() {
-  for (auto &[update, group] : groups) {
+  for (auto &[key, group] : groups) {
+    UpdateAttr update = key.first;
     group.scale = appendState(group.count, b.getF32Type());
     group.history =
         appendState({group.count, update.getHistoryLen()}, b.getF32Type());
@@ -248,7 +256,8 @@ void Threader::run() {
   int64_t replicas = host.getDevices(module).replicas;
   Operation *terminator = &entry.front().back();
   b.setInsertionPoint(terminator);
-  for (auto &[update, group] : groups) {
+  for (auto &[key, group] : groups) {
+    UpdateAttr update = key.first;
     SmallVector<Value> state{group.scale, group.history, group.steps};
     if (updates) {
       Value bits = concatenate(group.slots, observations);

@@ -1,4 +1,5 @@
 #include "Selection.h"
+#include "fp8/Analysis/Fragment.h"
 #include "fp8/Support/Glob.h"
 #include "fp8/Support/System.h"
 
@@ -205,6 +206,14 @@ Decision Selector::decideProduct(const Product &product,
   return decision;
 }
 
+/// A pattern may be meant for another part of the model.
+static void matchOtherWeights(Globs &globs, Operation *module) {
+  if (auto paths = module->getAttrOfType<ArrayAttr>(kOtherWeightsAttr))
+    for (Attribute path : paths)
+      if (auto text = dyn_cast<StringAttr>(path))
+        globs.match(text.str(), {});
+}
+
 LogicalResult Selector::run(func::FuncOp entry) {
   if (!(selection.outermost = getRecipe(entry)))
     return failure();
@@ -221,9 +230,11 @@ LogicalResult Selector::run(func::FuncOp entry) {
     for (const Product *product : site.products)
       selection.decisions[product->dot.op] = decideProduct(*product, decision);
   }
-  for (const Globs *globs : {&include, &exclude})
+  for (Globs *globs : {&include, &exclude}) {
+    matchOtherWeights(*globs, entry->getParentOp());
     if (llvm::Error error = globs->checkAllMatched("site"))
       return emitError(entry.getLoc(), toString(std::move(error)));
+  }
   return success();
 }
 
