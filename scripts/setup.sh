@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs whatever is missing: Debian's packages, then the locked Python environment.
+# With the argument `torch`, also PyTorch's.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -31,10 +32,21 @@ elif [ -z "${MLIR_DIR:-}" ]; then
 fi
 
 # The copy of the lock file is written last, so an interrupted install is redone.
-if ! cmp -s requirements.lock .venv/requirements.lock; then
-  echo "Installing the Python packages into .venv"
-  [ -x .venv/bin/pip ] || "${PYTHON:-python3}" -m venv .venv
-  .venv/bin/pip install --quiet --disable-pip-version-check --no-deps -r requirements.lock
-  .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
-  cp requirements.lock .venv/requirements.lock
+install() {
+  local folder=$1 lock=$2
+  shift 2
+  cmp -s "$lock" "$folder/requirements.lock" && return
+  echo "Installing the Python packages into $folder"
+  [ -x "$folder/bin/pip" ] || "${PYTHON:-python3}" -m venv "$folder"
+  local pip=("$folder/bin/pip" install --quiet --disable-pip-version-check --no-deps)
+  "${pip[@]}" "$@" -r "$lock"
+  "${pip[@]}" --no-build-isolation -e .
+  cp "$lock" "$folder/requirements.lock"
+}
+
+install .venv requirements.lock
+# PyTorch brings another Triton, so it has an environment of its own. It is 6 GB, of which little
+# is ever imported.
+if [ "${1:-}" = torch ]; then
+  install .venv-torch requirements-torch.lock --no-compile --no-cache-dir
 fi

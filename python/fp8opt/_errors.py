@@ -4,6 +4,8 @@ import sys
 import warnings
 from types import FrameType
 
+_INNER = ("fp8opt", "jax", "torch", "contextlib")
+
 
 class Error(Exception):
     """A failure in the compiler or the runtime. The message names the cause."""
@@ -12,9 +14,9 @@ class Error(Exception):
 
 
 def warn(message: str) -> None:
-    """Warns at the user's line, whose depth below this package and JAX varies."""
+    """Warns at the user's line, whose depth below this package and the framework varies."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("fp8opt", "jax"):
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _INNER:
         frame, level = frame.f_back, level + 1
     warnings.warn(f"fp8opt: {message}", stacklevel=level)

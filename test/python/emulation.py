@@ -5,7 +5,6 @@ It takes fp8opt's options, but reads them by a table of its own and never runs t
 
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 
 import reference
@@ -111,6 +110,8 @@ class Linear:
             self._kept = "fprop", "dgrad", "wgrad"
 
     def __call__(self, x, w, result_type=None):
+        import jax  # Here, because the tests of PyTorch use the quantizers, and have no JAX.
+
         def forward(x, w):
             return self._gemm("fprop", x, "input", w, "weight", result_type or x.dtype), (x, w)
 
@@ -124,6 +125,8 @@ class Linear:
         return layer(x, w)
 
     def _gemm(self, name, lhs, lhs_role, rhs, rhs_role, dtype):
+        import jax
+
         def compute(lhs, rhs):
             lhs, rhs = np.asarray(lhs), np.asarray(rhs)
             operands = self.quantizers[lhs_role](lhs), self.quantizers[rhs_role](rhs)

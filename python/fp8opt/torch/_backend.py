@@ -1,0 +1,222 @@
+"""torch.compile's backend "fp8": Inductor, with fp8-opt as a pass over its joint graph.
+
+Roles can be found only while forward and backward are one graph. Inductor then splits it, and so
+decides what is saved, as it does for any other.
+"""
+
+import json
+import re
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch._functorch.compile_utils import fx_graph_cse
+from torch._inductor import config as inductor_config
+from torch._inductor.compile_fx import compile_fx
+from torch._inductor.custom_graph_pass import CustomGraphPass, get_custom_graph_passes
+
+from fp8opt import _options
+from fp8opt._compiler import compile_module
+from fp8opt._errors import Error, warn
+from fp8opt._host_state import EMPTY, Layout
+from fp8opt.torch import _names
+from fp8opt.torch._binding import Binding, Compiled
+from fp8opt.torch._describe import Description
+from fp8opt.torch._emitter import Emitter
+from fp8opt.torch._mlir import Module
+from fp8opt.torch._rebuild import Rebuilder
+from fp8opt.torch._rules import PRODUCTS, get_packet
+from fp8opt.torch._writer import get_value
+
+_GPU_TARGETS = {(8, 9): "sm_89", (9, 0): "sm_90", (10, 0): "sm_100", (12, 0): "sm_120"}
+# They change a step's arguments or its optimizer, and Inductor's graphs hold neither.
+_REFUSED = ("reuse-weights", "msamp-level", "zero-stage", "param-gather")
+
+
+def compile_graph(
+    module: fx.GraphModule,
+    inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+    name: str | None = None,
+) -> Callable[..., Any]:
+    """The entry point. `options` are fp8-opt's, and `inductor`, a dict of Inductor's."""
+    if mode:
+        raise Error(f"the backend takes no mode={mode!r}; pass options={{'inductor': {{...}}}}")
+    options = dict(options or {})
+    patches = dict(options.pop("inductor", {}))
+    graph = _Graph(module, inputs, _options.normalize(options))
+    earlier = patches.get("joint_custom_pre_pass", inductor_config.joint_custom_pre_pass)
+    patches["joint_custom_pre_pass"] = [*get_custom_graph_passes(earlier), _Pass(graph)]
+    # A hit in AOTAutograd's cache would skip the pass. Inductor's own cache comes after it.
+    with torch._functorch.config.patch(
+        enable_autograd_cache=False, enable_remote_autograd_cache=False, force_autograd_cache=False
+    ):
+        function: Any = compile_fx(module, inputs, config_patches={**patches, "freezing": False})
+    if not graph.compiled:
+        return function
+
+    def run(*args: Any) -> Any:
+        with graph.bind(args).run():
+            return function(*args)
+
+    return run
+
+
+class _Pass(CustomGraphPass):
+    def __init__(self, graph: "_Graph") -> None:
+        self._graph = graph
+
+    def __call__(self, graph: fx.Graph) -> None:
+        self._graph.rewrite(graph.owning_module)
+
+    def uuid(self) -> str:
+        # Inductor's cache is keyed by the graphs that the pass has made.
+        return "fp8opt"
+
+
+class _Graph:
+    """One graph of Dynamo's. Blocks that are compiled one by one share it."""
+
+    def __init__(
+        self, module: fx.GraphModule, inputs: Sequence[Any], options: dict[str, str]
+    ) -> None:
+        _check_options(options)
+        self._options = options
+        self.compiled: Compiled | None = None
+        self._bindings: dict[tuple[int, ...], Binding] = {}
+        placeholders = module.graph.find_nodes(op="placeholder")
+        self._positions = [i for i, x in enumerate(inputs) if isinstance(x, torch.nn.Parameter)]
+        if any(_is_wrapper(inputs[i]) for i in self._positions):
+            warn("parameters that are tensor subclasses, such as DTensors, are not converted")
+        self._positions = [i for i in self._positions if not _is_wrapper(inputs[i])]
+        # Under DistributedDataParallel, the inputs are fake.
+        trails = [_names.follow_source(placeholders[i]) or [inputs[i]] for i in self._positions]
+        holders = [x for trail in trails for x in trail if isinstance(x, torch.nn.Module)]
+        self._names = _names.find_names(
+            [trail[-1] for trail in trails],
+            [*_names.find_running_modules(), *holders],
+            [placeholders[i].name.removeprefix("l_").strip("_") for i in self._positions],
+        )
+        # A frozen part of a model has no backward pass, but it trains its scales with the rest.
+        toggles = module.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
+        self._is_training = torch.is_grad_enabled() and self._names.is_trained and not toggles
+
+    def rewrite(self, module: Any) -> None:
+        products = [node for node in module.graph.nodes if get_packet(node) in PRODUCTS]
+        if not products:
+            return
+        sources = {
+            node.meta["desc"].idx: node
+            for node in module.graph.find_nodes(op="placeholder")
+            if isinstance(node.meta.get("desc"), PlainAOTInput)
+        }
+        if not sources and _is_nested(module):
+            warn("products inside torch.cond, nested regions and the like are not converted")
+            return
+        device = _find_device(products)
+        kept = [k for k, position in enumerate(self._positions) if position in sources]
+        self._positions = [self._positions[k] for k in kept]
+        self._names = self._names._replace(own=[self._names.own[k] for k in kept])
+        # Equal views of an input must be one, for its layers to share a cast of symbolic size.
+        graph = fx_graph_cse(module.graph)
+        by_name = {node.name: node for node in graph.find_nodes(op="placeholder")}
+        weights = [by_name[sources[position].name] for position in self._positions]
+        self._description = Description(graph, weights, device)
+        self._is_training |= any("tangents" in name for name in by_name)
+
+        target = _choose_target(self._options.get("target", "auto").lower(), device)
+        result = self._compile(self._names, target)
+        report = json.loads(result.get_text("fp8.report") or "")
+        _check_options(_options.normalize(report["recipe"]))
+        _check_is_whole(report["recipe"], self._names.others)
+        layout = Layout.of(text) if (text := result.get_text("fp8.state_layout")) else EMPTY
+        paths = [name.replace(".", "/") for name in self._names.own]
+        self.compiled = Compiled(report, layout, paths, device)
+        if layout.slots or any(gemm["converted"] for gemm in report["gemms"]):
+            emit = Emitter(module, get_value(products[0]).fake_mode, device)
+            module.graph = Rebuilder(self._description, result, layout, emit).run()
+            module.graph.eliminate_dead_code()
+
+    def _compile(self, names: _names.Names, target: str, *dropped: str) -> Module:
+        text = self._description.spell(names.own, names.others, self._is_training)
+        options = {k: v for k, v in self._options.items() if k not in dropped}
+        return Module(compile_module(text, {**options, "target": target}))
+
+    def bind(self, args: Sequence[Any]) -> Binding:
+        parameters = [args[position] for position in self._positions]
+        key = tuple(map(id, parameters))
+        if key not in self._bindings:
+            assert self.compiled
+            if self._bindings and self._options.keys() & {"include", "exclude"}:
+                self._check_same_selection(parameters)
+            self._bindings[key] = Binding(self.compiled, parameters)
+            for parameter in parameters:
+                weakref.finalize(parameter, self._bindings.pop, key, None).atexit = False
+        return self._bindings[key]
+
+    def _check_same_selection(self, parameters: Sequence[torch.Tensor]) -> None:
+        assert self.compiled
+        names = _names.find_names(parameters, _names.find_running_modules(), self._names.own)
+        if names.own == self._names.own:
+            return
+        other = self._compile(
+            names, "portable", "report", "dump-kernels", "cpu-isa", "fuse", "gemm"
+        )
+        gemms = json.loads(other.get_text("fp8.report") or "")["gemms"]
+        for ours, theirs in zip(self.compiled.report["gemms"], gemms, strict=True):
+            if ours["converted"] != theirs["converted"]:
+                raise Error(
+                    f"include or exclude sets '{theirs['site']}' apart from '{ours['site']}', but "
+                    "their modules share one compiled graph; compile the model as one graph, or "
+                    "give each of those modules its own options"
+                )
+
+
+def _is_wrapper(tensor: torch.Tensor) -> bool:
+    return torch.utils._python_dispatch.is_traceable_wrapper_subclass(tensor)
+
+
+def _is_nested(module: fx.GraphModule) -> bool:
+    descriptions = [node.meta.get("desc") for node in module.graph.find_nodes(op="placeholder")]
+    return all(desc is None or "Dummy" in type(desc).__name__ for desc in descriptions)
+
+
+def _check_options(options: Mapping[str, str]) -> None:
+    for name in _REFUSED:
+        if options.get(name, "off").lower() not in ("off", "false", "0"):
+            raise Error(f"option '{name}' needs a whole step, which torch.compile does not see")
+
+
+def _check_is_whole(recipe: Mapping[str, Any], others: Sequence[str]) -> None:
+    layered = [name for name in others if re.search(r"\d", name)]
+    for option in "keep-first", "keep-last":
+        if recipe.get(option) and layered:
+            raise Error(
+                f"option '{option}' counts the layers of one graph, but this one lacks "
+                f"'{layered[0]}'; compile the model as one graph, or leave those layers out of it"
+            )
+
+
+def _find_device(products: Sequence[fx.Node]) -> torch.device:
+    devices = list(dict.fromkeys(get_value(node).device for node in products))
+    if len(devices) > 1:
+        raise Error(
+            f"a graph multiplies on both {devices[0]} and {devices[1]}; "
+            "compile the part on each device by itself"
+        )
+    return devices[0]
+
+
+def _choose_target(wanted: str, device: torch.device) -> str:
+    native = "cpu" if device.type == "cpu" else None
+    if device.type == "cuda":
+        native = _GPU_TARGETS.get(torch.cuda.get_device_capability(device))
+    if wanted == "portable" or (native and wanted in ("auto", native)):
+        return native if native and wanted == "auto" else wanted
+    choices = f"'{native}' or 'portable'" if native else "'portable', as fp8-opt has no kernels"
+    raise Error(f"target='{wanted}' cannot run on {device}; use {choices}")

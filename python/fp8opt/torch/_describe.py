@@ -1,0 +1,111 @@
+"""Describes one of Inductor's graphs to fp8-opt, in StableHLO.
+
+Products, and the views and arithmetic around them, become the ops that say what they compute.
+Any other node becomes an opaque call, so no graph is ever refused for an op that it holds.
+"""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+
+from fp8opt.torch._mlir import Type, quote
+from fp8opt.torch._rules import describe_arithmetic
+from fp8opt.torch._writer import Term, Writer, get_type, get_value, is_tangent
+
+
+class Description:
+    """The module for a graph whose placeholders `weights` are parameters."""
+
+    def __init__(self, graph: fx.Graph, weights: Sequence[fx.Node], device: torch.device) -> None:
+        self.graph, self.weights = graph, weights
+        self.nodes = list(graph.nodes)
+        self.outputs = graph.output_node().all_input_nodes
+        self._writer = writer = Writer(device)
+        self.parts = writer.parts
+        # fp8-opt takes whatever follows from an integer argument for an activation.
+        self._data = Term("%data", Type((1,), "i32"))
+        self._forward: Term | None = None
+        for index, weight in enumerate(weights):
+            writer.terms[weight] = Term(f"%weight{index}", get_type(get_value(weight)))
+        for index, node in enumerate(self.nodes):
+            if node.op != "output" and node not in writer.terms and not is_tangent(node):
+                is_backward = node.meta.get("partitioner_tag") == "is_backward"
+                writer.location = f'"fp8.{"backward" if is_backward else "forward"}/node {index}"'
+                self._write_tangents(node)
+                self._write_node(node)
+        self._write_tangents(graph.output_node())
+
+    def spell(self, names: Sequence[str], others: Sequence[str], is_training: bool) -> str:
+        """`names` are those of the weights, and `others` those of the model's other weights."""
+        terms = self._writer.terms
+        arguments = [
+            f"{terms[weight].name}: {terms[weight].type} loc({quote(f'params.{name}')})"
+            for weight, name in zip(self.weights, names, strict=True)
+        ]
+        arguments.append(f'{self._data.name}: {self._data.type} loc("inputs")')
+        attributes = ["fp8.training"] if is_training else []
+        if others:
+            sites = (quote(name.replace(".", "/")) for name in others)
+            attributes.append(f"fp8.other_weights = [{', '.join(sites)}]")
+        results = [terms[node] for node in self.outputs]
+        types = ", ".join(str(term.type) for term in results)
+        return "\n".join(
+            [
+                f"module attributes {{{', '.join(attributes)}}} {{",
+                f"func.func @main({', '.join(arguments)}) -> ({types}) {{",
+                *self._writer.lines,
+                f'"func.return"({", ".join(term.name for term in results)}) : ({types}) -> ()',
+                "}}",
+            ]
+        )
+
+    def _write_tangents(self, user: fx.Node) -> None:
+        """They follow from the forward pass, so that no kernel can serve both passes."""
+        writer = self._writer
+        for node in user.all_input_nodes:
+            if node in writer.terms:
+                continue
+            writer.node = node
+            if not self._forward:
+                ready = [writer.use(output) for output in self.outputs if output in writer.terms]
+                self._forward = writer.write_opaque([self._data, *ready], self._data.type)
+            self._finish(node, writer.write_opaque([self._forward], get_type(get_value(node))))
+
+    def _write_node(self, node: fx.Node) -> None:
+        writer, value = self._writer, get_value(node)
+        writer.node = node
+        if node.target is operator.getitem and isinstance(
+            elements := writer.terms[node.all_input_nodes[0]], Mapping
+        ):
+            writer.terms[node] = elements[node.args[1]]
+        elif source := _find_untransposed(node):
+            writer.terms[node] = writer.terms[source]
+        elif node.op != "call_function":
+            operands = [self._data] if isinstance(value, torch.Tensor) else []
+            self._finish(node, writer.write_opaque(operands, get_type(value)))
+        elif (described := describe_arithmetic(writer, node)) is not None:
+            self._finish(node, described)
+        else:
+            operands = [writer.use(operand) for operand in node.all_input_nodes]
+            effects = node.is_impure(impure_random=True)
+            self._finish(node, writer.write_opaque(operands, get_type(value), effects))
+
+    def _finish(self, node: fx.Node, result: Any) -> None:
+        self._writer.terms[node] = result
+        for element, term in result.items() if isinstance(result, Mapping) else [(None, result)]:
+            part = self.parts[term.source]
+            part.is_last, part.element = True, element
+
+
+def _find_untransposed(node: fx.Node) -> fx.Node | None:
+    """Autograd transposes a linear layer's gradient twice. fp8-opt would spare just the first."""
+    permute = torch.ops.aten.permute.default
+    if node.target is not permute or (inner := node.all_input_nodes[0]).target is not permute:
+        return None
+    first: Any = inner.args[1]
+    second: Any = node.args[1]
+    is_identity = all(first[axis] % len(first) == place for place, axis in enumerate(second))
+    return inner.all_input_nodes[0] if is_identity else None

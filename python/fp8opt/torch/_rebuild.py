@@ -1,0 +1,188 @@
+"""Turns what fp8-opt made of a description back into a graph.
+
+A node whose ops are all still there comes back as it was, for Inductor's patterns to find.
+"""
+
+import operator
+import re
+from typing import Any
+
+import torch
+from torch import fx
+from torch.utils.checkpoint import CheckpointPolicy
+
+from fp8opt._host_state import Layout
+from fp8opt.torch import _ops
+from fp8opt.torch._describe import Description
+from fp8opt.torch._emitter import Emitter, have_same_strides
+from fp8opt.torch._mlir import Module, Op, Value
+from fp8opt.torch._rules import get_packet
+from fp8opt.torch._translate import Operand, materialize, translate
+from fp8opt.torch._writer import Part, get_value, is_tangent
+
+aten = torch.ops.aten
+
+
+def _find_base(node: fx.Node) -> fx.Node:
+    while getattr(node.target, "is_view", False):
+        node = node.all_input_nodes[0]
+    return node
+
+
+class Rebuilder:
+    def __init__(
+        self, description: Description, module: Module, layout: Layout, emit: Emitter
+    ) -> None:
+        self._description, self._module, self._layout = description, module, layout
+        self._emit = emit
+        placeholders = description.graph.find_nodes(op="placeholder")
+        self._copies = {node: emit.copy(node, {}) for node in placeholders}
+        self._is_joint = any(map(is_tangent, placeholders))
+        weights = [self._copies[node] for node in description.weights]
+        self._values: dict[Value, Operand] = dict(zip(module.arguments, weights, strict=False))
+        state = module.arguments[len(weights) + 1 :]
+        self._state = {value: divmod(index, 3) for index, value in enumerate(state)}
+        self._ticket: fx.Node | None = None
+
+    def run(self) -> fx.Graph:
+        for op in self._module.ops:
+            part = self._get_part(op)
+            # A node's inner ops are built when they are needed, which most never are.
+            if not part or part.is_last:
+                self._build(op)
+        outputs, emit = self._description.outputs, self._emit
+        results = {
+            node: emit.restride(self._get_node(value), get_value(node))
+            for node, value in zip(outputs, self._module.results, strict=False)
+        }
+        self._keep_apart(results)
+        if self._layout.updates:
+            self._commit(self._module.results[len(outputs) :])
+        emit.copy(self._description.graph.output_node(), results)
+        emit.graph.set_codegen(self._description.graph._codegen)
+        return emit.graph
+
+    def _keep_apart(self, results: dict[fx.Node, fx.Node]) -> None:
+        """fp8-opt computes equal values once, but autograd adds to gradients in place."""
+        owners: dict[fx.Node, fx.Node] = {}
+        for old, new in results.items():
+            if owners.setdefault(_find_base(new), _find_base(old)) is not _find_base(old):
+                results[old] = self._emit(aten.clone.default, new)
+
+    def _get_part(self, op: Op | None) -> Part | None:
+        numbers = op.get_integers("torch.part") if op else []
+        return self._description.parts[numbers[0]] if numbers else None
+
+    def _get(self, value: Value) -> Operand:
+        if value in self._state and value not in self._values:
+            self._values[value] = self._read_state(*self._state[value])
+        elif value not in self._values:
+            assert value.op
+            self._build(value.op)
+        return self._values[value]
+
+    def _get_node(self, value: Value) -> fx.Node:
+        return materialize(self._emit, self._get(value), value.type)
+
+    def _build(self, op: Op) -> None:
+        emit, part = self._emit, self._get_part(op)
+        outer, emit.origin = emit.origin, self._find_origin(op)
+        if part and part.sizes is not None:
+            results: list[Any] = [list(part.sizes)]
+        elif part and part.is_last and (node := self._restore(op, part)):
+            results = [node if part.element is None else emit(operator.getitem, node, part.element)]
+        elif op.name == "custom_call":
+            results = self._launch(op)
+        else:
+            results = [translate(emit, op, [self._get(value) for value in op.operands])]
+        self._values.update(zip(op.results, results, strict=True))
+        emit.origin = outer
+
+    def _find_origin(self, op: Op) -> fx.Node | None:
+        found = re.search(r"/node (\d+)", op.location)
+        return self._description.nodes[int(found[1])] if found else None
+
+    def _find_inputs(self, op: Op, part: Part, inputs: dict[fx.Node, Value]) -> bool:
+        """False if fp8-opt has replaced one of the ops that lead from the inputs to `op`."""
+        for value, source in zip(op.operands, part.operands, strict=True):
+            if isinstance(source, fx.Node):
+                inputs[source] = value
+            elif source is not None and not part.is_opaque:
+                inner = self._description.parts[source]
+                if not value.op or self._get_part(value.op) is not inner:
+                    return False
+                if not self._find_inputs(value.op, inner, inputs):
+                    return False
+        return True
+
+    def _restore(self, op: Op, part: Part) -> fx.Node | None:
+        node, emit = part.node, self._emit
+        if node in self._copies:
+            return self._copies[node]
+        values: dict[fx.Node, Value] = {}
+        if not self._find_inputs(op, part, values):
+            return None
+        inputs: dict[fx.Node, Any] = {}
+        for source in node.all_input_nodes:
+            if source in values:
+                inputs[source] = self._get_node(values[source])
+            elif isinstance(get_value(source), torch.SymInt):
+                inputs[source] = emit.find_size(get_value(source))
+            else:
+                return None
+        moved = [x for x in values if x in inputs and not self._is_alike(inputs[x], x)]
+        if moved and get_packet(node) in (aten.view, aten._unsafe_view):
+            return emit.reshape(inputs[moved[0]], get_value(node).shape)
+        # An op that we know nothing of may depend on strides.
+        if part.is_opaque:
+            inputs.update({x: emit.restride(inputs[x], get_value(x)) for x in moved})
+        self._copies[node] = copy = emit.copy(node, inputs)
+        if moved and not part.is_opaque:
+            emit.evaluate(copy)
+        return copy
+
+    @staticmethod
+    def _is_alike(new: fx.Node, old: fx.Node) -> bool:
+        return have_same_strides(get_value(new), get_value(old))
+
+    def _launch(self, op: Op) -> list[fx.Node]:
+        name, kernel = _ops.load_kernel(op.get_text("image"))
+        inputs = [self._get_node(value) for value in op.operands[: kernel.image["inputs"]]]
+        launch = self._emit(_ops.launch, inputs, name)
+        return [self._emit(operator.getitem, launch, i) for i in range(len(op.results))]
+
+    def _is_backward(self, group: int) -> bool:
+        return self._is_joint and self._layout.json["groups"][group]["slots"][0]["tensor"] == "grad"
+
+    def _emit_in_pass(self, is_backward: bool, target: Any, *args: Any) -> fx.Node:
+        """A node that the partitioner neither moves to the other pass nor runs twice."""
+        outer, self._emit.origin = self._emit.origin, None
+        node = self._emit(target, *args)
+        self._emit.origin = outer
+        node.meta["partitioner_tag"] = f"must_be_in_{'backward' if is_backward else 'forward'}"
+        if not is_backward and get_value(node) is not None:
+            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+        return node
+
+    def _get_ticket(self) -> fx.Node:
+        if not self._ticket:
+            anchor = next(n for n in self._copies.values() if torch.is_tensor(get_value(n)))
+            self._ticket = self._emit_in_pass(False, _ops.get_ticket, anchor)
+        return self._ticket
+
+    def _read_state(self, group: int, index: int) -> fx.Node:
+        shape = list(self._layout.zeros()[3 * group + index].shape)
+        arguments = self._get_ticket(), group, index, shape, self._emit.device
+        return self._emit_in_pass(self._is_backward(group), _ops.read_state, *arguments)
+
+    def _commit(self, results: list[Value]) -> None:
+        arrays = [self._get_node(value) for value in results]
+        backward: set[fx.Node] = set()
+        for node in self._emit.graph.nodes:
+            if is_tangent(node) or not backward.isdisjoint(node.all_input_nodes):
+                backward.add(node)
+        for group in range(len(arrays) // 3):
+            own = arrays[3 * group : 3 * group + 3]
+            # A custom backward pass may have forward products of its own.
+            is_late = self._is_backward(group) or not backward.isdisjoint(own)
+            self._emit_in_pass(is_late, _ops.write_state, self._get_ticket(), group, own)

@@ -1,0 +1,144 @@
+"""What users see of a compiled model: its scaling state and its report."""
+
+import copy
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from fp8opt._errors import Error
+from fp8opt._files import PathLike
+from fp8opt._host_state import Layout, read_file, write_file
+from fp8opt.torch._binding import Cell, Record, get_record, split_site
+from fp8opt.torch._names import list_parameters
+
+
+def _find_records(model: torch.nn.Module, *, with_ties: bool = False) -> dict[str, Record]:
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"expected the model, a torch.nn.Module, but got {type(model).__name__}")
+    named = list_parameters(model, with_ties=with_ties)
+    return {name.replace(".", "/"): get_record(parameter) for name, parameter in named.items()}
+
+
+class State:
+    """The scales, amax histories and step counts that belong to a model's parameters.
+
+    It is a view: all graphs that use those parameters share the state, whenever they are compiled.
+    """
+
+    __module__ = "fp8opt.torch"
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        _find_records(model)
+        self._model = model
+
+    def scales(self) -> dict[str, float]:
+        """Each slot's scale by `<site>/<tensor>`. One that no step has reached is absent or 0."""
+        return {
+            f"{site}/{tensor}": float(cell.arrays[0][cell.row])
+            for site, tensor, cell in self._list()
+        }
+
+    def save(self, path: PathLike) -> None:
+        """Writes a safetensors file, replacing any old one atomically."""
+        by_length: dict[int, list[tuple[str, str, Cell]]] = {}
+        for entry in self._list():
+            by_length.setdefault(entry[2].arrays[1].shape[1], []).append(entry)
+        groups, arrays = [], []
+        for length, entries in by_length.items():
+            slots = [{"site": s, "tensor": t, "format": cell.format} for s, t, cell in entries]
+            groups.append({"history_len": length, "slots": slots})
+            for index in range(3):
+                rows = [cell.arrays[index][cell.row].cpu().numpy() for _, _, cell in entries]
+                arrays.append(np.stack(rows))
+        layout = Layout.of(json.dumps({"version": 1, "updates": True, "groups": groups}))
+        write_file(path, layout, arrays)
+
+    def load(self, path: PathLike, *, strict: bool = True) -> None:
+        """Replaces every slot with the file's. A failure changes nothing.
+
+        Each site of the file must be of one of the model's parameters, and a call fails if it
+        needs a site that the file lacked. With `strict=False`, only the sites that match are taken.
+        """
+        layout, arrays = read_file(path)
+        name, records = os.fsdecode(path), _find_records(self._model, with_ties=True)
+        loaded: dict[tuple[int, str, str], Cell] = {}
+        for index, group in enumerate(layout.json["groups"]):
+            tensors = [torch.from_numpy(array) for array in arrays[3 * index : 3 * index + 3]]
+            for row, slot in enumerate(group["slots"]):
+                start = f"the state file '{name}' does not match: its site '{slot['site']}'"
+                if found := _match(slot["site"], records):
+                    key = id(found[0]), found[1], slot["tensor"]
+                    if key in loaded:
+                        raise Error(f"{start} fits the same parameter as another one")
+                    loaded[key] = Cell(tensors, row, slot["format"])
+                elif strict:
+                    raise Error(
+                        f"{start} fits no single parameter of the model. To take only the sites "
+                        "that match, load it with strict=False"
+                    )
+        by_id = {id(record): record for record in records.values()}
+        for record in by_id.values():
+            record.cells, record.file = {}, name if strict else None
+        for (owner, suffix, tensor), cell in loaded.items():
+            by_id[owner].cells[suffix, tensor] = cell
+
+    def reset(self) -> None:
+        """Returns to the initial state."""
+        for record in _find_records(self._model).values():
+            record.cells, record.file = {}, None
+
+    def __repr__(self) -> str:
+        return f"<fp8opt.torch.State with {len(list(self._list()))} slots>"
+
+    def _list(self) -> Iterator[tuple[str, str, Cell]]:
+        for path, record in _find_records(self._model).items():
+            for (suffix, tensor), cell in sorted(record.cells.items()):
+                yield path + suffix, tensor, cell
+
+
+def _match(site: str, records: dict[str, Record]) -> tuple[Record, str] | None:
+    """As in the runtime, a path that differs only by leading components matches, if uniquely."""
+    tails = [site.split("/", count)[-1] for count in range(site.count("/") + 1)]
+    for tail in tails:
+        if found := split_site(tail, records):
+            return records[found[0]], found[1]
+    matches = [
+        (record, found[1])
+        for path, record in records.items()
+        if (found := split_site(site, {path.split("/", n)[-1] for n in range(path.count("/") + 1)}))
+    ]
+    return matches[0] if len({id(record) for record, _ in matches}) == 1 else None
+
+
+def report(model: torch.nn.Module) -> dict[str, Any]:
+    """The report of the graphs that last multiplied by the model's parameters, as one."""
+    records = _find_records(model)
+    paths = {id(record): path for path, record in records.items()}
+    bindings = dict.fromkeys(record.binding for record in records.values() if record.binding)
+    if not bindings:
+        raise Error(
+            "the model has no report: none of its parameters has been multiplied under "
+            'torch.compile(..., backend="fp8") yet. Call the compiled model first'
+        )
+    merged: dict[str, Any] = {}
+    for binding in sorted(bindings, key=lambda each: each.called_at):
+        own = copy.deepcopy(binding.compiled.report)
+        for gemm in own["gemms"]:
+            record, suffix = binding.locate(gemm["site"] or "")
+            if gemm["site"] and id(record) in paths:
+                gemm["site"] = paths[id(record)] + suffix
+            if merged and own["recipe"] != merged["recipe"]:
+                gemm.setdefault("recipe", own["recipe"])
+        merged = _merge(merged, own) if merged else own
+    return merged
+
+
+def _merge(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Fields that describe one whole graph are left out."""
+    same = {key: value for key, value in first.items() if key in ("version", "recipe")}
+    notes = list(dict.fromkeys(first["notes"] + second["notes"]))
+    return {**same, "gemms": first["gemms"] + second["gemms"], "notes": notes}

@@ -1,0 +1,66 @@
+"""The backend's CUDA path, simulated: nothing here runs on a GPU.
+
+sm_90 kernels go through libfp8rt and the recording driver to Triton's interpreter, on CPU tensors.
+"""
+
+import os
+import subprocess
+import sys
+import types
+from pathlib import Path
+from unittest import mock
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_step_on_a_simulated_gpu(tmp_path):
+    # The interpreter needs the Triton that the kernels are written for, which is not PyTorch's.
+    (triton,) = ROOT.glob(".venv/lib/python3*/site-packages/triton")
+    (tmp_path / "triton").symlink_to(triton)
+    path = os.pathsep.join(map(str, [tmp_path, ROOT / "python", ROOT / "test/python"]))
+    environment = {**os.environ, "PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": ""}
+    subprocess.run([sys.executable, __file__], env=environment, check=True)
+
+
+def simulate():
+    import torch
+
+    import recording_driver
+    from conftest import interpret
+    from fp8opt.torch import _backend, _ops
+    from torch_models import assert_agree, compile_fp8, get_scales, make_twin, run_step
+
+    # Only its half that knows nothing of XLA is used.
+    sys.modules.update({name: types.ModuleType(name) for name in ("jax", "fp8opt._program")})
+    import simulated_gpu
+
+    del sys.modules["jax"]
+    assert not torch.cuda.is_available()
+    with mock.patch("torch.cuda.get_device_capability", return_value=(9, 0)):
+        target = _backend._choose_target("auto", torch.device("cuda", 0))
+    load, compile_fx = _ops.load_kernel, _backend.compile_fx
+    _ops.load_kernel = lambda image: simulated_gpu._remember(image) or load(image)
+    _backend._choose_target = lambda *_: target
+    _backend.compile_fx = lambda *args, **kw: compile_fx(*args, **kw, inner_compile=interpret)
+
+    options = {"recipe": "delayed", "amax_history_len": 4}
+    model = torch.nn.Sequential(torch.nn.Linear(32, 48))
+    twin, compiled = make_twin(model, **options), compile_fp8(model, **options)
+    with recording_driver.RecordingDriver(target, run=simulated_gpu._interpret) as driver:
+        stream = types.SimpleNamespace(cuda_stream=driver.create_context())
+        torch.cuda.set_device, torch.cuda.current_stream = mock.Mock(), lambda _: stream
+        for size in 1, 5:
+            x = size * torch.randn(16, 32)
+            assert_agree(run_step(compiled, x), run_step(twin, x))
+        assert len(get_scales(model)) == 3
+        assert_agree(*([torch.tensor(sorted(get_scales(m).values()))] for m in (model, twin)))
+        # Kernels need aligned buffers, which a view may not be.
+        x = torch.randn(1 + 16 * 32)[1:].view(16, 32).requires_grad_()
+        assert_agree([compiled(x)], [twin(x)])
+    assert len(driver.launches) >= 2 * 6
+    assert {launch.stream for launch in driver.launches} == {stream.cuda_stream}
+    torch.cuda.set_device.assert_called_once()
+
+
+if __name__ == "__main__":
+    simulate()
