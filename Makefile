@@ -1,9 +1,10 @@
 # A thin front. Plain CMake builds the C++ alone: see the README.
 PY := $(CURDIR)/.venv/bin/python
+TORCH_PY := $(CURDIR)/.venv-torch/bin/python
 TOOLCHAIN := $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR),\
   -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22)
 
-.PHONY: accept bench build demo docs gpu-check gpu-kit lint setup test
+.PHONY: accept bench build demo docs gpu-check gpu-kit lint setup setup-torch test
 
 build: setup
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja $(TOOLCHAIN) -DFP8_PYTHON=$(PY)
@@ -12,17 +13,24 @@ build: setup
 setup:
 	@scripts/setup.sh
 
-test: build
+setup-torch: setup
+	@scripts/setup.sh torch
+
+test: build setup-torch
 	ctest --test-dir build --output-on-failure
 	$(PY) -m pytest -q
+	$(TORCH_PY) -m pytest -q test/pytorch
 
 demo: build
 	@$(PY) -m examples.demo $(ARGS)
 
-# ARGS selects among the loss checks. Without it, the tests too slow for `test` run as well.
-accept: build
+# ARGS selects among JAX's loss checks. Without it, PyTorch's and the tests too slow for `test` run
+# as well.
+accept: build $(if $(ARGS),,setup-torch)
 	@$(PY) -m examples.accept $(ARGS)
+	$(if $(ARGS),,@$(TORCH_PY) -m examples.pytorch)
 	$(if $(ARGS),,$(PY) -m pytest -q -m exhaustive)
+	$(if $(ARGS),,$(TORCH_PY) -m pytest -q -m exhaustive test/pytorch)
 
 docs: build
 	cp build/include/fp8/dialect.md build/include/fp8/passes.md docs/
@@ -31,8 +39,9 @@ lint: build
 	scripts/lint.sh
 
 # The benchmarks check their results against the tests' reference.
-bench: build
+bench: build setup-torch
 	@PYTHONPATH=python:test:test/python $(PY) -m benchmarks
+	@$(TORCH_PY) -m benchmarks.pytorch
 
 # The GPU that a kit is for, and a Python whose JAX and PyTorch can use one.
 TARGET ?= sm_90

@@ -1,4 +1,4 @@
-"""Times rivals side by side, and prints Markdown."""
+"""Times rivals side by side, and prints Markdown. PyTorch's part has no JAX to import."""
 
 import json
 import math
@@ -7,10 +7,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
-from benchmarks import kernels
 from fp8opt import _runtime
 
 _clock = time.perf_counter
@@ -27,21 +25,28 @@ class Compiled:
     """A jitted call that writes over its last results, so that no page faults are timed."""
 
     def __init__(self, function: Callable[..., Any], *inputs: Any) -> None:
+        import jax
+
         self._inputs = jax.device_put(inputs)
         self._step = jax.jit(lambda _, *xs: function(*xs), donate_argnums=0, keep_unused=True)
+        self._wait = jax.block_until_ready
         shapes = jax.eval_shape(function, *self._inputs)
         self._results = jax.tree.map(lambda s: jax.numpy.zeros(s.shape, s.dtype), shapes)
 
     def __call__(self) -> None:
-        self._results = jax.block_until_ready(self._step(self._results, *self._inputs))
+        self._results = self._wait(self._step(self._results, *self._inputs))
 
     def results(self) -> list[np.ndarray]:
+        import jax
+
         self()
         return [np.array(result) for result in jax.tree.leaves(self._results)]
 
 
 def call_in_xla(kernel: _runtime.Kernel, *inputs: Any) -> Any:
     """Our kernel, in traced code, called as a compiled module calls it."""
+    import jax
+
     _runtime.register_ffi()
     outputs = kernel.allocate_outputs([x.shape for x in inputs])
     call = jax.ffi.ffi_call(
@@ -51,6 +56,8 @@ def call_in_xla(kernel: _runtime.Kernel, *inputs: Any) -> Any:
 
 
 def launch_in_xla(kernel: _runtime.Kernel, inputs: Sequence[np.ndarray]) -> Compiled:
+    from benchmarks import kernels
+
     return Compiled(lambda *xs: call_in_xla(kernel, *xs), *kernels.as_inputs(kernel, inputs))
 
 

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 import fp8opt
-from examples import gpt, tasks, training
+from examples import gpt, tasks, text, training
 from examples.tasks import Task
 from examples.training import Options, Trainer
 from fp8opt import _runtime
@@ -98,7 +98,8 @@ def _fingerprint(task: Task, name: str, fp8: Options | None) -> str:
     sizes = task.config, task.batch, task.length, task.steps, task.learning_rate
     digest = hashlib.sha256(repr((task.name, sizes, name, fp8, jax.__version__)).encode())
     digest.update(task.train_tokens.tobytes() + task.held_out_tokens.tobytes())
-    files = [Path(__file__), *(Path(str(module.__file__)) for module in (gpt, tasks, training))]
+    modules = gpt, tasks, text, training
+    files = [Path(__file__), *(Path(str(module.__file__)) for module in modules)]
     if fp8 is not None:
         files += [_runtime.compiler_path(), _runtime.library_path()]
         files += sorted(Path(fp8opt.__file__).parent.glob("*.py"))

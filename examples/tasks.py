@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from pydoc_data.topics import topics
 
 import numpy as np
 from huggingface_hub import hf_hub_download
@@ -13,6 +12,7 @@ from safetensors import safe_open
 from tokenizers import Tokenizer
 
 from examples import gpt
+from examples.text import read_text, sample_batches, split_batches
 
 PRETRAINED = "distilbert/distilgpt2"
 
@@ -30,27 +30,10 @@ class Task:
     learning_rate: float
 
     def train_batches(self, seed: int) -> np.ndarray:
-        """[steps, batch, length + 1] tokens, from random places in the text."""
-        last = len(self.train_tokens) - self.length
-        starts = np.random.default_rng([seed, 1]).integers(last, size=(self.steps, self.batch, 1))
-        return self.train_tokens[starts + np.arange(self.length + 1)]
+        return sample_batches(self.train_tokens, self.steps, self.batch, self.length, seed)
 
     def held_out_batches(self) -> np.ndarray:
-        """As many whole batches as the held-out text fills, predicting each token once."""
-        count = (len(self.held_out_tokens) - 1) // (self.batch * self.length)
-        starts = self.length * np.arange(count * self.batch).reshape(count, self.batch, 1)
-        return self.held_out_tokens[starts + np.arange(self.length + 1)]
-
-
-def read_text() -> tuple[str, str]:
-    """The language reference that ships with Python, as (training, held-out) text."""
-    # Topics repeat each other, and a repeated paragraph could land on both sides.
-    found = (" ".join(p.split()) for name in sorted(topics) for p in topics[name].split("\n\n"))
-    train: list[str] = []
-    held_out: list[str] = []
-    for index, paragraph in enumerate(dict.fromkeys(found)):
-        (held_out if index % 160 < 8 else train).append(paragraph)
-    return "\n".join(train), "\n".join(held_out)
+        return split_batches(self.held_out_tokens, self.batch, self.length)
 
 
 def small_gpt() -> Task:
