@@ -2,8 +2,11 @@
 
 from emulation import RECIPES
 
+from .llama import SIZES_8B
+
 # Tokens, features and hidden features. Sizes that are multiples of 16 get kernels of their own.
-ALIGNED, ODD, LARGE = (512, 384, 640), (301, 203, 135), (8192, 4096, 4096)
+ALIGNED, ODD, LARGE = (512, 384, 640), (301, 203, 135), (8192, 8192, 8192)
+SMALL_LLAMA = 256, 512, 1408
 
 # Options beyond each recipe's defaults that change a kernel.
 _VARIANTS = [
@@ -12,21 +15,23 @@ _VARIANTS = [
     {"recipe": "delayed", "keep_gemms": ["dgrad", "wgrad"]},
     {"recipe": "delayed", "amax_compute_algo": "most_recent", "amax_history_len": 3, "interval": 2},
     {"recipe": "delayed", "margin": 1, "pow2": True, "fuse": False},
+    {"recipe": "delayed", "gemm": "host"},
+    {"recipe": "current", "gemm": "host"},
     {"recipe": "rowwise", "pow2": False},
     {"recipe": "mxfp8", "fuse": False},
     {"recipe": "blockwise", "pow2": False, "input_block_dim": 2, "weight_block_dim": 1},
 ]
 # One recipe for each way that the kernels are built.
-_FAMILIES = [{"recipe": name} for name in ("delayed", "current", "rowwise", "mxfp8", "blockwise")]
+FAMILIES = [{"recipe": name} for name in ("delayed", "current", "rowwise", "mxfp8", "blockwise")]
 
 
-def case(options, sizes, dtype="bfloat16", batch=(), timed=False):
+def case(options, sizes, dtype="bfloat16", batch=(), timed=False, model="layers"):
     """`batch` is a leading axis of every tensor, weights included, as experts have."""
     settings = (f"{name}={spell(value)}" for name, value in options.items())
-    label = " ".join(settings)
+    label = " ".join([*settings] if model == "layers" else ["Llama", model, *settings])
     name = f"{label} {dtype} {'x'.join(map(str, (*batch, *sizes)))}"
     fields = {"options": options, "sizes": sizes, "dtype": dtype, "batch": batch, "timed": timed}
-    return {"name": name, "label": label, **fields}
+    return {"name": name, "label": label, "model": model, **fields}
 
 
 def spell(value):
@@ -39,8 +44,14 @@ def spell(value):
 CASES = [
     *(case(options, sizes) for options in RECIPES for sizes in (ALIGNED, ODD)),
     *(case(options, ALIGNED) for options in _VARIANTS),
-    *(case(options, ALIGNED, "float32", batch=(3,)) for options in _FAMILIES),
-    *(case(options, ODD, "float16") for options in _FAMILIES),
-    *(case(options, LARGE, timed=True) for options in _FAMILIES),
-    case({"recipe": "current", "format": "hif8"}, LARGE, timed=True),
+    *(case(options, ALIGNED, "float32", batch=(3,)) for options in FAMILIES),
+    *(case(options, ODD, "float16") for options in FAMILIES),
+    *(case(options, SMALL_LLAMA, model="block") for options in FAMILIES),
+    case({"recipe": "delayed", "dpa": True}, SMALL_LLAMA, model="block"),
+    case({"recipe": "delayed", "gemm": "host"}, SMALL_LLAMA, model="block"),
+    *(case(options, SIZES_8B, timed=True, model="mlp") for options in FAMILIES),
+    case({"recipe": "delayed", "gemm": "host"}, SIZES_8B, timed=True, model="mlp"),
+    case({"recipe": "delayed"}, SIZES_8B, timed=True, model="block"),
+    case({"recipe": "delayed"}, LARGE, timed=True),
+    case({"recipe": "current", "format": "hif8"}, (8192, 4096, 4096), timed=True),
 ]

@@ -21,6 +21,8 @@ from . import cases, listing, model
 LIMIT = 40_000_000
 _ROOT = Path(__file__).resolve().parents[2]
 _PASS = "fp8-compile-kernels"
+# Ops that would only lengthen a kernel's name.
+_PLAIN = "constant", "broadcast", "extf", "truncf", "subf", "mulf", "divf", "negf"
 # What is copied, and to where in the kit.
 _FILES = {
     "CMakeLists.txt": "source/CMakeLists.txt",
@@ -50,7 +52,8 @@ def _name(image, ops, sizes):
     def types(buffers):
         return ",".join(b["type"] for b in buffers if [n for _, n in b["shape"][-2:]] == [1, 1])
 
-    words = dict.fromkeys(op["op"] + "(split)" * ("split_accumulator" in op) for op in ops)
+    named = (op for op in ops if op["op"] not in _PLAIN)
+    words = dict.fromkeys(op["op"] + "(split)" * ("split_accumulator" in op) for op in named)
     inputs, outputs = image["buffers"][: image["inputs"]], image["buffers"][image["inputs"] :]
     flow = " to ".join(filter(None, [types(inputs), types(outputs)]))
     return " ".join(filter(None, ["+".join(words), "x".join(map(str, sizes)), flow]))
@@ -75,11 +78,18 @@ def _describe_kernel(kernel, launch):
     }
 
 
-def run_pipeline(exported, options, *flags):
+def _export(case):
+    step = jax.jit(model.step_of(case))
+    lowered = step.trace(*model.argument_types(case)).lower(lowering_platforms=("cuda",))
+    return lowered.compiler_ir().operation.get_asm(print_generic_op_form=True)
+
+
+def run_pipeline(case, options, *flags):
     settings = (f"{name.replace('_', '-')}={cases.spell(value)}" for name, value in options.items())
-    pipeline = f"--fp8-pipeline={' '.join(settings)} weights=0,1 strict=on"
+    weights = ",".join(map(str, range(model.count_weights(case))))
+    pipeline = f"--fp8-pipeline={' '.join(settings)} weights={weights} strict=on"
     command = [_runtime.compiler_path(), "-", pipeline, *flags]
-    done = subprocess.run(command, input=exported, capture_output=True, text=True)
+    done = subprocess.run(command, input=_export(case), capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{done.stderr}error: fp8-opt failed with {pipeline}")
     return done.stdout
@@ -98,17 +108,10 @@ def _read_kernels(dumps):
         return [_describe_kernel(kernel, launch) for kernel, launch in pairs]
 
 
-def export(case):
-    step = jax.jit(model.timed_step if case["timed"] else model.train_step)
-    lowered = step.trace(*model.argument_types(case)).lower(lowering_platforms=("cuda",))
-    return lowered.compiler_ir().operation.get_asm(print_generic_op_form=True)
-
-
 def compile_case(case, target):
-    exported = export(case)
     with tempfile.TemporaryDirectory() as dumps:
         module = run_pipeline(
-            exported,
+            case,
             case["options"] | {"target": target},
             *(f"--mlir-print-ir-{when}={_PASS}" for when in ("before", "after")),
             *("--mlir-print-op-generic", f"--mlir-print-ir-tree-dir={dumps}"),
@@ -117,9 +120,10 @@ def compile_case(case, target):
     if not compiled["kernels"]:
         sys.exit(f"error: {case['name']} has no kernel")
     # XLA has FP8 products only for one scale a tensor, and takes long to tune any others.
-    ops = [op for kernel in compiled["kernels"] for op in kernel["body"]["ops"]]
-    if case["timed"] and not any("block" in op or op["type"] == "i8" for op in ops):
-        compiled["portable"] = run_pipeline(exported, case["options"] | {"target": "portable"})
+    options = case["options"]
+    is_plain = options["recipe"] in ("delayed", "current") and not {"gemm", "format"} & {*options}
+    if case["timed"] and is_plain:
+        compiled["portable"] = run_pipeline(case, options | {"target": "portable"})
     return compiled
 
 

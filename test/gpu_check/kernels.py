@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import math
 
 import numpy as np
@@ -14,6 +15,9 @@ from .compare import Mismatch
 
 # Around every buffer lie bytes that no kernel may change. As data of any float type, they are NaN.
 _GUARD, _FILL = 256, 0xFF
+# The oracle is slow, so a timed kernel is checked at sizes up to these. A product still has more
+# tiles than a card has multiprocessors.
+_MOST_CHECKED = {"R": 512, "M": 2304, "N": 2304, "K": 1024}
 
 
 class Launch:
@@ -39,7 +43,14 @@ class Launch:
     def refill(self, rng, extremes=False):
         """Sends new inputs, and spoils the outputs."""
         shapes, dtypes = self.shapes[: self.count], self.loaded.dtypes[: self.count]
-        self.inputs = body.random_inputs(self.body, shapes, dtypes, rng, extremes)
+        self._send(body.random_inputs(self.body, shapes, dtypes, rng, extremes))
+
+    def repeat(self, inputs):
+        """The same, with the inputs of a smaller launch repeated."""
+        self._send([np.resize(*pair) for pair in zip(inputs, self.shapes, strict=False)])
+
+    def _send(self, inputs):
+        self.inputs = inputs
         for index, (address, length) in enumerate(zip(self.addresses, self.lengths, strict=True)):
             block = np.full(length + 2 * _GUARD, _FILL, np.uint8)
             if index < self.count:
@@ -108,19 +119,32 @@ def _time_copy(device, traffic, calls):
         return device.time(lambda: device.copy(target, source, count), calls)
 
 
-def time_kernel(device, kernel, calls, torch_device):
+def _check_part(device, kernel):
+    """Returns the inputs."""
+    names = (size["name"] for size in json.loads(kernel["image"])["sizes"])
+    sizes = [
+        min(n, _MOST_CHECKED.get(name, n)) for name, n in zip(names, kernel["sizes"], strict=True)
+    ]
     with contextlib.ExitStack() as scope:
-        launch = Launch(scope, device, kernel, kernel["sizes"])
+        launch = Launch(scope, device, kernel, sizes)
         launch.refill(np.random.default_rng(2))
         launch.enqueue()
         launch.check()
+    return launch.inputs
+
+
+def time_kernel(device, kernel, target, calls, torch_device):
+    inputs = _check_part(device, kernel)
+    with contextlib.ExitStack() as scope:
+        launch = Launch(scope, device, kernel, kernel["sizes"])
+        launch.repeat(inputs)
         seconds = device.time(launch.enqueue, calls)
-    first = kernel["body"]["ops"][0]
-    if first["op"] == "dot":
+    if dot := next((op for op in kernel["body"]["ops"] if op["op"] == "dot"), None):
         rate = f"{2 * math.prod(kernel['sizes']) / seconds / 1e12:.0f} TFLOP/s"
         timer = functools.partial(measure, wait=device.wait, calls=calls)
-        others = peers.time_products(first, launch.inputs, torch_device, timer)
+        operands = [launch.inputs[index] for index in dot["operands"]]
+        others = peers.time_products(dot, operands, torch_device, timer)
     else:
         rate = f"{sum(launch.lengths) / seconds / 1e9:.0f} GB/s"
         others = {"copy": _time_copy(device, sum(launch.lengths), calls)}
-    return {"seconds": seconds, "rate": rate, "peers": others}
+    return {"seconds": seconds, "rate": rate, "peers": others, "target": target}

@@ -1,8 +1,10 @@
-"""The train step that every case compiles: two layers and SGD, with no FP8 in it."""
+"""The steps that cases compile, and their arguments. Most are two layers and SGD, with no FP8."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from . import llama
 
 
 def _loss(weights, probes, x, wanted):
@@ -37,16 +39,31 @@ def timed_step(w1, w2, x, wanted):
     return [results[6], results[11]]
 
 
-def argument_types(case):
+def step_of(case):
+    layers = timed_step if case["timed"] else train_step
+    return {"layers": layers, "mlp": llama.mlp_step, "block": llama.block_step}[case["model"]]
+
+
+def _shapes(case):
+    """Of the weights, which come first, and of the other arguments."""
     m, k, n = case["sizes"]
-    shapes = (n, k), (k, n), (m, k), (m, k)
+    if case["model"] == "layers":
+        return [(n, k), (k, n)], [(m, k), (m, k)]
+    return {"mlp": llama.mlp_shapes, "block": llama.block_shapes}[case["model"]](m, k, n)
+
+
+def count_weights(case):
+    return len(_shapes(case)[0])
+
+
+def argument_types(case):
+    shapes = (shape for part in _shapes(case) for shape in part)
     return [jax.ShapeDtypeStruct((*case["batch"], *shape), case["dtype"]) for shape in shapes]
 
 
 def random_arguments(case, rng):
-    types = argument_types(case)
-    factors = [types[0].shape[-1] ** -0.5, types[1].shape[-1] ** -0.5, 1, 1]
-    return [
-        (rng.standard_normal(of.shape, np.float32) * factor).astype(of.dtype)
-        for of, factor in zip(types, factors, strict=True)
-    ]
+    def make(index, of):
+        factor = of.shape[-1] ** -0.5 if index < count_weights(case) else 1
+        return (rng.standard_normal(of.shape, np.float32) * factor).astype(of.dtype)
+
+    return [make(*each) for each in enumerate(argument_types(case))]

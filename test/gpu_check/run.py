@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import worker
+from . import targets, worker
 
 # A check that is silent for this long has hung.
 _PATIENCE = 120
@@ -99,7 +99,7 @@ def _timing_row(name, timing):
     return f"| {name} | {seconds * 1e6:.1f} | {timing['rate']} | {', '.join(peers)} |"
 
 
-def _report_group(group, results):
+def _report_group(group, results, timings):
     """Prints results as they come, so that a run that is cut short loses none."""
     start, passed, failed = time.monotonic(), 0, []
     if "times" in group:
@@ -111,6 +111,7 @@ def _report_group(group, results):
             continue
         passed += 1
         if result["timing"]:
+            timings.append(result["timing"])
             print(_timing_row(name, result["timing"]), flush=True)
     seconds = time.monotonic() - start
     print(f"{group}: {passed} passed, {len(failed)} failed, in {seconds:.0f} s", flush=True)
@@ -120,7 +121,7 @@ def _report_group(group, results):
 def main(kit: Path):
     parser = argparse.ArgumentParser(prog="python3 gpu-kit", description=__doc__)
     parser.add_argument("--only", choices=worker.GROUPS, action="append", help="run this group")
-    parser.add_argument("--minutes", type=float, default=7.5, help="fail what is not done by then")
+    parser.add_argument("--minutes", type=float, default=20, help="fail what is not done by then")
     parser.add_argument("--simulate", action="store_true", help="rehearse with the tests' driver")
     arguments = parser.parse_args()
     deadline = time.monotonic() + 60 * arguments.minutes
@@ -135,10 +136,15 @@ def main(kit: Path):
     gpu = _describe_gpu(kit, target, simulate, deadline)
     print(gpu, flush=True)
 
+    timings = []
     counts = [
-        _report_group(group, _run_group(kit, group, simulate, deadline))
+        _report_group(group, _run_group(kit, group, simulate, deadline), timings)
         for group in arguments.only or worker.GROUPS
     ]
     passed, failed = map(sum, zip(*counts, strict=True))
+    table, missed = targets.judge(timings, bool(simulate))
+    print(f"\n{table}")
+    # The targets bind on the one card that they were set for.
+    failed += missed if "H100" in gpu else 0
     print(f"\n{gpu}: {passed} passed, {failed} failed")
     sys.exit(1 if failed or not passed else 0)

@@ -1,6 +1,5 @@
 """Checks and times whole train steps, as users run them: `fp8opt.load`, JAX and XLA."""
 
-import functools
 import re
 import tempfile
 from pathlib import Path
@@ -13,12 +12,13 @@ import fp8opt
 import reference
 from fp8opt._device import measure
 
-from . import compare, model
+from . import compare, model, targets
 
 # The first step of delayed scaling has no scales yet, and the third replays XLA's graph.
 _STEPS = 3
 # How far an FP8 gradient may be from the BF16 one. Two mantissa bits cost about 0.1 a product.
 _DRIFT = 0.25
+_FP8_CALL = 'custom_call_target="__cublas$lt$matmul$f8"'
 
 
 def _load(text):
@@ -58,8 +58,37 @@ def _check_training(case, step):
         weights = results[:2]
 
 
-def check_step(case):
-    _check_training(case, _load(case["module"]))
+def _check_drift(case, step, arguments):
+    """Returns the BF16 step."""
+    wide_step = jax.jit(model.step_of(case))
+    wanted = wide_step(*arguments)
+    for _ in range(_STEPS):
+        results = step(*arguments)
+    for i, pair in enumerate(zip(results, wanted, strict=True)):
+        ours, wide = (np.asarray(array).astype(np.float32) for array in pair)
+        drift = np.linalg.norm(ours - wide) / np.linalg.norm(wide)
+        if not drift <= _DRIFT:
+            raise compare.Mismatch(f"result {i} is {drift:.0%} off the BF16 one")
+    return wide_step
+
+
+def _check_cublaslt(case, step):
+    """XLA says nothing when it fails to match an FP8 product, and multiplies in BF16."""
+    arguments = model.random_arguments(case, np.random.default_rng(0))
+    compiled = jax.jit(step.apply).lower(step.init(*arguments), *arguments).compile()
+    found, wanted = compiled.as_text().count(_FP8_CALL), 3 * model.count_weights(case)
+    if found < wanted:
+        raise compare.Mismatch(f"XLA gave {found} of {wanted} products to cuBLASLt in FP8")
+
+
+def check_step(case, on_gpu):
+    step = _load(case["module"])
+    if case["model"] == "layers":
+        _check_training(case, step)
+    else:
+        _check_drift(case, step, model.random_arguments(case, np.random.default_rng(3)))
+    if on_gpu and case["options"].get("gemm") == "host":
+        _check_cublaslt(case, step)
 
 
 def uncaptured_calls(thunks):
@@ -100,25 +129,12 @@ def _time(step, arguments, calls):
     return measure(enqueue, lambda: jax.block_until_ready(last), calls)
 
 
-@functools.cache
-def _wide_step():
-    return jax.jit(model.timed_step)
-
-
 def time_step(case, calls):
     arguments = jax.device_put(model.random_arguments(case, np.random.default_rng(4)))
     step = _load(case["module"])
-    wanted = _wide_step()(*arguments)
-    for _ in range(2):
-        gradients = step(*arguments)
-    for i, pair in enumerate(zip(gradients, wanted, strict=True)):
-        ours, wide = (np.asarray(array).astype(np.float32) for array in pair)
-        drift = np.linalg.norm(ours - wide) / np.linalg.norm(wide)
-        if not drift <= _DRIFT:
-            raise compare.Mismatch(f"layer {i + 1}'s gradient is {drift:.0%} off the BF16 one")
+    peers = {"BF16": _check_drift(case, step, arguments)}
     seconds = _time(step, arguments, calls)
-    peers = {"BF16": _wide_step()}
     if "portable" in case:
         peers["target=portable"] = _load(case["portable"])
     times = {name: _time(peer, arguments, calls) for name, peer in peers.items()}
-    return {"seconds": seconds, "rate": "", "peers": times}
+    return {"seconds": seconds, "rate": "", "peers": times, "target": targets.of_step(case)}

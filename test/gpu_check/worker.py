@@ -8,6 +8,7 @@ from functools import partial
 
 from fp8opt._device import Device, DriverError
 
+from . import targets
 from .compare import Mismatch
 
 # JAX and PyTorch each bring their own CUDA libraries, so no group uses both.
@@ -38,7 +39,9 @@ def _kernel_checks(group, cases, device, simulated):
     return [
         (
             f"{case['label']}: {kernel['name']}",
-            partial(kernels.time_kernel, device, kernel, *settings),
+            partial(
+                kernels.time_kernel, device, kernel, targets.of_kernel(case, kernel), *settings
+            ),
         )
         for case, kernel in _distinct_kernels(cases)
     ]
@@ -54,7 +57,7 @@ def _step_checks(group, cases, simulated):
     if group == "step times":
         calls = 1 if simulated else 10
         return [(case["name"], partial(steps.time_step, case, calls)) for case in cases]
-    checks = [(case["name"], partial(steps.check_step, case)) for case in cases]
+    checks = [(case["name"], partial(steps.check_step, case, not simulated)) for case in cases]
     # What XLA captures depends on the handler, and not on the kernel: one case is enough.
     for case in cases[:1]:
         name = f"{case['name']} in {'an outer jit' if simulated else 'a command buffer'}"

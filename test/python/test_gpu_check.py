@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import recording_driver
-from gpu_check import cases, generate, steps
+from gpu_check import cases, generate, steps, targets
 
 SMALL = [
     cases.case({"recipe": "delayed", "amax_history_len": 4}, (32, 32, 48)),
@@ -78,6 +78,7 @@ def test_a_kit_passes_and_says_that_it_was_simulated(kit):
     assert list(counts(output)) == ["kernels", "graphs", "steps", "kernel times", "step times"]
     assert all(passed and not failed for passed, failed in counts(output).values())
     assert output.splitlines()[-1].startswith("SIMULATED: recording driver, sm_90")
+    assert output.count("| not measured |") == 4
     for row in r"quantize.*GB/s \| copy \d", r"dot.*TFLOP/s \| cuBLASLt", r"BF16 .*portable \d":
         assert re.search(row, output), output
 
@@ -129,10 +130,29 @@ def test_a_kit_over_the_limit_is_refused_and_the_old_one_kept(tmp_path, monkeypa
 @pytest.mark.parametrize("case", cases.CASES, ids=lambda case: case["name"])
 def test_every_case_is_converted(case):
     """Compiling them all takes minutes, so this stops before the kernels."""
-    options = {name: value for name, value in case["options"].items() if name != "fuse"}
-    assert "fp8.dot" in generate.run_pipeline(
-        generate.export(case), options | {"target": "dialect"}
-    )
+    options = {name: v for name, v in case["options"].items() if name not in ("fuse", "gemm")}
+    assert "fp8.dot" in generate.run_pipeline(case, options | {"target": "dialect"})
+
+
+def test_each_target_is_judged_by_its_slowest_timing():
+    def timing(target, peer, seconds):
+        return {"target": target, "seconds": 1.0, "peers": {peer: seconds}}
+
+    timings = [timing("per-tensor", "cuBLASLt", seconds) for seconds in (0.9, 1.1)]
+    timings += [
+        timing("mlp", "BF16", 1.7),
+        timing("blockwise", "cuBLASLt per tensor", "no PyTorch"),
+    ]
+    table, missed = targets.judge(timings, simulated=False)
+    assert missed == 1 and "0.95x cuBLASLt | 0.90x | 1.10x | 1 of 2 reach it" in table
+    assert "1.70x | 1 of 1 reach it" in table and table.count("not measured") == 2
+    assert targets.judge(timings, simulated=True)[0].count("not measured") == 4
+
+
+def test_the_docs_list_every_target():
+    page = (Path(__file__).parents[2] / "docs/gpu-check.md").read_text()
+    for subject, peer, speed_up in targets.TARGETS.values():
+        assert f"| {subject} | {speed_up}x {peer} |" in page
 
 
 def test_launches_outside_a_command_buffer_are_found():
