@@ -44,6 +44,7 @@ struct CompileKernels final
       auto launch = LaunchOp::create(
           rewriter, kernel.getLoc(), kernel.getResultTypes(), image.entry,
           kernel.getInputs(), options.getText("target"), image.text);
+      launch->setDiscardableAttrs(kernel->getDiscardableAttrDictionary());
       rewriter.replaceOp(kernel, launch);
     }
   }

@@ -88,7 +88,7 @@ private:
   ValueRange callLauncher(HostBuilder &b, LaunchOp op) {
     FunctionType type =
         b.getFunctionType(op.getOperandTypes(), op.getResultTypes());
-    func::FuncOp &launcher = launchers[{op.getImageAttr(), type}];
+    func::FuncOp &launcher = launchers[{op->getAttrDictionary(), type}];
     if (!launcher) {
       launcher = func::FuncOp::create(b.getUnknownLoc(),
                                       ("fp8_" + op.getEntry()).str(), type);

@@ -2,7 +2,9 @@ fp8_add_library(FP8Transforms
   ApplyRecipe/ApplyRecipe.cpp ApplyRecipe/Attention.cpp ApplyRecipe/Caster.cpp
   ApplyRecipe/Layers.cpp ApplyRecipe/Report.cpp ApplyRecipe/Residuals.cpp
   ApplyRecipe/Rewriter.cpp ApplyRecipe/Selection.cpp
-  FoldConstants.cpp FormKernels.cpp InlineCalls.cpp Normalize.cpp
-  ReadScopes.cpp RemoveDeadCode.cpp
+  FormKernels/Body.cpp FormKernels/Cone.cpp FormKernels/Domain.cpp FormKernels/FormKernels.cpp
+  FormKernels/Funnels.cpp FormKernels/Graph.cpp FormKernels/Grouper.cpp FormKernels/Groups.cpp
+  FormKernels/Outline.cpp FormKernels/Traffic.cpp FormKernels/Widen.cpp
+  FoldConstants.cpp InlineCalls.cpp Normalize.cpp ReadScopes.cpp RemoveDeadCode.cpp
   ReuseWeights.cpp ThreadState.cpp WriteReport.cpp
   USES FP8Analysis FP8Recipe)

@@ -104,11 +104,11 @@ def saved(state):
         return load_file(Path(folder, "state"))
 
 
-def load(module):
+def load(module, compiler_options=QUICK):
     """The tool's output as a function that keeps its state, and returns a flat list."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "module.mlir").write_text(module)
-        step = fp8opt.load(Path(folder, "module.mlir"), compiler_options=QUICK)
+        step = fp8opt.load(Path(folder, "module.mlir"), compiler_options=compiler_options)
     return lambda *args: jax.tree.leaves(step(*args))
 
 

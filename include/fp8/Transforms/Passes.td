@@ -95,11 +95,13 @@ def WriteReport : FP8_PassWithOptions<"fp8-write-report"> {
 }
 
 def FormKernels : FP8_PassWithOptions<"fp8-form-kernels"> {
-  let summary = "Groups FP8 ops into kernels";
+  let summary = "Groups FP8 ops into kernels, with the arithmetic around them";
   let description = [{
-    All amax and quantize ops of one matrix share a kernel, with their scales
-    and transposed copies, unless one needs an amax that is complete only when
-    that kernel ends. Each dot and each update gets a kernel of its own.
+    Each dot and each update gets a kernel. Each amax and quantize joins a kernel
+    that has a matrix it needs, unless it must wait for an amax that is complete
+    only when that kernel ends. A kernel also takes over the host's elementwise
+    ops, broadcasts and reductions around it, where that moves fewer bytes. The
+    report gets its `kernels`.
 
     Ops that the host's compiler will split among devices are left alone, since
     it would run a kernel whole on each. Reads `fuse` and `gemm`.

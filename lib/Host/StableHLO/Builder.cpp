@@ -280,6 +280,18 @@ ValueRange hlo::Builder::launch(LaunchOp op, ArrayRef<Sizes> resultSizes) {
                             getI64TensorAttr(positions));
   }
 
+  if (auto pairs = op->getAttrOfType<DenseI64ArrayAttr>(kInPlaceAttr)) {
+    SmallVector<std::string> aliases;
+    for (int64_t i = 0; i + 1 < pairs.size(); i += 2)
+      aliases.push_back(llvm::formatv(
+          "#stablehlo.output_operand_alias<output_tuple_indices = [{0}], "
+          "operand_index = {1}, operand_tuple_indices = []>",
+          op.getNumResults() > 1 ? std::to_string(pairs[i]) : "",
+          pairs[i + 1]));
+    attributes.push_back(parsed("output_operand_aliases",
+                                "[" + llvm::join(aliases, ", ") + "]"));
+  }
+
   // Without layouts, XLA may choose any, and the kernels are row-major.
   auto getLayouts = [&](TypeRange types) {
     return getArrayAttr(llvm::map_to_vector(types, [&](Type type) -> Attribute {

@@ -1,0 +1,55 @@
+#include "Grouper.h"
+#include "Traffic.h"
+#include "fp8/Transforms/Passes.h"
+
+namespace mlir::fp8 {
+#define GEN_PASS_DEF_FORMKERNELS
+#include "fp8/Transforms/Passes.h.inc"
+} // namespace mlir::fp8
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+static void reportTraffic(ModuleOp module, const Host &host) {
+  auto text = module->getAttrOfType<StringAttr>(kReportAttr);
+  auto report =
+      llvm::expectedToOptional(llvm::json::parse(text ? text.strref() : ""));
+  if (!report || !report->getAsObject())
+    return;
+  (*report->getAsObject())["kernels"] = countTraffic(module, host);
+  module->setAttr(kReportAttr, StringAttr::get(module.getContext(),
+                                               llvm::formatv("{0}", *report)));
+}
+
+namespace {
+struct FormKernels final
+    : fp8::impl::WithOptions<fp8::impl::FormKernelsBase<FormKernels>> {
+  using WithOptions::WithOptions;
+
+  void runOnOperation() override {
+    const Host *host = getHost();
+    if (!host)
+      return;
+    llvm::SetVector<Block *> blocks;
+    getOperation().walk([&](Operation *op) {
+      if (isa<AmaxOp, QuantizeOp, DotOp, UpdateScaleOp>(op) &&
+          !isa<KernelOp>(op->getParentOp()))
+        blocks.insert(op->getBlock());
+    });
+    for (Block *block : blocks) {
+      if (host->isPartitioned(&block->front()))
+        continue;
+      // A kernel that only its unused casts define would have no form.
+      for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block)))
+        if (isa_and_present<FP8Dialect>(op.getDialect()) &&
+            isOpTriviallyDead(&op))
+          op.erase();
+      Graph graph(*block, *host);
+      Groups groups(graph);
+      formGroups(groups, options);
+      outline(groups);
+    }
+    reportTraffic(getOperation(), *host);
+  }
+};
+} // namespace

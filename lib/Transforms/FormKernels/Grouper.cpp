@@ -1,0 +1,302 @@
+#include "Grouper.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+// A product's accumulators leave few registers for more matrices.
+constexpr unsigned kMaxProductMatrices = 3, kMaxCastMatrices = 8;
+constexpr size_t kMaxBodyOps = 600;
+constexpr BlockShape kRow{1, BlockShape::kWhole},
+    kColumn{BlockShape::kWhole, 1};
+
+static bool isPerTensor(DotOp dot) {
+  return BlockShape::get(dot.getLhsBlockAttr()).isPerTensor() &&
+         BlockShape::get(dot.getRhsBlockAttr()).isPerTensor();
+}
+
+static BlockShape getBlock(Operation *op) {
+  return BlockShape::get(op->getAttrOfType<DenseI64ArrayAttr>("block"));
+}
+
+namespace {
+/// What adding a term to a group takes.
+struct Plan {
+  Cone cone;
+  llvm::SetVector<Operation *> moves;
+};
+
+class Grouper {
+public:
+  Grouper(Groups &groups, const Options &options)
+      : groups(groups), graph(groups.graph),
+        fuse(options.getSwitch("fuse", true)),
+        hostMultiplies(options.getText("gemm") == "host") {}
+
+  void run() {
+    for (auto [index, op] : llvm::enumerate(groups.ops)) {
+      auto dot = dyn_cast<DotOp>(op);
+      if (isa<AmaxOp, QuantizeOp>(op))
+        addReader(op, index);
+      else if (auto transpose = dyn_cast<TransposeOp>(op))
+        addTranspose(transpose);
+      else if (isa<UpdateScaleOp>(op))
+        join(groups.open(op->getLoc(), Domain({}), index), op);
+      else if (dot && !(hostMultiplies && isPerTensor(dot)))
+        addProduct(dot, index);
+    }
+    for (Operation *op : groups.ops)
+      if (fuse && op->getNumResults() == 1)
+        addColumnSum(op->getResult(0));
+  }
+
+private:
+  bool canFuse(const Domain &domain) const {
+    return fuse && domain.allowsFusion();
+  }
+
+  void join(Group &group, Operation *op, Term matrix = {}) {
+    group.body.addOp(op, matrix);
+    group.ops.push_back(op);
+    groups.own(group, op);
+  }
+
+  void hold(Group &group, Term term) {
+    if (group.domain.isWhole(term))
+      groups.holders[term.first].push_back(&group);
+  }
+
+  /// The host can restore one dynamic size from a matrix, but not two.
+  static bool canYield(const Domain &domain, Term term) {
+    return domain.hasRows(term) && !term.second.getElementType().isInteger(1) &&
+           typeOf(term.first).getNumDynamicDims() <= 1;
+  }
+
+  static unsigned countMatrices(const Domain &domain, const Cone &cone) {
+    return llvm::count_if(cone.inputs,
+                          [&](Term input) { return domain.isWhole(input); });
+  }
+
+  std::optional<Plan> plan(const Group &group, Term term) {
+    Plan plan{planCone(groups, group.domain, term, &group), {}};
+    unsigned matrices =
+        group.numMatrices + countMatrices(group.domain, plan.cone);
+    bool fits = group.isProduct
+                    ? matrices <= kMaxProductMatrices && !plan.cone.reducesRows
+                    : matrices <= kMaxCastMatrices;
+    if (!fits || !plan.cone.sharesMatrix ||
+        (!plan.cone.steps.empty() &&
+         group.body.block->getOperations().size() > kMaxBodyOps) ||
+        !llvm::all_of(plan.cone.inputs, [&](Term input) {
+          return groups.isReady(input.first, group, plan.moves);
+        }))
+      return std::nullopt;
+    return plan;
+  }
+
+  void commit(Group &group, const Plan &plan) {
+    groups.hoist(plan.moves.getArrayRef(), group);
+    group.numMatrices += countMatrices(group.domain, plan.cone);
+    group.reducesRows |= plan.cone.reducesRows;
+    for (Term input : plan.cone.inputs) {
+      group.body.addInput(input, group.domain);
+      groups.stored.insert(input.first);
+      hold(group, input);
+    }
+    for (auto &[term, operands] : plan.cone.steps) {
+      group.body.addStep(term, graph.getNode(term.first), operands);
+      if (!group.body.computes(term))
+        continue;
+      hold(group, term);
+      if (canYield(group.domain, term) &&
+          groups.makers.try_emplace(term.first, &group).second)
+        group.terms.push_back(term);
+    }
+  }
+
+  /// The groups that have a matrix of `cone`, the last first.
+  SmallVector<Group *> findNeighbours(const Domain &domain, const Cone &cone) {
+    llvm::SetVector<Group *> found;
+    auto visit = [&](Term term) {
+      for (Group *group : groups.holders.lookup(term.first))
+        if (group->domain == domain)
+          found.insert(group);
+    };
+    llvm::for_each(cone.inputs, visit);
+    for (const Cone::Step &step : cone.steps)
+      visit(step.term);
+    SmallVector<Group *> neighbours(found.getArrayRef());
+    llvm::sort(neighbours,
+               [](Group *a, Group *b) { return a->position > b->position; });
+    return neighbours;
+  }
+
+  /// Whether an op of `group` with the block `block` can use `value`, which is
+  /// an amax or a scale.
+  bool isScaleReady(Value value, Group &group, DenseI64ArrayAttr block,
+                    Plan &plan) {
+    Operation *producer = value.getDefiningOp();
+    if (groups.owners.lookup(producer) != &group)
+      return groups.isReady(value, group, plan.moves);
+    auto amax = dyn_cast<AmaxOp>(producer);
+    if (!amax)
+      return isa<ScaleOp>(producer) && scaleBlocks[producer] == block &&
+             value == producer->getResult(0);
+    // An amax of columns costs a second pass anyway, and rows can wait for it.
+    bool seesRows =
+        getBlock(amax) == kRow && !group.isProduct &&
+        llvm::none_of(amax.getInput().getUsers(), [](Operation *op) {
+          return isa<AmaxOp>(op) && getBlock(op) == kColumn;
+        });
+    return amax.getBlockAttr() == block &&
+           (getBlock(amax).isLocal() || seesRows);
+  }
+
+  /// The op that makes the scale of `quantize`, if it can move into `group`.
+  ScaleOp getMovableScale(QuantizeOp quantize, Group &group, Plan &plan) {
+    auto scale = quantize.getScale().getDefiningOp<ScaleOp>();
+    // Also with fuse off, since the host may flush a subnormal scale.
+    bool isMovable =
+        scale && scale.getScale() == quantize.getScale() &&
+        scale->getBlock() == &graph.block && !groups.owners.contains(scale) &&
+        groups.areUsersAfter(scale.getScale(), group) &&
+        groups.areUsersAfter(scale.getScaleInv(), group) &&
+        isScaleReady(scale.getInput(), group, quantize.getBlockAttr(), plan);
+    return isMovable ? scale : nullptr;
+  }
+
+  bool tryToJoin(Group &group, Operation *op, Term matrix, Plan plan) {
+    auto quantize = dyn_cast<QuantizeOp>(op);
+    ScaleOp scale = quantize ? getMovableScale(quantize, group, plan) : nullptr;
+    if (quantize && !scale &&
+        !isScaleReady(quantize.getScale(), group, quantize.getBlockAttr(),
+                      plan))
+      return false;
+    commit(group, plan);
+    if (scale) {
+      join(group, scale);
+      scaleBlocks[scale] = quantize.getBlockAttr();
+    }
+    join(group, op, matrix);
+    return true;
+  }
+
+  /// A kernel stands at the first op that it replaces, if its inputs allow, so
+  /// that the host can use what it yields.
+  size_t findPlace(const Cone &cone, size_t index) const {
+    for (const Cone::Step &step : cone.steps)
+      if (step.term.first.getDefiningOp()->getBlock() == &graph.block &&
+          !step.operands.empty())
+        index = std::min(
+            index, groups.getPosition(step.term.first.getDefiningOp()).first);
+    for (Term input : cone.inputs)
+      index = std::max(index, groups.getFirstIndex(input.first));
+    return index;
+  }
+
+  void addReader(Operation *op, size_t index) {
+    Value input = op->getOperand(0);
+    Domain domain(typeOf(input).getShape());
+    Term matrix = domain.whole(canFuse(domain) ? graph.getRoot(input) : input);
+    Cone cone =
+        canFuse(domain) ? planCone(groups, domain, matrix) : Cone{{matrix}, {}};
+    for (Group *group :
+         fuse ? findNeighbours(domain, cone) : SmallVector<Group *>()) {
+      std::optional<Plan> joint =
+          canFuse(domain) ? plan(*group, matrix) : Plan();
+      if (joint && tryToJoin(*group, op, matrix, std::move(*joint)))
+        return;
+    }
+    Group &group = groups.open(op->getLoc(), domain, findPlace(cone, index));
+    if (tryToJoin(group, op, matrix, {cone, {}}))
+      return;
+    // Its scale comes later, but no later than the op itself.
+    group.position.first = index;
+    [[maybe_unused]] bool isJoined = tryToJoin(group, op, matrix, {cone, {}});
+    assert(isJoined && "an op's operands are ready where it stands");
+  }
+
+  void addTranspose(TransposeOp op) {
+    Operation *producer = op.getInput().getDefiningOp();
+    Group *group = groups.owners.lookup(producer);
+    if (!fuse || !group)
+      return;
+    auto scale = dyn_cast<ScaleOp>(producer);
+    if (isa<QuantizeOp>(producer) ||
+        (scale && op.getInput() == scale.getScaleInv()))
+      join(*group, op);
+  }
+
+  void addProduct(DotOp dot, size_t index) {
+    Domain domain(dot.getType().getShape());
+    Group &group = groups.open(dot.getLoc(), domain, index);
+    group.isProduct = true;
+    join(group, dot, domain.whole(dot));
+    if (!canFuse(domain))
+      return;
+    hold(group, domain.whole(dot));
+
+    // The epilogue that leaves the fewest bytes to write and to read again.
+    std::optional<Plan> best;
+    Value end;
+    int64_t least = std::numeric_limits<int64_t>::max();
+    for (Value funnel : findFunnels(groups, dot)) {
+      std::optional<Plan> epilogue = plan(group, domain.whole(funnel));
+      if (!epilogue || !canYield(domain, domain.whole(funnel)))
+        continue;
+      int64_t bytes = graph.needsMemory(funnel) ? 0 : 2 * getWidth(funnel);
+      for (Term input : epilogue->cone.inputs)
+        bytes -= domain.isWhole(input) ? getWidth(input.first) : 0;
+      if (bytes <= least) {
+        best = std::move(epilogue);
+        end = funnel;
+        least = bytes;
+      }
+    }
+    if (best) {
+      commit(group, *best);
+      groups.stored.insert(end);
+    }
+  }
+
+  /// A bias's gradient, say, joins a kernel that has all it needs.
+  void addColumnSum(Value result) {
+    Operation *op = result.getDefiningOp();
+    if (groups.owners.contains(op) || groups.stored.contains(result) ||
+        groups.makers.contains(result) ||
+        graph.host.getKind(op) != OpKind::Reduce)
+      return;
+    const std::optional<Reduction> &sum = graph.getNode(result).reduction;
+    std::optional<Domain> domain =
+        sum ? Domain::ofColumnSum(*sum) : std::nullopt;
+    if (!domain || domain->getSizes().end()[-2] == 1 ||
+        !typeOf(result).hasStaticShape())
+      return;
+    Term matrix = domain->whole(graph.getRoot(sum->source));
+    for (Group *group :
+         findNeighbours(*domain, planCone(groups, *domain, matrix))) {
+      std::optional<Plan> joint = plan(*group, matrix);
+      if (!joint || joint->cone.reducesRows ||
+          countMatrices(*domain, joint->cone) > 0 ||
+          !groups.areUsersAfter(result, *group))
+        continue;
+      commit(*group, *joint);
+      // A task that needs whole rows takes few of them.
+      group->sums.emplace_back(
+          result,
+          group->body.addColumnSums(matrix, group->reducesRows ? 32 : 64));
+      groups.own(*group, op);
+      return;
+    }
+  }
+
+  Groups &groups;
+  Graph &graph;
+  bool fuse;
+  bool hostMultiplies;
+  DenseMap<Operation *, DenseI64ArrayAttr> scaleBlocks;
+};
+} // namespace
+
+void fp8::formGroups(Groups &groups, const Options &options) {
+  Grouper(groups, options).run();
+}
