@@ -141,13 +141,14 @@ def test_under_delayed_scaling_only_what_the_host_made_is_read_to_be_cast(model)
 
 
 def test_a_bias_gradient_comes_from_the_pass_that_casts_the_gradient():
-    function, args = blocks.gpt().measured()
+    function, args = blocks.gpt(depth=2).measured()
     module, report = formed(function, *args, recipe="delayed")
-    [gelu] = [k for k in kernels(report, "product") if {"tanh", "reduce"} <= set(k["ops"])]
-    assert {"quantize", "transpose", "amax"} <= set(gelu["ops"])
+    wanted = {"tanh", "reduce", "quantize", "transpose", "amax"}
+    assert sum(wanted <= set(kernel["ops"]) for kernel in kernels(report, "product")) == 2
     whole = rf"{blocks.BATCH}x{blocks.SEQ}x({blocks.WIDTH}|{blocks.HIDDEN})x\w+"
     host_sums = re.findall(rf"\}}\) : \(tensor<{whole}>, tensor<\w+>\) -> tensor<\d+x\w+>", module)
-    assert not host_sums
+    # The first norm's gain: nothing is cast there, since the input needs no gradient.
+    assert len(host_sums) == 1
 
 
 def test_under_current_scaling_amax_comes_from_the_producer():

@@ -113,8 +113,10 @@ private:
     }
   }
 
-  /// The groups that have a matrix of `cone`, the last first.
-  SmallVector<Group *> findNeighbours(const Domain &domain, const Cone &cone) {
+  /// The groups that have `matrix`, in order, and then those that have a matrix
+  /// of its `cone`, the last first: only that can have all the inputs.
+  SmallVector<Group *> findNeighbours(const Domain &domain, Term matrix,
+                                      const Cone &cone) {
     llvm::SetVector<Group *> found;
     auto visit = [&](Term term) {
       for (Group *group : groups.holders.lookup(term.first))
@@ -125,8 +127,12 @@ private:
     for (const Cone::Step &step : cone.steps)
       visit(step.term);
     SmallVector<Group *> neighbours(found.getArrayRef());
-    llvm::sort(neighbours,
-               [](Group *a, Group *b) { return a->position > b->position; });
+    llvm::sort(neighbours, [&](Group *a, Group *b) {
+      bool isInA = a->body.has(matrix), isInB = b->body.has(matrix);
+      if (isInA != isInB)
+        return isInA;
+      return isInA ? a->position < b->position : a->position > b->position;
+    });
     return neighbours;
   }
 
@@ -200,7 +206,7 @@ private:
     Cone cone =
         canFuse(domain) ? planCone(groups, domain, matrix) : Cone{{matrix}, {}};
     for (Group *group :
-         fuse ? findNeighbours(domain, cone) : SmallVector<Group *>()) {
+         fuse ? findNeighbours(domain, matrix, cone) : SmallVector<Group *>()) {
       std::optional<Plan> joint =
           canFuse(domain) ? plan(*group, matrix) : Plan();
       if (joint && tryToJoin(*group, op, matrix, std::move(*joint)))
@@ -273,7 +279,7 @@ private:
       return;
     Term matrix = domain->whole(graph.getRoot(sum->source));
     for (Group *group :
-         findNeighbours(*domain, planCone(groups, *domain, matrix))) {
+         findNeighbours(*domain, matrix, planCone(groups, *domain, matrix))) {
       std::optional<Plan> joint = plan(*group, matrix);
       if (!joint || joint->cone.reducesRows ||
           countMatrices(*domain, joint->cone) > 0 ||
