@@ -38,7 +38,7 @@ func.func @stored_scale_takes_one_pass(%x: !x, %stored: !f) -> (tensor<4x4xf32>,
 // CHECK-LABEL: func @whole_axes_take_two_passes(
 // CHECK-NEXT:    %[[AMAX:.+]]:2 = fp8.kernel(%arg0)
 // CHECK-COUNT-2:   fp8.amax
-// CHECK:         fp8.kernel(%[[AMAX]]#0, %arg0, %[[AMAX]]#1)
+// CHECK:         fp8.kernel(%arg0, %[[AMAX]]#0, %[[AMAX]]#1)
 // CHECK-COUNT-2:   fp8.quantize
 // CHECK-NOT:     fp8.kernel
 func.func @whole_axes_take_two_passes(%x: !x) -> (!q, !q) {

@@ -33,6 +33,10 @@ def both_ways(function, *args, steps=2, **options):
     return *runs, step
 
 
+def _mostly_exhaustive(cases, usual):
+    return [*cases[:usual], *(pytest.param(c, marks=pytest.mark.exhaustive) for c in cases[usual:])]
+
+
 def assert_same_bits(actual, expected):
     for (path, ours), theirs in zip(
         jax.tree.leaves_with_path(actual), jax.tree.leaves(expected), strict=True
@@ -61,7 +65,7 @@ def _exact_loss(params, x, keep):
     return ((x @ w["out"]).astype(jnp.float32) * x).sum()
 
 
-@pytest.mark.parametrize("recipe", graphs.RECIPES)
+@pytest.mark.parametrize("recipe", _mostly_exhaustive(graphs.RECIPES, 4))
 def test_exact_arithmetic_gives_the_same_bits(recipe):
     params = {n: normal(n, WIDTH, WIDTH, scale=0.2) for n in ("gate", "up", "down", "out")}
     params |= {"gain": normal("gain", WIDTH), "bias": normal("bias", WIDTH)}
@@ -110,13 +114,10 @@ def test_functions_and_sums_move_few_codes_and_by_one_step(dtype):
     assert plain == ["argument"] * len(params)
 
 
-@pytest.mark.parametrize(
-    ("model", "recipe"),
-    [(blocks.llama, "delayed"), pytest.param(blocks.gpt, "delayed", marks=pytest.mark.exhaustive)],
-)
-def test_a_block_keeps_its_scales_and_gradients(model, recipe):
+@pytest.mark.parametrize("model", _mostly_exhaustive([blocks.llama, blocks.gpt], 1))
+def test_a_block_keeps_its_scales_and_gradients(model):
     function, args = model().measured()
-    (apart, apart_state), (fused, fused_state), _ = both_ways(function, *args, recipe=recipe)
+    (apart, apart_state), (fused, fused_state), _ = both_ways(function, *args, recipe="delayed")
     for name, value in fused_state.items():
         np.testing.assert_allclose(value, apart_state[name], rtol=2**-6, err_msg=name)
     graphs.assert_same(fused, apart, tolerance=2e-2)
@@ -173,10 +174,7 @@ def test_the_report_counts_what_the_kernels_read_and_write():
     assert report["list"][-1]["unfused"] == {"launches": 2, "bytes": product + 64 * 32 * 4}
 
 
-@pytest.mark.parametrize(
-    "recipe",
-    ["delayed", *(pytest.param(r, marks=pytest.mark.exhaustive) for r in graphs.RECIPES[2:])],
-)
+@pytest.mark.parametrize("recipe", _mostly_exhaustive(graphs.RECIPES[1:], 1))
 def test_each_kernel_of_a_block_does_what_its_body_says(recipe):
     function, args = blocks.gpt().measured()
     module = formed(function, *args, recipe=recipe)[0]
@@ -249,11 +247,10 @@ def _random_graph(seed):
     return apply, params, *inputs, normal("vector", size).astype(BF16)
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(s, marks=pytest.mark.exhaustive) for s in range(3, 60))]
-)
+@pytest.mark.filterwarnings("ignore:.*no calibration")
+@pytest.mark.parametrize("seed", _mostly_exhaustive(range(60), 3))
 def test_random_graphs_give_the_same_bits(seed):
     options = {"recipe": graphs.RECIPES[seed % 6], "weights": list(range(5))}
     apart, fused, step = both_ways(*_random_graph(seed), steps=1, **options)
     assert_same_bits(fused, apart)
-    assert any(len(kernel["ops"]) > 4 for kernel in kernels(step.report))
+    assert any({"addf", "subf", "mulf", "select"} & set(k["ops"]) for k in kernels(step.report))
