@@ -4,6 +4,9 @@ TORCH_PY := $(CURDIR)/.venv-torch/bin/python
 TOOLCHAIN := $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR),\
   -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22)
 
+# Most tests wait for a compiler that uses one core. The tests of a file share what they compile.
+PARALLEL := -n auto --maxprocesses 4 --dist loadfile
+
 .PHONY: accept bench build demo docs gpu-check gpu-kit lint setup setup-torch test
 
 build: setup
@@ -18,7 +21,7 @@ setup-torch: setup
 
 test: build setup-torch
 	ctest --test-dir build --output-on-failure
-	$(PY) -m pytest -q
+	$(PY) -m pytest -q $(PARALLEL)
 	$(TORCH_PY) -m pytest -q test/pytorch
 
 demo: build
@@ -29,7 +32,7 @@ demo: build
 accept: build $(if $(ARGS),,setup-torch)
 	@$(PY) -m examples.accept $(ARGS)
 	$(if $(ARGS),,@$(TORCH_PY) -m examples.pytorch)
-	$(if $(ARGS),,$(PY) -m pytest -q -m exhaustive)
+	$(if $(ARGS),,$(PY) -m pytest -q $(PARALLEL) -m exhaustive)
 	$(if $(ARGS),,$(TORCH_PY) -m pytest -q -m exhaustive test/pytorch)
 
 docs: build
