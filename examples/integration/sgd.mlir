@@ -12,8 +12,12 @@ func.func @main(%w: tensor<32x16xf32> {fp8.name = "params.fc.weight"},
   %zeros = linalg.fill ins(%zero : f32) outs(%rows_out : tensor<?x16xf32>) -> tensor<?x16xf32>
   %guess = linalg.matmul ins(%x, %w : tensor<?x32xf32>, tensor<32x16xf32>)
       outs(%zeros : tensor<?x16xf32>) -> tensor<?x16xf32>
-  %error = linalg.sub ins(%guess, %y : tensor<?x16xf32>, tensor<?x16xf32>)
-      outs(%rows_out : tensor<?x16xf32>) -> tensor<?x16xf32>
+  %error = linalg.generic {indexing_maps = [#each, #each, #each], iterator_types = ["parallel", "parallel"]}
+      ins(%guess, %y : tensor<?x16xf32>, tensor<?x16xf32>) outs(%rows_out : tensor<?x16xf32>) {
+  ^bb0(%a: f32, %b: f32, %unused: f32):
+    %difference = arith.subf %a, %b : f32
+    linalg.yield %difference : f32
+  } -> tensor<?x16xf32>
 
   %start = arith.constant dense<0.0> : tensor<f32>
   %loss = linalg.generic {indexing_maps = [#each, #one], iterator_types = ["reduction", "reduction"]}

@@ -39,6 +39,18 @@ static void checkLoopSizes(ImplicitLocOpBuilder &b, linalg::LinalgOp op) {
       }
 }
 
+/// Whether each axis follows one loop, or is static and has a fixed index.
+static bool hasPlainIndices(linalg::LinalgOp op) {
+  for (OpOperand &operand : op->getOpOperands())
+    for (auto [index, size] :
+         llvm::zip(op.getMatchingIndexingMap(&operand).getResults(),
+                   op.getShape(&operand)))
+      if (!isa<AffineDimExpr>(index) &&
+          !(isa<AffineConstantExpr>(index) && ShapedType::isStatic(size)))
+        return false;
+  return true;
+}
+
 static Value countElements(ImplicitLocOpBuilder &b, Value tensor) {
   Value count = arith::ConstantIndexOp::create(b, 1);
   for (int64_t axis : llvm::seq(cast<ShapedType>(tensor.getType()).getRank()))
@@ -70,8 +82,7 @@ static void addChecksTo(Operation *op) {
     if (!structured.hasDynamicShape())
       return;
     // Upstream's checks are many times larger, but also cover windows.
-    if (structured.hasPureTensorSemantics() &&
-        structured.hasOnlyProjectedPermutations())
+    if (structured.hasPureTensorSemantics() && hasPlainIndices(structured))
       checkLoopSizes(b, structured);
     else
       checkAsUpstream(b, op);

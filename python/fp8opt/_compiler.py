@@ -12,7 +12,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from fp8opt import _cache, _options, _runtime
+from fp8opt import _cache, _home, _options, _runtime
 from fp8opt._errors import Error, warn
 
 _DIAGNOSTIC = re.compile(r"^(?:.*?: )?(error|warning|note|remark): (.*)")
@@ -67,7 +67,7 @@ def _run(module: bytes, options: Mapping[str, str]) -> bytes:
         "--mlir-print-debuginfo",
     ]
     try:
-        done = subprocess.run(command, input=module, capture_output=True, check=False)
+        done = subprocess.run(command, input=module, capture_output=True, env=_home.environment())
     except (OSError, ValueError) as error:
         raise Error(f"cannot run '{command[0]}': {error}") from None
     stderr = done.stderr.decode(errors="replace").strip()

@@ -1,9 +1,8 @@
-"""Finds the built tools, and binds libfp8rt's kernel API. Imports no JAX until it must."""
+"""Binds libfp8rt's kernel API. Imports no JAX until it must."""
 
 import ctypes
 import functools
 import json
-import os
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from fp8opt import _home
 from fp8opt._errors import Error
 
 _DTYPES = {
@@ -26,23 +26,12 @@ _DTYPES = {
 }
 
 
-def _find(relative: str) -> Path:
-    home = os.environ.get("FP8_HOME") or Path(__file__).resolve().parents[2] / "build"
-    path = Path(home, relative).absolute()
-    if not path.is_file():
-        raise Error(
-            f"cannot find '{path}'; run `make` in the fp8-opt checkout, "
-            f"or set FP8_HOME to the folder that holds {relative}"
-        )
-    return path
-
-
 def compiler_path() -> Path:
-    return _find("bin/fp8-opt")
+    return _home.find("bin/fp8-opt")
 
 
 def library_path() -> Path:
-    return _find("lib/libfp8rt.so")
+    return _home.find("lib/libfp8rt.so")
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fp8opt import _options, _runtime, _trial
+from fp8opt import _home, _options, _runtime, _trial
 from fp8opt._device import Device, DriverError
 from fp8opt._errors import Error
 from fp8opt._files import replace_file
@@ -74,7 +74,13 @@ def _compile(problems: _Problems, plans: dict[str, str], target: str) -> _Proble
         options = {"target": target, "tuning": str(tuning), "dump-kernels": folder}
         flag = f"--fp8-compile-kernels={_options.to_text(options)}"
         command = [str(_runtime.compiler_path()), "-", flag]
-        done = subprocess.run(command, input="".join(functions), capture_output=True, text=True)
+        done = subprocess.run(
+            command,
+            input="".join(functions),
+            capture_output=True,
+            text=True,
+            env=_home.environment(),
+        )
         if done.returncode:
             raise Error(f"fp8-opt cannot compile the kernels:\n{done.stderr[:4000]}")
         return _read_problems(Path(folder))

@@ -1,6 +1,7 @@
 """fp8-run's files and steps, against NumPy."""
 
 import json
+import platform
 import signal
 import subprocess
 from pathlib import Path
@@ -227,3 +228,34 @@ def test_memory_does_not_grow_with_steps_or_iterations():
     few = peak_megabytes(*flags, "--input=2", "--steps=2")
     assert peak_megabytes(*flags, "--input=2", "--steps=200") < few + 30
     assert peak_megabytes(*flags, "--input=200", "--steps=2") < few + 30
+
+
+def convert():
+    pipeline = "--fp8-pipeline=recipe=delayed amax-history-len=4 target=cpu"
+    subprocess.run([_runtime.compiler_path(), SGD, pipeline, "-o", "fp8.mlir"], check=True)
+    return "fp8.mlir"
+
+
+def test_a_run_goes_on_from_its_files_as_if_it_had_not_stopped():
+    *_, flags = make_task()
+    flags += [convert(), "--input=@start.safetensors"]
+    whole = ["--output=@whole.safetensors", "--state=whole.state", f"--compare={SGD}"]
+    assert "relative error 0.0" in run(*flags, "--steps=6", *whole, "--tolerance=0.1")
+    half = ["--steps=3", "--output=@half.safetensors", "--state=half.state"]
+    assert "starting a new state" in run(*flags, *half)
+    assert "starting" not in run(*flags, *half, "--input=@half.safetensors")
+    assert Path("half.safetensors").read_bytes() == Path("whole.safetensors").read_bytes()
+    assert Path("half.state").read_bytes() == Path("whole.state").read_bytes()
+    assert load_file("whole.state")["fc/weight/input/steps"] == 6
+
+    Path("half.state").write_bytes(Path("whole.state").read_bytes()[:-1])
+    assert "truncated" in run(*flags, *half, status=1)
+
+
+def test_a_kernel_that_cannot_be_loaded_ends_the_step():
+    *_, flags = make_task()
+    module = Path(convert())
+    module.write_text(module.read_text().replace(platform.machine(), "?" * len(platform.machine())))
+    said = run(module, *flags, "--input=@start.safetensors", "--state=new.state", status=1)
+    assert "step 1 of 'fp8.mlir' failed: kernel" in said and "but this machine is" in said
+    assert not Path("new.state").exists()
