@@ -131,6 +131,11 @@ Value fp8::buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
   Lanes magnitude = (scaled & kMagnitudeMask).min(bitsOf(getLargest(format)));
 
   if (format != Format::HiF8 && casts == Casts::Native) {
+    // IREE's conversion gives 0 where a subnormal rounds up to a normal value.
+    MiniFloat narrow(format);
+    int32_t least = narrow.leastExponent << kMantissaBits;
+    magnitude = (magnitude < least - (1 << narrow.shift))
+                    .select(magnitude, magnitude.max(least));
     Lanes code = (magnitude | (scaled & ~kMagnitudeMask))
                      .asReal()
                      .to<arith::TruncFOp>(getCodeType(b.getContext(), format))
