@@ -86,6 +86,24 @@ static FailureOr<unsigned> countState(func::FuncOp entry) {
   return count;
 }
 
+/// `@pack` only reads the state, and does not mark it. As a step, it takes and
+/// returns the state as `@main` does.
+static void passStateThrough(func::FuncOp pack, func::FuncOp main) {
+  unsigned count = countState(main).value_or(0), total = pack.getNumArguments();
+  if (count > total)
+    return;
+  auto state = pack.getArguments().take_back(count);
+  for (BlockArgument argument : state)
+    pack.setArgAttr(argument.getArgNumber(), kStateAttr,
+                    UnitAttr::get(pack.getContext()));
+  for (auto exit : pack.getOps<func::ReturnOp>())
+    exit.getOperandsMutable().append(state);
+  SmallVector<Type> results(pack.getResultTypes());
+  llvm::append_range(results, pack.getArgumentTypes().take_back(count));
+  pack.setType(
+      FunctionType::get(pack.getContext(), pack.getArgumentTypes(), results));
+}
+
 static FailureOr<std::string> describe(ModuleOp module, func::FuncOp entry) {
   FailureOr<unsigned> numState = countState(entry);
   if (failed(numState))
@@ -123,6 +141,9 @@ FailureOr<std::string> runner::prepareEntry(ModuleOp module, StringRef name) {
 
   // A copy, since other functions may call this one.
   func::FuncOp entry = original.clone();
+  if (name == "pack" && module->hasAttr(kPackingAttr))
+    if (auto main = module.lookupSymbol<func::FuncOp>("main"))
+      passStateThrough(entry, main);
   module.push_back(entry);
   boxScalars(entry);
   FailureOr<std::string> description = describe(module, entry);

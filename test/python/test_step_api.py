@@ -1,6 +1,7 @@
 """fp8rt/step.h, on libraries from fp8-run --emit-shared."""
 
 import ctypes
+import platform
 import subprocess
 from pathlib import Path
 
@@ -95,3 +96,14 @@ def test_other_files_are_refused(library, tmp_path):
             Step(path)
     with pytest.raises(fp8opt.Error, match="No such file"):
         Step(tmp_path / "absent.so")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the sample is x86-64 code")
+def test_version_1_still_runs():
+    # Small integers are exact in FP8 at the first step, whose scales are 1.
+    x = np.random.default_rng(0).integers(-3, 4, (5, 32)).astype(np.float32)
+    w, rate = np.eye(32, 16, dtype=np.float32), np.array(0.5, np.float32)
+    step = Step(DATA / "formats/step_v1.so")
+    loss, new = step(w, x, x @ w - 2, rate, count=2)
+    assert loss == 5 * 16 * 4
+    np.testing.assert_array_equal(new, w - x.T @ np.ones((5, 16)))
