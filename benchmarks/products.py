@@ -1,6 +1,6 @@
 """The FP8 GEMM, against XLA's FP8 and BF16 dots, and PyTorch's BF16 if it is installed."""
 
-import importlib.util
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import reference
-from benchmarks import kernels, timing
+from benchmarks import kernels, onednn, timing
 from benchmarks.bodies import Copy
 
 # M, N and K.
@@ -53,14 +53,6 @@ def _xla_dot(lhs: np.ndarray, rhs: np.ndarray, rhs_axis: int, result: Any) -> ti
     )
 
 
-def _torch_dot(lhs: np.ndarray, rhs: np.ndarray) -> Callable[[], object]:
-    import torch
-
-    a, b = (torch.from_numpy(x.view(np.int16)).view(torch.bfloat16) for x in (lhs, rhs))
-    result = a @ b.T
-    return lambda: torch.mm(a, b.T, out=result)
-
-
 def _peers(shape: tuple[int, int, int], lhs: np.ndarray, rhs: np.ndarray) -> Rivals:
     """Each peer in every form that might be its fastest, as "peer/form"."""
 
@@ -73,8 +65,6 @@ def _peers(shape: tuple[int, int, int], lhs: np.ndarray, rhs: np.ndarray) -> Riv
         rivals[f"XLA FP8/{axis}"] = _xla_dot(*narrow, axis, jnp.float32)
         for result in "float32", "bfloat16":
             rivals[f"XLA BF16/{axis} {result}"] = _xla_dot(*wide, axis, result)
-    if importlib.util.find_spec("torch"):
-        rivals["PyTorch BF16/"] = _torch_dot(*wide)
     return rivals
 
 
@@ -96,7 +86,12 @@ def main() -> None:
         lhs, rhs = (rng.standard_normal((min(rows, PERIOD), k), np.float32) for rows in (m, n))
         times: dict[str, float] = {}
         rivals = _peers(shape, lhs, rhs) | _ours(shape, lhs, rhs)
-        for form, time in timing.best_times(rivals, 4).items():
+        with contextlib.ExitStack() as stack:
+            if onednn.PYTHON.exists():
+                peer = onednn.product(shape, timing.clock.__name__)
+                rivals = {"PyTorch BF16": stack.enter_context(peer)} | rivals
+            forms = timing.best_times(rivals, 5)
+        for form, time in forms.items():
             name = form.partition("/")[0]
             times[name] = min(time, times.get(name, time))
         peers = [name for name in times if name not in SCALINGS]

@@ -11,14 +11,14 @@ import numpy as np
 
 from fp8opt import _runtime
 
-_clock = time.perf_counter
+clock = time.perf_counter
 
 
 def use_one_core() -> None:
     """Pins the process and counts its CPU time, which other work on the machine hardly changes."""
-    global _clock
+    global clock
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    _clock = time.process_time
+    clock = time.process_time
 
 
 class Compiled:
@@ -62,15 +62,18 @@ def launch_in_xla(kernel: _runtime.Kernel, inputs: Sequence[np.ndarray]) -> Comp
 
 
 def best_times(rivals: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, float]:
-    """Each rival's shortest time. They take turns, so that a busy spell hits them all."""
+    """Each rival's shortest time. They take turns, so that a busy spell hits them all.
+
+    A rival in another process returns its own time, as a float.
+    """
     rounds = 4
     best = dict.fromkeys(rivals, math.inf)
     for _ in range(rounds):
         for name, run in rivals.items():
-            end = _clock() + seconds / rounds / len(rivals)
-            while (start := _clock()) < end:
-                run()
-                best[name] = min(best[name], _clock() - start)
+            end = clock() + seconds / rounds / len(rivals)
+            while (start := clock()) < end:
+                own = run()
+                best[name] = min(best[name], own if isinstance(own, float) else clock() - start)
     return best
 
 

@@ -197,6 +197,10 @@ def every_kind_of_f32():
     return np.concatenate([bits.view(np.float32), *dense]).reshape(-1, 128)
 
 
+def test_functions_are_within_a_few_ulp(compiled):
+    check(functions, compiled[functions], [every_kind_of_f32()])
+
+
 def test_roundings_are_exact_and_keep_every_nan(compiled):
     x = every_kind_of_f32()
     half = np.resize(np.arange(1 << 16, dtype=np.uint16), x.shape).view(np.float16)

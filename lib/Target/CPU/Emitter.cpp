@@ -3,6 +3,7 @@
 #include "Emitter.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -16,12 +17,25 @@ Type getStorageType(Type tensor) {
                           std::max(element.getIntOrFloatBitWidth(), 8u));
 }
 
+/// A transcendental function is a chain of ops so long that the processor
+/// cannot overlap two steps, so one step takes more registers, where there are
+/// enough.
+static int64_t getSweepLanes(const KernelSignature &signature, const Isa &isa) {
+  bool hasLongChains = llvm::any_of(signature.sweeps, [](const auto &sweep) {
+    return llvm::any_of(
+        sweep.ops,
+        llvm::IsaPred<math::ExpOp, math::ExpM1Op, math::LogOp, math::Log1pOp,
+                      math::TanhOp, math::ErfOp, math::ErfcOp>);
+  });
+  return isa.lanes * (hasLongChains && isa.hasMasks() ? 4 : 2);
+}
+
 Emitter::Emitter(ModuleOp module, StringRef name, Function kind,
                  const KernelSignature &signature, const Isa &isa)
     : ImplicitLocOpBuilder(module.getLoc(), module.getContext()),
-      signature(signature), isa(isa), i8(getI8Type()), i16(getI16Type()),
-      i32(getI32Type()), i64(getI64Type()), f32(getF32Type()),
-      f64(getF64Type()) {
+      signature(signature), isa(isa), sweepLanes(getSweepLanes(signature, isa)),
+      i8(getI8Type()), i16(getI16Type()), i32(getI32Type()), i64(getI64Type()),
+      f32(getF32Type()), f64(getF64Type()) {
   Type pointer = LLVM::LLVMPointerType::get(getContext());
   FunctionType type =
       kind == Function::Begin

@@ -133,6 +133,8 @@ public:
 
   const KernelSignature &signature;
   const Isa &isa;
+  /// The elements of a row that one step of a sweep takes.
+  const int64_t sweepLanes;
   const Type i8, i16, i32, i64, f32, f64;
 
   Expr wrap(Value value) { return {*this, value}; }

@@ -25,7 +25,7 @@ Epilogue::Epilogue(Emitter &e, const ProductTile &tile) : e(e), tile(tile) {
 
 void Epilogue::emit(Expr first, Pointer sums) const {
   Tile band = tile.place;
-  int64_t height = tile.tiling.bandRows, lanes = e.isa.getSweepLanes();
+  int64_t height = tile.tiling.bandRows, lanes = e.sweepLanes;
   band.rows = {band.rows.total, band.rows.first + first,
                min(band.rows.count - first, height), height};
   auto getSums = [&](Expr row, Expr col) {

@@ -1,6 +1,7 @@
 #include "Evaluator.h"
 #include "Vectors.h"
 #include "fp8/Dialect/FP8/IR/Formulas.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::fp8::cpu {
@@ -58,6 +59,16 @@ Expr Evaluator::computeScale(ScaleOp op, Value result) {
   return known.at(result);
 }
 
+/// MLIR's approximation takes a subnormal for the least normal number.
+static Expr emitLog(Expr x) {
+  Emitter &e = x.getEmitter();
+  int64_t lanes = x.getLanes();
+  Expr isSmall = x.as(e.i32) < 1 << 23;
+  Value normal = select(isSmall, x * (1 << 23), x);
+  Expr log = e.wrap(math::LogOp::create(e, normal));
+  return select(isSmall, log - e.real(23 * llvm::numbers::ln2f, lanes), log);
+}
+
 Expr Evaluator::compute(Value value) {
   Operation *op = value.getDefiningOp();
   Type type = getElementTypeOrSelf(value);
@@ -83,6 +94,8 @@ Expr Evaluator::compute(Value value) {
                                         getFormat(op->getOperand(0).getType()),
                                         Casts::Emulated)),
                  type);
+  if (isa<math::LogOp>(op))
+    return emitLog(e.wrap(inputs[0]));
   if (auto compare = dyn_cast<arith::CmpFOp>(op))
     return e.wrap(
         arith::CmpFOp::create(e, compare.getPredicate(), inputs[0], inputs[1]));

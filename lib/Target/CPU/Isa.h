@@ -23,8 +23,6 @@ struct Isa {
 
   SmallVector<StringRef> getFeatures() const;
   bool has(StringRef feature) const;
-  /// The elements of a row that one step of a sweep takes.
-  int64_t getSweepLanes() const { return 2 * lanes; }
   bool hasMasks() const { return has("avx512bw"); }
   bool hasBf16Dot() const { return has("avx512bf16"); }
   bool hasFma() const;

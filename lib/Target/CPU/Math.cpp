@@ -5,11 +5,18 @@
 
 namespace mlir::fp8::cpu {
 
-/// a * b + c in two steps, since LLVM would call fmaf.
-static LogicalResult splitFma(math::FmaOp op, PatternRewriter &rewriter) {
-  Value product =
-      arith::MulFOp::create(rewriter, op.getLoc(), op.getA(), op.getB());
-  rewriter.replaceOpWithNewOp<arith::AddFOp>(op, product, op.getC());
+/// In f64, where the product is exact, since LLVM would call fmaf.
+static LogicalResult expandFma(math::FmaOp op, PatternRewriter &rewriter) {
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Type wide = b.getF64Type();
+  if (auto vector = dyn_cast<VectorType>(op.getType()))
+    wide = vector.clone(wide);
+  auto in = llvm::map_to_vector(op->getOperands(), [&](Value operand) -> Value {
+    return arith::ExtFOp::create(b, wide, operand);
+  });
+  Value product = arith::MulFOp::create(b, in[0], in[1]);
+  rewriter.replaceOpWithNewOp<arith::TruncFOp>(
+      op, op.getType(), arith::AddFOp::create(b, product, in[2]));
   return success();
 }
 
@@ -41,12 +48,12 @@ void populateMathExpansions(RewritePatternSet &patterns, const Isa &isa) {
       [](StringRef name) {
         return llvm::is_contained<StringRef>(
             {"exp", "expm1", "log", "log1p", "tanh", "erf", "erfc"},
-            name.drop_front(strlen("math.")));
+            name.split('.').second);
       },
       benefit);
   if (isa.hasFma())
     return;
-  patterns.add(splitFma, benefit);
+  patterns.add(expandFma, benefit);
   patterns.add(expandFloor, benefit);
 }
 

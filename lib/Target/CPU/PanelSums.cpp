@@ -15,10 +15,10 @@ ProductTiling getPanelTiling(const Isa &isa, bool hasTallBands) {
           hasTallBands ? kLargestBlock : 48};
 }
 
-/// A chunk of the right operand takes half of the second-level cache.
+/// A decoded chunk of the right operand takes 256 KiB, so that the tile's sums
+/// can stay in the second-level cache beside it.
 static int64_t getChunk(const Packing &packing, int64_t blockDepth) {
-  int64_t words = (packing.e.isa.lanes == 16 ? 128 : 64) << 10;
-  int64_t chunk = words / kTileCols * packing.perLane;
+  int64_t chunk = (64 << 10) / kTileCols * packing.perLane;
   // Short blocks would take more room for their scales than for their values.
   return blockDepth ? std::min(chunk, 64 * blockDepth) : chunk;
 }

@@ -40,7 +40,7 @@ private:
   bool waitsForTile(Value value) const;
   Pointer getMemory(Value value) const;
   void planPasses(Pass &first, Pass &second);
-  void findTables(ArrayRef<Value> roots, SetVector<Value> &found);
+  size_t findTables(ArrayRef<Value> roots, SetVector<Value> &found);
   void fillTables(ArrayRef<Value> values);
   void emitPass(const Pass &pass, bool isLast);
   void emitStep(const Pass &pass, Expr row, Expr col, Span span);
@@ -104,7 +104,9 @@ static bool isConstant(Value value) {
 }
 
 /// Finds the tables that a pass looks up to compute the matrices `roots`.
-void SweepEmitter::findTables(ArrayRef<Value> roots, SetVector<Value> &found) {
+/// Returns the number of values that it handles.
+size_t SweepEmitter::findTables(ArrayRef<Value> roots,
+                                SetVector<Value> &found) {
   SetVector<Value> work(roots.begin(), roots.end());
   for (size_t i = 0; i < work.size(); ++i) {
     Value value = work[i];
@@ -118,6 +120,7 @@ void SweepEmitter::findTables(ArrayRef<Value> roots, SetVector<Value> &found) {
     else
       work.insert_range(value.getDefiningOp()->getOperands());
   }
+  return work.size();
 }
 
 /// Makes a table of each of `values`, with one loop for each shape of block.
@@ -189,23 +192,25 @@ void SweepEmitter::emitPass(const Pass &pass, bool isLast) {
   if (roots.empty())
     return;
   SetVector<Value> needed;
-  findTables(roots, needed);
+  size_t size = findTables(roots, needed);
   // An inverse scale comes from the same few ops as its scale.
   for (Value value : SmallVector<Value>(needed.getArrayRef()))
     if (auto scale = value.getDefiningOp<ScaleOp>())
       needed.insert(scale.getScaleInv());
   fillTables(needed.getArrayRef());
 
+  // Masks slow a short step down, and a long one is slow to compile twice.
+  constexpr size_t kShortStep = 12;
+  auto loop =
+      size <= kShortStep ? &Emitter::loopVectors : &Emitter::loopCompactly;
   e.loop(tile.rows.count, [&](Expr row) {
-    e.loopCompactly(
-        tile.cols.count, e.isa.getSweepLanes(), [&](Expr col, Span span) {
-          // A tile's rows are too short for the hardware to see a stream in
-          // them.
-          if (isLast && inputs.ahead)
-            for (Value matrix : touched)
-              prefetchRun(tile, matrix, row, col + inputs.ahead, span.lanes);
-          emitStep(pass, row, col, span);
-        });
+    (e.*loop)(tile.cols.count, e.sweepLanes, [&](Expr col, Span span) {
+      // A tile's rows are too short for the hardware to see a stream in them.
+      if (isLast && inputs.ahead)
+        for (Value matrix : touched)
+          prefetchRun(tile, matrix, row, col + inputs.ahead, span.lanes);
+      emitStep(pass, row, col, span);
+    });
     for (const ReductionTable &table : pass.reductions)
       table.endRow(row);
   });

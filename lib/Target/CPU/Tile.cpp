@@ -50,7 +50,7 @@ Table::Table(Emitter &e, const Tile &tile, Value tensor, int64_t spread)
       // Vectors run past the last entry.
       data(e.allocate(getStorageType(tensor.getType()),
                       rows.capacity * cols.capacity * spread +
-                          2 * e.isa.getSweepLanes())) {
+                          2 * e.sweepLanes)) {
   if (spansBatch(e.signature, tensor)) {
     rows.owned = rows.owned & (tile.batch == 0);
     return;
@@ -130,7 +130,7 @@ Expr Table::load(Expr offset, int64_t lanes) const {
 }
 
 Expr Table::lookUp(Expr row, Expr col) const {
-  int64_t lanes = e.isa.getSweepLanes();
+  int64_t lanes = e.sweepLanes;
   Pointer entry = data;
   if (rows.capacity > 1)
     entry = entry + row / rows.extent * cols.capacity;
@@ -152,7 +152,7 @@ ReductionTable::ReductionTable(Emitter &e, const Tile &tile, Operation *op)
     : Table(e, tile, op->getResult(0), getSpread(e, op)), op(op),
       spread(getSpread(e, op)),
       isWrittenOnce(!rows.isWhole && rows.extent == 1 &&
-                    cols.extent <= e.isa.getSweepLanes()) {
+                    cols.extent <= 2 * e.isa.lanes) {
   if (!isWrittenOnce)
     e.loop(0, rows.count * (cols.capacity * spread), e.isa.lanes,
            [&](Expr i) { store(i, getNeutral(e.isa.lanes)); });
@@ -189,14 +189,16 @@ void ReductionTable::add(Expr row, Expr col, Expr elements, Span span) const {
   // What was computed from the padding of a row belongs to no block.
   if (span.count && cols.extent > 1)
     elements = select(span.getMask(), elements, getNeutral(span.lanes));
-  if (cols.extent < span.lanes)
+  if (cols.extent <= e.isa.lanes)
     return merge(row, col, elements);
-  Expr partial =
-      combine(elements.slice(0, spread), elements.slice(spread, spread));
-  if (running)
-    running.store(combine(running.load(), partial));
-  else
-    merge(row, col / cols.extent * spread, partial);
+  for (int64_t i = 0; i < span.lanes; i += 2 * spread) {
+    Expr partial =
+        combine(elements.slice(i, spread), elements.slice(i + spread, spread));
+    if (running)
+      running.store(combine(running.load(), partial));
+    else
+      merge(row, (col + i) / cols.extent * spread, partial);
+  }
 }
 
 void ReductionTable::endRow(Expr row) const {
