@@ -104,15 +104,22 @@ def _rivals(name: str, shape: tuple[int, ...], case: Case) -> dict[str, timing.C
         y = case.theirs(x, *xs[others])
         return timing.call_in_xla(cast, y, xs[-1]) if case.is_cast else y
 
-    def in_bf16(*xs: Any) -> Any:
-        x = jnp.dot(xs[0], xs[2].T, preferred_element_type=jnp.float32) if shape[2:] else xs[0]
-        return case.theirs(x.astype(jnp.bfloat16), *xs[others])
+    def in_bf16(axis: int) -> timing.Compiled:
+        """With K as this axis of a product's weight."""
+        wide = [x.astype(jnp.bfloat16) for x in inputs]
+        if not shape[2:]:
+            return timing.Compiled(lambda *xs: case.theirs(xs[0], *xs[others]), *wide)
 
-    return {
-        "fused": timing.launch_in_xla(fused, inputs),
-        "unfused": timing.Compiled(unfused, *inputs),
-        "bf16": timing.Compiled(in_bf16, *(x.astype(jnp.bfloat16) for x in inputs)),
-    }
+        def run(x: jax.Array, w: jax.Array, *rest: jax.Array) -> jax.Array:
+            y = jax.lax.dot_general(x, w, (((1,), (axis,)), ((), ())), None, jnp.float32)
+            # Without the barrier, XLA takes a slower product.
+            return case.theirs(jax.lax.optimization_barrier(y).astype(jnp.bfloat16), *rest)
+
+        return timing.Compiled(run, wide[0], wide[2] if axis else wide[2].T.copy(), *wide[others])
+
+    rivals = [timing.launch_in_xla(fused, inputs), timing.Compiled(unfused, *inputs)]
+    rivals += map(in_bf16, (0, 1) if shape[2:] else (0,))
+    return {str(index): rival for index, rival in enumerate(rivals)}
 
 
 def main() -> None:
@@ -120,8 +127,11 @@ def main() -> None:
         (f"Producers of {SIDE} x {SIDE} bf16, with their cast", (SIDE, SIDE), PRODUCERS),
         (f"Product with an epilogue, M = {M}, N = {N}, K = {K}", (M, N, K), EPILOGUES),
     ]:
-        timing.print_header(title, "", "ms", "ms, unfused", "gain", "ms, XLA BF16", "gain")
+        timing.print_header(
+            title, "", "ms", "ms, unfused", "gain", "ms, XLA BF16 with no cast", "gain"
+        )
         for name, case in cases.items():
-            ours, *others = timing.best_times(_rivals(name, shape, case), 1).values()
+            ours, unfused, *wide = timing.best_times(_rivals(name, shape, case), 1).values()
+            others = unfused, min(wide)
             cells = [cell for t in others for cell in (f"{t * 1e3:.1f}", f"{t / ours:.2f}x")]
             timing.print_row(name, f"{ours * 1e3:.1f}", *cells)

@@ -151,6 +151,22 @@ def test_product_survives_extreme_scales(compiled, name, magnitudes):
     check_product(compiled["product", name], *operands)
 
 
+@pytest.mark.parametrize("name", ["mx", "batch", "stream-mx"])
+def test_product_mixes_blocks_of_every_size(compiled, name):
+    """Blocks of zeros, and scales on both sides of the bounds of the fast paths."""
+    rng, (_, *copies, _) = np.random.default_rng(5), PRODUCTS[name]
+    batch = (2,) * has_batch(copies[0])
+    for low, high in (-40, -25), (-56, -30), (35, 58):
+        operands = []
+        for rows, copy in zip((40, 70), copies, strict=True):
+            sizes = 2.0 ** rng.integers(low, high, (*batch, rows, 6)) * (
+                rng.random((rows, 6)) < 0.8
+            )
+            x = rng.standard_normal((*batch, rows, 700)) * np.repeat(sizes, 128, -1)[..., :700]
+            operands.append(kernels.operand(x, copy))
+        check_product(compiled["product", name], *operands)
+
+
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_product_decodes_every_code(compiled, name):
     batch = (2,) * has_batch(PRODUCTS[name][1])

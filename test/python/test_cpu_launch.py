@@ -78,13 +78,16 @@ def test_threads_launch_one_kernel_at_once(amax_images):
 
 
 @pytest.mark.parametrize("rows", [3, 333])
-@pytest.mark.parametrize("block", [(1, 0), (1, 32)])
-def test_product_is_the_same_for_any_thread_count(rows, block):
-    shape, copy = (rows, 1001, 3030), Copy(block=block)
+@pytest.mark.parametrize(
+    "copy", [Copy(block=(1, 0)), Copy(block=(1, 32)), Copy(block=(1, 32), rule="rceil")]
+)
+def test_product_is_the_same_for_any_thread_count(rows, copy):
+    shape = rows, 1001, 3030
     (kernel,) = kernels.load([kernels.product(shape, copy, copy, "f32")])
     rng = np.random.default_rng(1)
     lhs, rhs = (rng.standard_normal((n, shape[2])) for n in shape[:2])
     # One row with extreme scales, which sends its neighbours down another path.
+    lhs[rows // 2] *= 1e25
     rhs[500] *= 1e-25
     operands = [*kernels.operand(lhs, copy)[:2], *kernels.operand(rhs, copy)[:2]]
     inputs = kernels.as_inputs(kernel, operands)
