@@ -4,6 +4,6 @@ fp8_add_library(FP8Host
   Linalg/Arithmetic.cpp Linalg/Builder.cpp Linalg/Forms.cpp Linalg/Launch.cpp Linalg/Normalize.cpp
   Linalg/Reader.cpp Linalg/Regions.cpp Linalg/TmTensor.cpp Linalg/TmTensorSyntax.cpp
   StableHLO/Builder.cpp StableHLO/Ragged.cpp StableHLO/Reader.cpp StableHLO/Regions.cpp
-  StableHLO/StandIns.cpp
+  StableHLO/Collectives.cpp StableHLO/StandIns.cpp
   StableHLO/Syntax.cpp StableHLO/Verify.cpp
   USES FP8Dialect)

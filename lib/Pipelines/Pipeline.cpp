@@ -24,6 +24,7 @@ llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
   pm.addPass(createReadScopes());
   pm.addPass(createInlineCalls());
   pm.addPass(createApplyRecipe({text}));
+  pm.addPass(createNarrowCollectives({text}));
   pm.addPass(createThreadState());
   pm.addPass(createFoldConstants());
 

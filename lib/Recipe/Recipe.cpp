@@ -175,8 +175,7 @@ Expected<Recipe> Recipe::get(const Options &options) {
 }
 
 static Error checkAvailable(const Options &options) {
-  for (StringRef name :
-       {"msamp-level", "zero-stage", "data-axis", "param-gather", "stats"})
+  for (StringRef name : {"msamp-level", "zero-stage", "data-axis", "stats"})
     if (options.getText(name, "off") != "off")
       return makeError("option '{0}' is not available in this release", name);
   return Error::success();

@@ -94,7 +94,7 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
       {"data-axis", module, K::Text, "",
        "The mesh axis that ZeRO partitions over. Not available yet"},
       {"param-gather", module, K::Switch, "",
-       "Gather weights as FP8. Not available yet"},
+       "Cast weights before their all-gather. Default: on for msamp-level=O3"},
 
       {"target", target, K::Choice,
        "dialect|portable|cpu|sm_89|sm_90|sm_100|sm_120",

@@ -6,5 +6,7 @@ fp8_add_library(FP8Transforms
   FormKernels/Funnels.cpp FormKernels/Graph.cpp FormKernels/Grouper.cpp FormKernels/Groups.cpp
   FormKernels/Outline.cpp FormKernels/Traffic.cpp FormKernels/Widen.cpp
   FoldConstants.cpp InlineCalls.cpp Normalize.cpp ReadScopes.cpp RemoveDeadCode.cpp
+  Devices/Gathers.cpp Devices/Marks.cpp Devices/NarrowCollectives.cpp Devices/Ranks.cpp
+  Devices/StateGroups.cpp Devices/Sums.cpp Devices/Traffic.cpp
   ReuseWeights.cpp ThreadState.cpp WriteReport.cpp
   USES FP8Analysis FP8Recipe)

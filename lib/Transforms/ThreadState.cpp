@@ -1,8 +1,7 @@
-#include "fp8/Analysis/Fragment.h"
+#include "Devices/StateGroups.h"
+#include "Devices/Traffic.h"
 #include "fp8/Transforms/Passes.h"
 #include "llvm/ADT/StringSet.h"
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/JSON.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_THREADSTATE
@@ -13,20 +12,14 @@ using namespace mlir;
 using namespace mlir::fp8;
 
 namespace {
-/// The slots that share an update rule, and so three state arguments.
-struct Group {
-  SmallVector<SlotAttr> slots;
-  int64_t count = 0;
-  Value scale, history, steps;
-};
-
-/// The amax bits of some slots, each as a vector with one i32 for each state.
+/// The amax bits of some slots, with one i32 for each state along the last
+/// axis. They are spread, so that no device hears of another's before the end.
 using Observations = llvm::MapVector<SlotAttr, Value>;
 
 class Threader {
 public:
   Threader(func::FuncOp entry, const Host &host)
-      : entry(entry), host(host),
+      : entry(entry), module(cast<ModuleOp>(entry->getParentOp())), host(host),
         builder(host.makeBuilder(&entry.front().back())), b(*builder) {}
 
   LogicalResult collect();
@@ -34,28 +27,28 @@ public:
   void run();
 
 private:
-  LogicalResult addSlot(Operation *op, SlotAttr slot);
-  Group &getGroup(SlotAttr slot) {
-    bool isApart = entry->getParentOp()->hasAttr(kTrainingAttr) &&
-                   slot.getRole() == TensorRole::Grad;
-    return groups[{slot.getUpdate(), isApart}];
-  }
-  Value appendState(ArrayRef<int64_t> shape, Type element);
+  LogicalResult checkPlace(Operation *op) const;
+  LogicalResult addSlot(Operation *op);
+  void appendState(StateGroup &group);
 
   void replaceRead(ReadScaleOp op);
   Value observe(RecordAmaxOp op);
   Observations gather(Block &block);
   void gatherFrom(Operation *op, Observations &outer);
+  Value spread(Value vector);
+  Value none(int64_t count);
   Value concatenate(ArrayRef<SlotAttr> slots, const Observations &observations);
   void combine(Observations &observations, SlotAttr slot, Value bits);
-  std::string describeLayout() const;
 
   func::FuncOp entry;
+  ModuleOp module;
   const Host &host;
   std::unique_ptr<HostBuilder> builder;
   HostBuilder &b;
-  llvm::MapVector<std::pair<UpdateAttr, int>, Group> groups;
-  DenseMap<SlotAttr, int64_t> offsets;
+  Ranks ranks;
+  SmallVector<StateGroup, 1> groups;
+  /// Each slot's group, and its first row there.
+  DenseMap<SlotAttr, std::pair<size_t, int64_t>> places;
   /// The sites that have a slot, for each role of a tensor.
   llvm::StringSet<> names[3];
   SmallVector<ReadScaleOp> reads;
@@ -63,7 +56,7 @@ private:
 };
 } // namespace
 
-LogicalResult Threader::addSlot(Operation *op, SlotAttr slot) {
+LogicalResult Threader::checkPlace(Operation *op) const {
   for (Operation *inner = op; inner->getParentOp() != entry;
        inner = inner->getParentOp()) {
     Operation *parent = inner->getParentOp();
@@ -74,11 +67,23 @@ LogicalResult Threader::addSlot(Operation *op, SlotAttr slot) {
       return op->emitOpError("must be in the entry function, or in the body of "
                              "one of its loops, branches or per-device ops");
   }
-  Group &group = getGroup(slot);
-  if (!offsets.try_emplace(slot, group.count).second)
+  return success();
+}
+
+LogicalResult Threader::addSlot(Operation *op) {
+  auto slot = op->getAttrOfType<SlotAttr>("slot");
+  if (places.contains(slot))
     return success();
-  group.slots.push_back(slot);
-  group.count += slot.getCount();
+  const Sharing &sharing = ranks.sharing.at(slot);
+  StateGroup *group = llvm::find_if(groups, [&](const StateGroup &each) {
+    return each.update == slot.getUpdate() && each.sharing.isLike(sharing);
+  });
+  if (group == groups.end())
+    group = &groups.emplace_back(StateGroup{slot.getUpdate(), sharing});
+  group->sharing.add(sharing);
+  places[slot] = {group - groups.begin(), group->count};
+  group->slots.push_back(slot);
+  group->count += slot.getCount();
   for (int64_t i : llvm::seq(slot.getCount()))
     if (!names[unsigned(slot.getRole())].insert(slot.getSite(i)).second)
       return op->emitOpError()
@@ -88,41 +93,81 @@ LogicalResult Threader::addSlot(Operation *op, SlotAttr slot) {
 }
 
 LogicalResult Threader::collect() {
-  WalkResult result =
-      entry->getParentOp()->walk([&](Operation *op) -> WalkResult {
-        if (auto read = dyn_cast<ReadScaleOp>(op))
-          return addSlot(op, reads.emplace_back(read).getSlot());
-        auto record = dyn_cast<RecordAmaxOp>(op);
-        updates |= bool(record);
-        return record ? addSlot(op, record.getSlot()) : success();
-      });
-  if (!groups.empty() && entry->getParentOp()->hasAttr(kStateLayoutAttr))
+  SmallVector<Operation *> uses;
+  WalkResult placed = module.walk([&](Operation *op) -> WalkResult {
+    if (!isa<ReadScaleOp, RecordAmaxOp>(op))
+      return success();
+    if (auto read = dyn_cast<ReadScaleOp>(op))
+      reads.push_back(read);
+    updates |= isa<RecordAmaxOp>(op);
+    return checkPlace(uses.emplace_back(op));
+  });
+  if (placed.wasInterrupted())
+    return failure();
+  if (!uses.empty() && module->hasAttr(kStateLayoutAttr))
     return emitError(entry.getLoc(),
                      "the module has its state already, and cannot take more");
-  return failure(result.wasInterrupted());
+  FailureOr<Ranks> found = Ranks::find(uses, host);
+  if (failed(found))
+    return failure();
+  ranks = std::move(*found);
+  return success(llvm::all_of(
+      uses, [&](Operation *op) { return succeeded(addSlot(op)); }));
 }
 
-Value Threader::appendState(ArrayRef<int64_t> shape, Type element) {
-  Type type = RankedTensorType::get(shape, element);
-  DictionaryAttr mark = b.getDictionaryAttr({{kStateAttr, b.getUnitAttr()}});
-  (void)entry.insertArgument(entry.getNumArguments(), type, mark,
-                             b.getUnknownLoc());
-  (void)entry.insertResult(entry.getNumResults(), type, mark);
-  return entry.getArguments().back();
+void Threader::appendState(StateGroup &group) {
+  int64_t rows = group.getRanks() * group.count;
+  for (RankedTensorType type :
+       {RankedTensorType::get(rows, b.getF32Type()),
+        RankedTensorType::get({rows, group.update.getHistoryLen()},
+                              b.getF32Type()),
+        RankedTensorType::get(rows, b.getI32Type())}) {
+    NamedAttrList marks({{kStateAttr, b.getUnitAttr()}});
+    if (group.getRanks() > 1)
+      marks.push_back(ranks.collectives->getRowSharding(
+          ranks.mesh, group.sharing.own, type.getRank()));
+    DictionaryAttr attributes = marks.getDictionary(b.getContext());
+    (void)entry.insertArgument(entry.getNumArguments(), type, attributes,
+                               b.getUnknownLoc());
+    (void)entry.insertResult(entry.getNumResults(), type, attributes);
+    group.state.push_back(entry.getArguments().back());
+  }
+  b.setInsertionPointToStart(&entry.front());
+  if (group.getRanks() > 1)
+    group.spreadScales =
+        b.reshape(group.state[0], joinAxes(group.sharing.own, group.count));
 }
 
 void Threader::replaceRead(ReadScaleOp op) {
   SlotAttr slot = op.getSlot();
+  auto [index, offset] = places.at(slot);
+  const StateGroup &group = groups[index];
   b.setInsertionPoint(op);
-  Value scales = host.bringInScope(b, getGroup(slot).scale);
-  scales =
-      b.slice(scales, offsets[slot], Size(b.getIndexAttr(slot.getCount())));
+  Value scales =
+      group.spreadScales
+          ? b.reshape(ranks.bringInScope(op->getBlock(), group.spreadScales),
+                      ArrayRef(group.count))
+          : host.bringInScope(b, group.state[0]);
+  scales = takePart(b, scales, offset, slot.getCount());
   if (int64_t part = op.getType().getNumElements(); op.getIndex())
     scales = b.readEntry(
         b.reshape(scales, ArrayRef<int64_t>{slot.getCount() / part, part}),
         op.getIndex());
   op.replaceAllUsesWith(b.reshape(scales, op.getType().getShape()));
   op.erase();
+}
+
+/// Gives each device that the builder's block runs on an entry with `vector`.
+Value Threader::spread(Value vector) {
+  Spread axes = ranks.getSpread(b.getBlock());
+  int64_t count = typeOf(vector).getNumElements();
+  return b.broadcast(b.reshape(vector, joinAxes(Axes(axes.size(), 1), count)),
+                     b.getSizes(joinAxes(axes, count)));
+}
+
+Value Threader::none(int64_t count) {
+  return b.zeros(joinAxes(ranks.getSpread(b.getBlock()), count),
+                 b.getI32Type());
 }
 
 void Threader::combine(Observations &observations, SlotAttr slot, Value bits) {
@@ -134,25 +179,20 @@ Value Threader::observe(RecordAmaxOp op) {
   b.setInsertionPoint(op);
   int64_t count = op.getSlot().getCount(),
           part = op.getAmax().getType().getNumElements();
-  Value bits =
-      b.reshape(b.bitcast(op.getAmax(), b.getI32Type()), ArrayRef(part));
-  if (!op.getIndex())
-    return bits;
-  Value none = b.zeros({count / part, part}, b.getI32Type());
-  return b.reshape(b.writeEntry(none, bits, op.getIndex()), ArrayRef(count));
+  Value bits = b.bitcast(op.getAmax(), b.getI32Type());
+  if (op.getIndex())
+    bits = b.writeEntry(b.zeros({count / part, part}, b.getI32Type()),
+                        b.reshape(bits, ArrayRef(part)), op.getIndex());
+  return spread(bits);
 }
 
 Value Threader::concatenate(ArrayRef<SlotAttr> slots,
                             const Observations &observations) {
-  return b.concatenate(
-      llvm::map_to_vector(slots,
-                          [&](SlotAttr slot) {
-                            Value bits = observations.lookup(slot);
-                            return bits ? bits
-                                        : b.zeros(slot.getCount(),
-                                                  b.getI32Type());
-                          }),
-      0);
+  auto parts = llvm::map_to_vector(slots, [&](SlotAttr slot) {
+    Value bits = observations.lookup(slot);
+    return bits ? bits : none(slot.getCount());
+  });
+  return b.concatenate(parts, typeOf(parts.front()).getRank() - 1);
 }
 
 /// Brings the records in the regions of `op` out as one more result.
@@ -174,23 +214,23 @@ void Threader::gatherFrom(Operation *op, Observations &outer) {
   if (host.getKind(op) == OpKind::Branch) {
     all = b.addResult(op, yield);
   } else if (host.getKind(op) == OpKind::PerDevice) {
-    all = b.reduceMax(
-        b.gatherResult(op, [&] { return yield(op->getRegion(0).front()); }), 0);
+    Block &body = op->getRegion(0).front();
+    auto yieldBody = [&] { return yield(body); };
+    all = ranks.getSpread(&body).empty()
+              ? spread(b.reduceMax(b.gatherResult(op, yieldBody), 0))
+              : ranks.collectives->addSpreadResult(b, op, yieldBody);
   } else {
     int64_t count = 0;
     for (SlotAttr slot : slots)
       count += slot.getCount();
     b.setInsertionPoint(op);
-    all =
-        b.addCarries(op, b.zeros(count, b.getI32Type()), [&](ValueRange soFar) {
-          return SmallVector<Value>{
-              b.max(soFar[0], yield(host.getLoopBody(op)))};
-        })[0];
+    all = b.addCarries(op, none(count), [&](ValueRange soFar) {
+      return SmallVector<Value>{b.max(soFar[0], yield(host.getLoopBody(op)))};
+    })[0];
   }
   int64_t start = 0;
   for (SlotAttr slot : slots) {
-    combine(outer, slot,
-            b.slice(all, start, Size(b.getIndexAttr(slot.getCount()))));
+    combine(outer, slot, takePart(b, all, start, slot.getCount()));
     start += slot.getCount();
   }
 }
@@ -210,69 +250,28 @@ Observations Threader::gather(Block &block) {
   return observations;
 }
 
-std::string Threader::describeLayout() const {
-  llvm::json::Array described;
-  for (const auto &[key, group] : groups) {
-    UpdateAttr update = key.first;
-    llvm::json::Array slots;
-    for (SlotAttr slot : group.slots) {
-      for (int64_t i : llvm::seq(slot.getCount()))
-        slots.push_back(
-            llvm::json::Object{{"site", slot.getSite(i)},
-                               {"tensor", stringifyTensorRole(slot.getRole())},
-                               {"format", stringifyFormat(slot.getFormat())}});
-    }
-    described.push_back(llvm::json::Object{
-        {"history_len", update.getHistoryLen()}, {"slots", std::move(slots)}});
-  }
-  return llvm::formatv("{0}", llvm::json::Value(llvm::json::Object{
-                                  {"version", 1},
-                                  {"updates", updates},
-                                  {"groups", std::move(described)}}));
-}
-
-static DenseElementsAttr getTargets(const Group &group) {
-  SmallVector<float> targets;
-  for (SlotAttr slot : group.slots)
-    targets.append(slot.getCount(),
-                   std::ldexp(getLargest(slot.getFormat()), -slot.getMargin()));
-  return DenseElementsAttr::get(cast<ShapedType>(group.scale.getType()),
-                                ArrayRef(targets));
-}
-
 void Threader::run() {
-  for (auto &[key, group] : groups) {
-    UpdateAttr update = key.first;
-    group.scale = appendState(group.count, b.getF32Type());
-    group.history =
-        appendState({group.count, update.getHistoryLen()}, b.getF32Type());
-    group.steps = appendState(group.count, b.getI32Type());
+  SmallVector<Value> state;
+  for (StateGroup &group : groups) {
+    appendState(group);
+    state.append(group.state);
   }
   for (ReadScaleOp read : reads)
     replaceRead(read);
   Observations observations = gather(entry.front());
 
-  auto module = cast<ModuleOp>(entry->getParentOp());
-  int64_t replicas = host.getDevices(module).replicas;
   Operation *terminator = &entry.front().back();
   b.setInsertionPoint(terminator);
-  for (auto &[key, group] : groups) {
-    UpdateAttr update = key.first;
-    SmallVector<Value> state{group.scale, group.history, group.steps};
-    if (updates) {
-      Value bits = concatenate(group.slots, observations);
-      if (replicas > 1)
-        bits = b.maxOverReplicas(bits, replicas);
-      Value amax = b.bitcast(bits, b.getF32Type()),
-            targets = b.constant(getTargets(group));
-      state = UpdateScaleOp::create(b, ValueRange(state).getTypes(),
-                                    group.scale, group.history, group.steps,
-                                    amax, targets, update)
-                  .getResults();
-    }
-    terminator->insertOperands(terminator->getNumOperands(), state);
+  if (updates) {
+    auto bits = llvm::map_to_vector(groups, [&](const StateGroup &group) {
+      return concatenate(group.slots, observations);
+    });
+    state = commitState(b, host, ranks, groups, bits);
   }
-  module->setAttr(kStateLayoutAttr, b.getStringAttr(describeLayout()));
+  terminator->insertOperands(terminator->getNumOperands(), state);
+  module->setAttr(kStateLayoutAttr,
+                  b.getStringAttr(describeLayout(groups, ranks.mesh, updates)));
+  reportTraffic(module, {}, ranks.note);
 }
 
 namespace {

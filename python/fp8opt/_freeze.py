@@ -43,7 +43,7 @@ class Frozen:
         if 1 in self._step._options["donate_argnums"]:
             raise Error("the frozen parameters cannot be donated")
         # Copies, because a train step may go on to donate or update the originals.
-        self._state = jax.tree.map(lambda a: jnp.asarray(np.asarray(a)), self._step.state)
+        self._state = jax.tree.map(lambda a: jnp.asarray(_state.to_host(a)), self._step.state)
         self._params = jax.tree.map(jnp.array, params)
         self._is_packed = False
         self._checked: set[Program] = set()

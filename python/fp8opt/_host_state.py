@@ -26,6 +26,8 @@ class Layout:
         self.text = text
         self.json: dict[str, Any] = json.loads(text)
         self.updates: bool = self.json["updates"]
+        # For each group, the ranks that have slots of their own. They follow each other.
+        self.ranks: list[int] = [group.get("ranks", 1) for group in self.json["groups"]]
         self.slots = [
             Slot(index, row, f"{slot['site']}/{slot['tensor']}")
             for index, group in enumerate(self.json["groups"])

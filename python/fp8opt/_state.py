@@ -2,6 +2,7 @@
 
 import collections
 import json
+import math
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,10 +10,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import multihost_utils
 
 from fp8opt._errors import Error, warn
 from fp8opt._files import PathLike
 from fp8opt._host_state import EMPTY, Layout, Slot, read_file, write_file
+
+Pair = tuple[Slot | None, Slot | None]
 
 
 @jax.tree_util.register_pytree_node_class
@@ -33,8 +37,11 @@ class State:
         self._unchecked: str | None = None
 
     def save(self, path: PathLike) -> None:
-        """Writes a safetensors file, replacing any old one atomically."""
-        write_file(path, self._layout, self._arrays)
+        """Writes a safetensors file, replacing any old one atomically.
+
+        If ranks keep their own scales, the file has those of all, so every process must call it.
+        """
+        write_file(path, self._layout, [to_host(array) for array in self._arrays])
 
     def load(self, path: PathLike, *, strict: bool = True) -> None:
         """Replaces every slot with the file's. A failure changes nothing.
@@ -59,7 +66,7 @@ class State:
 
     def scales(self) -> dict[str, float]:
         """Each slot's scale by `<site>/<tensor>`, or 0 if it was never updated."""
-        scales = [np.asarray(array) for array in self._arrays[::3]]
+        scales = [to_host(array) for array in self._arrays[::3]]
         return {slot.name: float(scales[slot.group][slot.row]) for slot in self._layout.slots}
 
     def __repr__(self) -> str:
@@ -71,6 +78,13 @@ class State:
     @classmethod
     def tree_unflatten(cls, layout: Layout, arrays: Iterable[Any]) -> "State":
         return make_state(layout, list(arrays))
+
+
+def to_host(array: Any) -> np.ndarray:
+    """All of `array`, even if other processes hold parts. They must then ask for it too."""
+    if getattr(array, "is_fully_addressable", True) or array.is_fully_replicated:
+        return np.asarray(array)
+    return multihost_utils.process_allgather(array, tiled=True)
 
 
 def make_state(layout: Layout, arrays: list[Any] | None = None) -> State:
@@ -133,30 +147,47 @@ def extend(state: State, graph: Layout) -> State:
     return make_state(Layout.of(json.dumps(merged)), state._arrays + added._arrays)
 
 
-def _copy_rows(
-    target: Sequence[Any], source: Sequence[Any], pairs: Iterable[tuple[Slot | None, Slot | None]]
-) -> list[Any]:
+def _by_rank(array: Any, ranks: int) -> Any:
+    return jnp.asarray(array).reshape(ranks, -1, *array.shape[1:])
+
+
+def _least_scales(scales: Any) -> Any:
+    """Those that fit the data of every rank, for a graph that reads them on other devices."""
+    least = jnp.where(scales == 0, jnp.inf, scales).min(0, keepdims=True)
+    return jnp.where(least == jnp.inf, 0, least)
+
+
+def _copy_rows(target: State, source: State, pairs: Iterable[Pair]) -> list[Any]:
     moves = collections.defaultdict(list)
     for to, origin in pairs:
         if to and origin:
             moves[to.group, origin.group].append((to.row, origin.row))
-    arrays = list(target)
+    arrays = list(target._arrays)
     for (to_group, origin_group), rows in moves.items():
-        to_rows, origin_rows = np.array(rows).T
-        for part in range(3):
-            old, new = arrays[3 * to_group + part], source[3 * origin_group + part]
-            if old.shape == new.shape and rows == [(row, row) for row in range(len(old))]:
+        ranks, origin_ranks = target._layout.ranks[to_group], source._layout.ranks[origin_group]
+        # The first rank's rows stand for all, so that nothing passes between devices.
+        origins = np.full(len(arrays[3 * to_group]), -1)
+        origins[[to_row for to_row, _ in rows]] = [origin_row for _, origin_row in rows]
+        origins = origins[: len(origins) // ranks]
+        for part in range(3 if ranks == origin_ranks else 1):
+            old, new = arrays[3 * to_group + part], source._arrays[3 * origin_group + part]
+            is_same = ranks == origin_ranks and old.shape == new.shape
+            if is_same and rows == [(row, row) for row in range(len(old))]:
                 arrays[3 * to_group + part] = new
             # Histories differ in length only for a graph that does not read them.
             elif old.shape[1:] == new.shape[1:]:
-                arrays[3 * to_group + part] = jnp.asarray(old).at[to_rows].set(new[origin_rows])
+                new = _by_rank(new, origin_ranks)[:, np.maximum(origins, 0)]
+                new = new if ranks == origin_ranks else _least_scales(new)
+                is_moved = (origins >= 0).reshape(-1, *(1,) * (old.ndim - 1))
+                merged = jnp.where(is_moved, new, _by_rank(old, ranks))
+                arrays[3 * to_group + part] = merged.reshape(old.shape)
     return arrays
 
 
 def gather(state: State, graph: Layout) -> list[Any]:
     """The graph's state arguments."""
     pairs = zip(graph.slots, graph.match(state._layout), strict=True)
-    return _copy_rows(graph.zeros(), state._arrays, pairs)
+    return _copy_rows(make_state(graph, graph.zeros()), state, pairs)
 
 
 def scatter(state: State, graph: Layout, results: Sequence[Any]) -> State:
@@ -165,27 +196,39 @@ def scatter(state: State, graph: Layout, results: Sequence[Any]) -> State:
         graph.check_sites(state._layout)
     state = extend(state, graph)
     pairs = zip(graph.match(state._layout), graph.slots, strict=True)
-    return make_state(state._layout, _copy_rows(state._arrays, results, pairs))
+    return make_state(state._layout, _copy_rows(state, make_state(graph, list(results)), pairs))
+
+
+def _shard_group(group: dict[str, Any], sharding: Any) -> Any:
+    """Gives each rank its own rows, if the mesh has the axes that tell the ranks apart."""
+    if not isinstance(sharding, jax.NamedSharding):
+        return sharding
+    axes, sizes = tuple(group.get("axes", ())), sharding.mesh.shape
+    has_ranks = axes and math.prod(sizes.get(axis, 0) for axis in axes) == group["ranks"]
+    return jax.NamedSharding(sharding.mesh, jax.P(axes) if has_ranks else jax.P())
 
 
 def place(state: State, sharding: jax.sharding.Sharding) -> bool:
-    """Replicates `state` on the devices of `sharding`. False if it was there already."""
-    if isinstance(sharding, jax.NamedSharding):
-        sharding = jax.NamedSharding(sharding.mesh, jax.P())
-    elif len(sharding.device_set) > 1:
+    """Puts `state` on the devices of `sharding`. False if it was there already."""
+    if not isinstance(sharding, jax.NamedSharding) and len(sharding.device_set) > 1:
         return False
+    groups = state._layout.json["groups"]
+    shardings = [_shard_group(group, sharding) for group in groups for _ in range(3)]
 
-    def is_placed(array: Any) -> bool:
-        return getattr(array, "committed", False) and array.sharding.is_equivalent_to(
-            sharding, array.ndim
-        )
+    def is_placed(array: Any, wanted: Any) -> bool:
+        if not getattr(array, "committed", False):
+            return False
+        # A step that has its own mesh inside divides the rows in its own way.
+        if wanted.is_fully_replicated and not array.is_fully_replicated:
+            return array.sharding.device_set == wanted.device_set and max(state._layout.ranks) > 1
+        return array.sharding.is_equivalent_to(wanted, array.ndim)
 
-    if all(map(is_placed, state._arrays)):
+    if all(map(is_placed, state._arrays, shardings)):
         return False
     # Through the host, since the old and the new devices need have nothing in common.
     state._arrays = [
-        jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)
-        for array in state._arrays
+        jax.make_array_from_callback(array.shape, wanted, to_host(array).__getitem__)
+        for array, wanted in zip(state._arrays, shardings, strict=True)
     ]
     return True
 

@@ -11,7 +11,7 @@ import jax
 
 from fp8opt import _packing, _state
 from fp8opt._arguments import Args, Call, Kwargs, Selection, find_sharding, is_eager
-from fp8opt._errors import Error
+from fp8opt._errors import Error, warn
 from fp8opt._files import PathLike
 from fp8opt._program import Program
 from fp8opt._state import State
@@ -96,6 +96,7 @@ class Step:
         if state._unchecked and is_eager():
             _state.bind(state, self._build(Call(self._static, args, kwargs)).module.layout)
         results, updated, program = self._run_pure(state, args, kwargs)
+        _warn_if_unreduced(program)
         if program not in self._warned and is_eager():
             _state.warn_if_uncalibrated(state, program.module.layout)
             self._warned.add(program)
@@ -261,6 +262,18 @@ class Step:
 def _refuse_traced_state(program: Program, advice: str) -> None:
     if program.module.layout.slots:
         raise Error(f"a step cannot keep its state under jax.jit or another trace; {advice}")
+
+
+def _warn_if_unreduced(program: Program) -> None:
+    """The compiler cannot reduce over the axes of a shard_map that is around the step."""
+    mesh = jax.sharding.get_abstract_mesh()
+    axes = [repr(axis) for axis in mesh.manual_axes if mesh.shape[axis] > 1]
+    is_updated = axes and program.module.layout.updates
+    if is_updated and json.loads(program.module.report)["recipe"].get("reduce-amax"):
+        warn(
+            f"amax is not reduced over {', '.join(axes)}, so those devices' scales will differ; "
+            "move shard_map or pmap inside the function that fp8opt.jit compiles"
+        )
 
 
 class Lowered:

@@ -32,6 +32,15 @@ void Fp8State::assign(const Fp8State &source) {
     const StateLayout::Slot &other = source.layout.slots[matches[i]];
     const Group &from = source.groups[other.group];
     to.scales[slot.row] = from.scales[other.row];
+    // A reader on other devices takes the scale that fits every rank's data.
+    for (size_t rank = 1; slot.ranks != other.ranks && rank < other.ranks;
+         ++rank) {
+      float &least = to.scales[slot.row],
+            scale = from.scales[other.row +
+                                rank * source.layout.getRankStride(other)];
+      if (scale != 0 && (least == 0 || scale < least))
+        least = scale;
+    }
     to.counts[slot.row] = from.counts[other.row];
     if (length == source.layout.getHistoryLength(other))
       std::copy_n(&from.histories[other.row * length], length, history);

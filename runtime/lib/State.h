@@ -17,11 +17,22 @@ struct StateLayout {
   struct Slot {
     std::string site, tensor, format;
     size_t group, row;
+    /// Among the devices that each keep a state for this tensor.
+    size_t rank = 0, ranks = 1;
+
+    /// The site's name without the rank.
+    std::string getBase() const {
+      return ranks > 1 ? site.substr(0, site.rfind('@')) : site;
+    }
   };
 
   static StateLayout parse(const JsonReader &reader, std::string_view text);
   int64_t getHistoryLength(const Slot &slot) const {
     return shapes[slot.group][1];
+  }
+  /// The rows from a slot to that of the next rank.
+  size_t getRankStride(const Slot &slot) const {
+    return shapes[slot.group][0] / slot.ranks;
   }
 
   std::string text;

@@ -2,6 +2,7 @@
 
 #include "Json.h"
 #include "State.h"
+#include <functional>
 #include <map>
 #include <set>
 
@@ -13,6 +14,31 @@ static bool getSwitch(const JsonReader &reader, const Json &object,
   if (!value.is_boolean())
     reader.fail("'" + std::string(key) + "' is not true or false");
   return value;
+}
+
+static size_t getRanks(const JsonReader &reader, const Json &group) {
+  if (!group.contains("ranks"))
+    return 1;
+  size_t ranks = reader.getInteger(group, "ranks", 1, INT32_MAX);
+  const Json &axes = reader.getList(group, "axes");
+  if (!std::all_of(axes.begin(), axes.end(), std::mem_fn(&Json::is_string)))
+    reader.fail("'axes' is not a list of names");
+  if (reader.getList(group, "slots").size() % ranks != 0)
+    reader.fail("a group's slots are not the same for each of its ranks");
+  return ranks;
+}
+
+/// Each rank has `count` slots, which are those of the rank before it.
+static void checkRank(const JsonReader &reader, const StateLayout::Slot &slot,
+                      const std::vector<StateLayout::Slot> &earlier,
+                      size_t count) {
+  const StateLayout::Slot &model =
+      slot.rank ? earlier[earlier.size() - count] : slot;
+  std::string site = model.getBase() + "@" + std::to_string(slot.rank);
+  if (slot.site != site || slot.tensor != model.tensor ||
+      slot.format != model.format)
+    reader.fail("it has the " + slot.tensor + " of '" + slot.site +
+                "' in place of the " + model.tensor + " of '" + site + "'");
 }
 
 StateLayout StateLayout::parse(const JsonReader &reader,
@@ -28,11 +54,17 @@ StateLayout StateLayout::parse(const JsonReader &reader,
   std::set<std::string> keys;
   for (const Json &group : reader.getList(json, "groups")) {
     const Json &slots = reader.getList(group, "slots");
+    size_t ranks = getRanks(reader, group);
     for (size_t row = 0; row < slots.size(); ++row) {
       Slot slot{reader.getText(slots[row], "site"),
                 reader.getText(slots[row], "tensor"),
-                reader.getText(slots[row], "format"), layout.shapes.size(),
-                row};
+                reader.getText(slots[row], "format"),
+                layout.shapes.size(),
+                row,
+                row * ranks / slots.size(),
+                ranks};
+      if (ranks > 1)
+        checkRank(reader, slot, layout.slots, slots.size() / ranks);
       if (!keys.insert(slot.site + "/" + slot.tensor).second)
         reader.fail("site '" + slot.site + "' has two slots for its " +
                     slot.tensor);
@@ -50,7 +82,7 @@ using Sites = std::set<std::string>;
 static Sites getSites(const StateLayout &layout) {
   Sites sites;
   for (const StateLayout::Slot &slot : layout.slots)
-    sites.insert(slot.site);
+    sites.insert(slot.getBase());
   return sites;
 }
 
@@ -124,16 +156,31 @@ static std::map<std::string, std::string> matchSites(const Sites &wanted,
                                 " in the state; use the state's recipe");
 }
 
+[[noreturn]] static void refuseRanks(const StateLayout::Slot &slot,
+                                     const StateLayout::Slot &other) {
+  auto describe = [](size_t ranks) -> std::string {
+    return ranks == 1
+               ? "one scale for all devices"
+               : "a scale for each of " + std::to_string(ranks) + " ranks";
+  };
+  throw Error(FP8_MISMATCH,
+              "the " + slot.tensor + " of site '" + slot.getBase() + "' has " +
+                  describe(slot.ranks) + " in the graph, but " +
+                  describe(other.ranks) +
+                  " in the state; use the state's mesh, reduce-amax and "
+                  "amax-axes, or start from the weights alone");
+}
+
 std::vector<int64_t> fp8rt::matchSlots(const StateLayout &graph,
                                        const StateLayout &source) {
   std::map<std::pair<std::string, std::string>, size_t> numbers;
   for (size_t i = 0; i < source.slots.size(); ++i)
-    numbers[{source.slots[i].site, source.slots[i].tensor}] = i;
+    numbers.try_emplace({source.slots[i].getBase(), source.slots[i].tensor}, i);
   auto sites = matchSites(getSites(graph), getSites(source));
 
   std::vector<int64_t> matches;
   for (const StateLayout::Slot &slot : graph.slots) {
-    auto site = sites.find(slot.site);
+    auto site = sites.find(slot.getBase());
     auto found = site == sites.end()
                      ? numbers.end()
                      : numbers.find({site->second, slot.tensor});
@@ -150,7 +197,10 @@ std::vector<int64_t> fp8rt::matchSlots(const StateLayout &graph,
       refuseSlot(slot, "history length (amax-history-len)",
                  std::to_string(length),
                  std::to_string(source.getHistoryLength(other)));
-    matches.push_back(found->second);
+    if (graph.updates && slot.ranks != other.ranks)
+      refuseRanks(slot, other);
+    size_t rank = slot.ranks == other.ranks ? slot.rank : 0;
+    matches.push_back(found->second + rank * source.getRankStride(other));
   }
   return matches;
 }
@@ -161,8 +211,8 @@ void fp8rt::checkSitesAgree(const StateLayout &graph, const StateLayout &source,
   for (size_t i = 0; i < matches.size(); ++i) {
     if (matches[i] < 0)
       continue;
-    missing.erase(graph.slots[i].site);
-    unused.erase(source.slots[matches[i]].site);
+    missing.erase(graph.slots[i].getBase());
+    unused.erase(source.slots[matches[i]].getBase());
   }
   if (!missing.empty())
     throw Error(FP8_MISMATCH,

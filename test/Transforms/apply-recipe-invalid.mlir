@@ -24,16 +24,8 @@ module attributes {fp8.report = "{}"} {}
 
 // -----
 
-module attributes {mhlo.num_partitions = 2 : i32,
-                   fp8.recipe = #fp8.recipe<recipe = delayed, reduce_amax = off>} {
-  // expected-error@+1 {{reduce-amax=off on several devices is not available}}
-  func.func @main() { return }
-}
-
-// -----
-
-module attributes {fp8.recipe = #fp8.recipe<recipe = delayed, amax_axes = [data]>} {
+module attributes {fp8.recipe = #fp8.recipe<recipe = delayed, amax_axes = [batch]>} {
   "sdy.mesh"() <{mesh = #sdy.mesh<["data"=2, "model"=2]>, sym_name = "mesh"}> : () -> ()
-  // expected-error@+1 {{option 'amax-axes' leaves out 'model'}}
+  // expected-error@+1 {{option 'amax-axes' names 'batch', but the mesh axes are: data, model}}
   func.func @main() { return }
 }

@@ -77,9 +77,12 @@ func.func @leaves_branches_and_loops(%a: tensor<f32>, %start: !i, %more: tensor<
 // CHECK-LABEL: func @reduces_over_devices(
 // CHECK-NEXT:    %[[EACH:.+]] = "sdy.manual_computation"(%arg0, %arg1)
 // CHECK-SAME:      in_shardings = #sdy.sharding_per_value<[<@mesh, []>, <@mesh, [{}]>]>
-// CHECK-SAME:      out_shardings = #sdy.sharding_per_value<[<@mesh, [{"a", "b"}, {}]>]>
-// CHECK:         }) : (tensor<f32>, tensor<1xf32>) -> tensor<6x1xi32>
-// CHECK:         "stablehlo.reduce"(%[[EACH]],
+// CHECK-SAME:      out_shardings = #sdy.sharding_per_value<[<@mesh, [{"a"}, {"b"}, {}]>]>
+// CHECK:         }) : (tensor<f32>, tensor<1xf32>) -> tensor<2x3x1xi32>
+// CHECK:         "sdy.manual_computation"({{.+}}, %[[EACH]])
+// CHECK:           "stablehlo.all_reduce"
+// CHECK:           replica_groups = dense<{{\[}}[0, 1, 2, 3, 4, 5]]>
+// CHECK:           fp8.update_scale
 "sdy.mesh"() <{mesh = #sdy.mesh<["a"=2, "b"=3]>, sym_name = "mesh"}> : () -> ()
 func.func @reduces_over_devices(%a: tensor<f32>) {
   "sdy.manual_computation"(%a) <{in_shardings = #sdy.sharding_per_value<[<@mesh, []>]>,
@@ -90,6 +93,40 @@ func.func @reduces_over_devices(%a: tensor<f32>) {
     "sdy.return"() : () -> ()
   }) : (tensor<f32>) -> ()
   return
+}
+
+// -----
+
+#u = #fp8.update<history_len = 4, interval = 1, most_recent = false, pow2 = false>
+
+// CHECK:      fp8.state_layout = {{.*}}\22axes\22:[\22b\22]{{.*}}\22ranks\22:3{{.*}}fc@0{{.*}}fc@1{{.*}}fc@2
+// CHECK:      func @reduces_over_some_axes(
+// CHECK-SAME:   tensor<3x4xf32> {fp8.state, sdy.sharding = #sdy.sharding<@mesh, [{"b"}, {}]>}
+// CHECK:        replica_groups = dense<{{\[}}[0, 3], [1, 4], [2, 5]]>
+// CHECK:        fp8.update_scale {{.*}} -> (tensor<1xf32>, tensor<1x4xf32>, tensor<1xi32>)
+"sdy.mesh"() <{mesh = #sdy.mesh<["a"=2, "b"=3]>, sym_name = "mesh"}> : () -> ()
+func.func @reduces_over_some_axes(%a: tensor<f32>) {
+  "sdy.manual_computation"(%a) <{in_shardings = #sdy.sharding_per_value<[<@mesh, []>]>,
+      manual_axes = #sdy<manual_axes{"b", "a"}>, out_shardings = #sdy.sharding_per_value<[]>}> ({
+  ^bb0(%local: tensor<f32>):
+    fp8.record_amax %local, <"fc", input, e4m3, margin = 0, #u> {fp8.amax_axes = ["a"]} : tensor<f32>
+    "sdy.return"() : () -> ()
+  }) : (tensor<f32>) -> ()
+  return
+}
+
+// -----
+
+#u = #fp8.update<history_len = 4, interval = 1, most_recent = false, pow2 = false>
+
+// CHECK-LABEL: func @keeps_replicas_apart(
+// CHECK-NOT:     all_reduce
+// CHECK:         return
+module attributes {mhlo.num_replicas = 2 : i32} {
+  func.func @keeps_replicas_apart(%a: tensor<f32>) {
+    fp8.record_amax %a, <"fc", input, e4m3, margin = 0, #u> {fp8.amax_axes = []} : tensor<f32>
+    return
+  }
 }
 
 // -----

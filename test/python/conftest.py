@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-# Two devices, for the tests of sharding. JAX reads this when it is imported.
-os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+# Four devices, for the tests of sharding. JAX reads this when it is imported.
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 
 
 @pytest.fixture(scope="session", autouse=True)

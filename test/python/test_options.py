@@ -63,7 +63,6 @@ REFUSED = {
     "msamp_level": "O2",
     "zero_stage": 2,
     "data_axis": "data",
-    "param_gather": True,
     "stats": True,
 }
 
@@ -231,20 +230,28 @@ def test_option_mha():
 
 
 def run_sharded(**options):
-    params, x = forward_arguments()
-    mesh = jax.sharding.Mesh(np.reshape(jax.devices()[:2], (2, 1)), ("data", "model"))
-    x = jax.device_put(x, jax.NamedSharding(mesh, jax.P("data")))
-    step = jax.grad(lambda params, x: forward(params, x).sum())
-    return fp8opt.jit(step, target="portable", **DELAYED, **options)(params, x)
+    """A step whose weight is gathered over "data", as its first state and its report."""
+
+    def loss(params, x):
+        w = jax.lax.all_gather(params["w"], "data", tiled=True)
+        return jax.lax.psum(forward({"w": w}, x).sum(), mesh.axis_names)
+
+    mesh = jax.sharding.Mesh(np.reshape(jax.devices()[:4], (2, 2)), ("data", "model"))
+    specs = jax.P("data"), jax.P(mesh.axis_names)
+    function = jax.grad(jax.shard_map(loss, mesh=mesh, in_specs=specs, out_specs=jax.P()))
+    step = fp8opt.jit(function, target="portable", **DELAYED, **options)
+    return step.init(*forward_arguments()), step.report
 
 
 def test_option_reduce_amax():
-    run_sharded(reduce_amax=True)
-    with pytest.raises(fp8opt.Error, match="reduce-amax=off on several devices"):
-        run_sharded(reduce_amax=False)
+    assert [len(run_sharded(reduce_amax=on)[0].scales()) for on in (True, False)] == [3, 12]
 
 
 def test_option_amax_axes():
-    run_sharded(amax_axes=("data", "model"))
-    with pytest.raises(fp8opt.Error, match="'amax-axes' leaves out 'data'"):
-        run_sharded(amax_axes="model")
+    assert len(run_sharded(amax_axes=("data", "model"))[0].scales()) == 3
+    assert len(run_sharded(amax_axes="model")[0].scales()) == 6
+
+
+def test_option_param_gather():
+    on, off = (run_sharded(param_gather=on)[1]["communication"] for on in (True, False))
+    assert off["bytes_after"] - on["bytes_after"] == 3 * 16 * 32

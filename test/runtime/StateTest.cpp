@@ -204,6 +204,56 @@ TEST_F(StateFile, OpensWithoutALayout) {
   EXPECT_EQ(values({opened, fp8StateDestroy}), values(saved));
 }
 
+static std::string describeRanks(const std::vector<std::string> &sites,
+                                 size_t ranks, bool updates = true) {
+  std::string list;
+  for (const std::string &site : sites)
+    list += std::string(list.empty() ? "" : ",") + R"({"site": ")" + site +
+            R"(", "tensor": "input", "format": "e4m3"})";
+  return R"({"version": 1, "updates": )" +
+         std::string(updates ? "true" : "false") +
+         R"(, "groups": [{"history_len": 1, "axes": ["data"], "ranks": )" +
+         std::to_string(ranks) + R"(, "slots": [)" + list + "]}]}";
+}
+
+static State createRanks(const std::vector<std::string> &sites, size_t ranks,
+                         bool updates = true) {
+  std::string layout = describeRanks(sites, ranks, updates);
+  Fp8State *state;
+  EXPECT_TRUE(succeeds(fp8StateCreate(layout.data(), layout.size(), &state)));
+  return {state, fp8StateDestroy};
+}
+
+TEST(StateOfRanks, OpensVersionOneAndMatchesRankByRank) {
+  const char *path = FP8_TEST_DATA "/formats/state_ranks_v1.safetensors";
+  auto load = [&](const State &state) {
+    EXPECT_TRUE(succeeds(fp8StateLoad(state.get(), path)));
+    Numbers all = values(state);
+    all.resize(fp8StateGetNumSlots(state.get()));
+    return all;
+  };
+  // The file has the scales 5 and 0 for a and b on rank 0, and 3 and 7 on 1.
+  EXPECT_EQ(load(createRanks({"b@0", "a@0", "b@1", "a@1"}, 2)),
+            (Numbers{0, 5, 7, 3}));
+  EXPECT_EQ(load(createReader({{"a"}, {"b"}})), (Numbers{3, 7}));
+  EXPECT_EQ(load(createRanks({"a@0", "a@1", "a@2"}, 3, /*updates=*/false)),
+            (Numbers{3, 3, 3}));
+  EXPECT_TRUE(failsWith(fp8StateLoad(create({{"a"}, {"b"}}, 1).get(), path),
+                        FP8_MISMATCH, "each of 2 ranks in the state"));
+}
+
+TEST(StateOfRanks, RefusesRanksWithUnlikeSlots) {
+  for (const std::string &layout :
+       {describeRanks({"a@0", "b@1"}, 2), describeRanks({"a@1", "a@0"}, 2),
+        describeRanks({"a", "a@1"}, 2), describeRanks({"a@0"}, 2),
+        describeRanks({"a@0"}, 0)}) {
+    Fp8State *state;
+    EXPECT_TRUE(failsWith(fp8StateCreate(layout.data(), layout.size(), &state),
+                          FP8_INVALID_ARGUMENT, "state layout"))
+        << layout;
+  }
+}
+
 TEST_F(StateFile, OpensVersionOne) {
   State state = create({{"up/w"}, {"up/w", "grad", "e5m2"}});
   ASSERT_TRUE(succeeds(fp8StateLoad(state.get(), FP8_TEST_DATA

@@ -51,13 +51,24 @@ def ApplyRecipe : FP8_PassWithOptions<"fp8-apply-recipe"> {
   }];
 }
 
+def NarrowCollectives : FP8_PassWithOptions<"fp8-narrow-collectives"> {
+  let summary = "Gathers weights and sums gradients as FP8";
+  let description = [{
+    With `param-gather`, a weight is cast before its all-gather. With
+    `msamp-level`, the all-reduce or reduce-scatter of its gradient sends E4M3
+    codes that share a scale. `fp8-apply-recipe` has marked both. The report gets
+    the bytes of every collective, before and after.
+  }];
+}
+
 def ThreadState : FP8_Pass<"fp8-thread-state"> {
   let summary = "Makes delayed-scaling state arguments and results";
   let description = [{
     Each `fp8.read_scale` reads a state argument. Each `fp8.record_amax` is
     carried out of loops, branches and per-device regions, by maximum, to one
     `fp8.update_scale` at the end of the entry function for each update rule.
-    With no record, state is returned unchanged.
+    One collective before it reduces all amax over devices. With no record, state
+    is returned unchanged.
   }];
 }
 

@@ -72,6 +72,8 @@ public:
   Value addWholeOperand(Operation *op, Value value) override;
 
 private:
+  friend class Network;
+
   Operation *make(StringRef name, TypeRange results, ValueRange operands,
                   ArrayRef<NamedAttribute> attributes = {},
                   unsigned regions = 0);

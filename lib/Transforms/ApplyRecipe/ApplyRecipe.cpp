@@ -1,3 +1,4 @@
+#include "../Devices/Marks.h"
 #include "Report.h"
 #include "Residuals.h"
 #include "Rewriter.h"
@@ -99,6 +100,7 @@ struct ApplyRecipe final
 
     Rewriter rewriter(entry, *host, *sites, *selection);
     rewriter.build();
+    markForDevices(entry, *host, *sites, *selection);
     for (auto &[original, expansion] : expansions) {
       original->removeAttr(kExpandedAttr);
       if (!selection->decisions.at(expansion.product).isConverted())

@@ -76,23 +76,12 @@ private:
 } // namespace
 
 llvm::Error Selector::checkDevices(const Recipe &recipe) const {
-  if (!recipe.resolved.getSwitch("reduce-amax", true) &&
-      devices.partitions * devices.replicas > 1)
-    return makeError(
-        "reduce-amax=off on several devices is not available in this release");
-  SmallVector<StringRef> axes = recipe.resolved.getList("amax-axes");
-  for (StringRef axis : axes)
+  for (StringRef axis : recipe.resolved.getList("amax-axes"))
     if (!llvm::is_contained(devices.meshAxes, axis))
       return makeError(
           "option 'amax-axes' names '{0}', but the mesh axes are: {1}", axis,
           devices.meshAxes.empty() ? "none"
                                    : llvm::join(devices.meshAxes, ", "));
-  for (const std::string &axis : devices.meshAxes)
-    if (!axes.empty() && !llvm::is_contained(axes, axis))
-      return makeError(
-          "option 'amax-axes' leaves out '{0}'; reducing over only some "
-          "mesh axes is not available in this release",
-          axis);
   return llvm::Error::success();
 }
 

@@ -55,16 +55,19 @@ FP8_API Fp8Slot fp8StateGetSlot(const Fp8State *state, size_t index);
 
 /// For each slot of `state`, writes the number of the slot of `source` that has
 /// its site and tensor, or -1. A site whose path differs only by leading
-/// components matches, if it does so uniquely.
+/// components matches, if it does so uniquely. Where the two keep a slot for
+/// different numbers of ranks, the match is the first rank's.
 ///
 /// Fails with FP8_MISMATCH if a match is ambiguous or has another format, or if
-/// it has another history length and the graph of `state` updates it.
+/// it has another history length or number of ranks and the graph of `state`
+/// updates it.
 FP8_API Fp8Status *fp8StateMatch(const Fp8State *state, const Fp8State *source,
                                  int64_t *outSlots);
 
 /// Copies the slots that fp8StateMatch finds, and resets the others. Also fails
 /// with FP8_MISMATCH if `source` lacks a whole site, or has a site that `state`
-/// lacks; a graph that only reads its state may leave sites unused.
+/// lacks; a graph that only reads its state may leave sites unused. If
+/// it has another number of ranks, it gets the least of their scales.
 FP8_API Fp8Status *fp8StateAssign(Fp8State *state, const Fp8State *source);
 
 /// fp8StateCreateFromFile, then fp8StateAssign.

@@ -1,0 +1,29 @@
+// What fp8-apply-recipe knows, and leaves for the passes that span devices.
+
+#ifndef FP8_LIB_TRANSFORMS_DEVICES_MARKS_H
+#define FP8_LIB_TRANSFORMS_DEVICES_MARKS_H
+
+#include "fp8/Host/Host.h"
+
+namespace mlir::fp8 {
+
+/// On the reads and records of a slot: the only mesh axes that its amax is
+/// reduced over.
+constexpr StringLiteral kAmaxAxesAttr = "fp8.amax_axes";
+/// On a collective: the site whose weight it gathers.
+constexpr StringLiteral kWeightOfAttr = "fp8.weight_of";
+/// On a collective: the site whose weight's gradient it sums.
+constexpr StringLiteral kGradientOfAttr = "fp8.gradient_of";
+
+struct Selection;
+struct Sites;
+/// Needs both the original products and the FP8 ops that will replace them.
+void markForDevices(func::FuncOp entry, const Host &host, const Sites &sites,
+                    const Selection &selection);
+
+/// Whether the slot that `op` reads or records is common along a mesh axis.
+bool isAmaxReduced(Operation *op, StringRef axis);
+
+} // namespace mlir::fp8
+
+#endif // FP8_LIB_TRANSFORMS_DEVICES_MARKS_H

@@ -1,0 +1,131 @@
+// Sums a gradient over devices as E4M3 codes that share a scale.
+//
+//   all_reduce(g)  ->  all_gather(add(all_to_all(quantize(g))))
+//
+// Each rank adds one part of all ranks' codes, so the sum is rounded once and
+// does not depend on the order of arrival. A reduce-scatter stops there.
+
+#include "Link.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::fp8;
+using Values = SmallVector<Value>;
+
+/// Amax, but infinite if `x` holds a NaN: either one means an overflow.
+static Value findPeak(HostBuilder &host, Value x) {
+  Type element = getElementTypeOrSelf(x);
+  unsigned width = element.getIntOrFloatBitWidth();
+  Value magnitudes =
+      host.map(host.bitcast(x, host.getIntegerType(width)),
+               [&](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
+                 Value mask = arith::ConstantIntOp::create(
+                     b, llvm::maxIntN(width), width);
+                 return {arith::AndIOp::create(b, in[0], mask)};
+               })[0];
+  Value peak =
+      host.convert(host.bitcast(host.reduceMax(magnitudes, {0, 1}), element),
+                   host.getF32Type());
+  return host.map(peak, [](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
+    Value bits = arith::BitcastOp::create(b, b.getI32Type(), in[0]);
+    Value infinity = arith::ConstantIntOp::create(b, 0x7F800000, 32);
+    return {arith::BitcastOp::create(
+        b, b.getF32Type(), arith::MinSIOp::create(b, bits, infinity))};
+  })[0];
+}
+
+/// The power of two that fits every rank's gradient, with room for a sum that
+/// grows as the root of the number of ranks.
+static Scales shareScale(Link &link, Value matrix) {
+  HostBuilder &host = link.b;
+  Value peak = link.max(findPeak(host, matrix));
+  auto fitted = ScaleOp::create(
+      host, peak.getType(), peak.getType(), ScaleRule::Ratio, peak,
+      host.getF32FloatAttr(getLargest(Format::E4M3)), nullptr, /*pow2=*/true);
+  float room = 1 / std::sqrt(double(link.original.ranks));
+  // The inverse is a product too: a host may reorder a division. Powers of two
+  // leave the rounding of 1 / room as it is.
+  Values scales = host.map(
+      fitted.getResults(),
+      [&](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
+        auto times = [&](Value x, float factor) -> Value {
+          return arith::MulFOp::create(
+              b, x, arith::ConstantOp::create(b, b.getF32FloatAttr(factor)));
+        };
+        return {times(in[0], room), times(in[1], 1 / room)};
+      });
+  return {scales[0], scales[1]};
+}
+
+static Value quantize(HostBuilder &b, Value matrix, Value scale) {
+  return QuantizeOp::create(
+      b, typeOf(matrix).clone(getCodeType(b.getContext(), Format::E4M3)),
+      matrix, scale, nullptr);
+}
+
+static Value dequantize(HostBuilder &b, Value codes, Value scaleInv,
+                        Type element) {
+  return DequantizeOp::create(b, typeOf(codes).clone(element), codes, scaleInv,
+                              nullptr);
+}
+
+/// Adds the rows of `codes` in order, and rounds the sum to codes.
+static Value addRows(HostBuilder &host, Value codes) {
+  Type f32 = host.getF32Type();
+  Value one = host.constant(
+      DenseElementsAttr::get(RankedTensorType::get({}, f32), 1.0f));
+  Value terms = dequantize(host, codes, one, f32), sum;
+  ArrayRef<int64_t> shape = typeOf(codes).getShape();
+  for (int64_t rank : llvm::seq(shape[0])) {
+    Value row = host.slice(terms, {rank, 0},
+                           host.getSizes(ArrayRef<int64_t>{1, shape[1]}));
+    auto add = [](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
+      return {arith::AddFOp::create(b, in[0], in[1])};
+    };
+    sum = sum ? host.map({sum, row}, add)[0] : row;
+  }
+  return quantize(host, sum, one);
+}
+
+/// A row for each rank, with the part of `x` that it adds.
+static Value divide(HostBuilder &b, Value x, const Collective &sum) {
+  int64_t count = typeOf(x).getNumElements(), ranks = sum.ranks,
+          part = llvm::divideCeil(count, ranks);
+  if (sum.kind == Collective::Kind::AllReduce) {
+    x = b.pad(b.reshape(x, ArrayRef(count)),
+              Size(b.getIndexAttr(ranks * part)));
+  } else if (int64_t outer = llvm::product_of(
+                 typeOf(sum.op->getOperand(0)).getShape().take_front(sum.axis));
+             outer > 1) {
+    x = b.transpose(b.reshape(x, ArrayRef<int64_t>{outer, ranks, part / outer}),
+                    {1, 0, 2});
+  }
+  return b.reshape(x, ArrayRef<int64_t>{ranks, part});
+}
+
+static Value toMatrix(HostBuilder &b, Value x, RankedTensorType like) {
+  int64_t columns = like.getRank() ? like.getShape().back() : 1;
+  return b.reshape(x,
+                   ArrayRef<int64_t>{like.getNumElements() / columns, columns});
+}
+
+Value fp8::sumAsCodes(Link &link) {
+  HostBuilder &b = link.b;
+  Operation *op = link.original.op;
+  Value matrix = toMatrix(b, op->getOperand(0), typeOf(op->getOperand(0)));
+  Scales scales = shareScale(link, matrix);
+  Value codes = quantize(b, matrix, scales.scale);
+  Type code = getElementTypeOrSelf(codes), byte = b.getI8Type();
+
+  Value parts = link.exchange(divide(b, b.bitcast(codes, byte), link.original));
+  Value sum = b.bitcast(addRows(b, b.bitcast(parts, code)), byte);
+  RankedTensorType type = typeOf(op->getResult(0));
+  if (link.original.kind == Collective::Kind::AllReduce) {
+    sum = link.gather(b.reshape(sum, typeOf(sum).getShape().take_back()), 0);
+    sum = b.slice(sum, 0, Size(b.getIndexAttr(type.getNumElements())));
+  }
+  return b.reshape(dequantize(b, b.bitcast(toMatrix(b, sum, type), code),
+                              scales.scaleInv, type.getElementType()),
+                   type.getShape());
+}
