@@ -212,6 +212,8 @@ Expected<Options> fp8::resolveOptions(const Options &options) {
     merged = config->overriddenBy(options);
     merged.erase("config");
   }
+  if (merged.has("default-target") && !merged.has("target"))
+    cantFail(merged.set("target", merged.getText("default-target")));
   Error error = checkAvailable(merged);
   if (!error)
     error = checkTarget(merged);

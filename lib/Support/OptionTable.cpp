@@ -99,6 +99,10 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
       {"target", target, K::Choice,
        "dialect|portable|cpu|sm_89|sm_90|sm_100|sm_120",
        "What FP8 ops are lowered to. Default: portable"},
+      {"default-target", target, K::Choice,
+       "portable|cpu|sm_89|sm_90|sm_100|sm_120",
+       "The target if neither an option nor the config file names one. "
+       "Default: portable"},
       {"cpu-isa", target, K::Choice, "native|avx512bf16|avx512|avx2|generic",
        "The instructions that target=cpu uses. Default: native"},
       {"fuse", target, K::Switch, "",

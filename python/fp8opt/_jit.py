@@ -104,7 +104,10 @@ class _Builder:
         device = next(iter(sharding.device_set)) if sharding else jax.default_device.value
         platform = getattr(device, "platform", device) or jax.default_backend()
         # Our GPU kernels become the default only once they have been measured faster.
-        return {**self._options, "target": "cpu" if platform == "cpu" else "portable"}
+        target = "cpu" if platform == "cpu" else "portable"
+        # Only an `auto` that was asked for outranks a recipe file.
+        is_open = "config" in self._options and "target" not in self._options
+        return {**self._options, "default-target" if is_open else "target": target}
 
     def _compile(self, text: str, options: Mapping[str, str]) -> Module:
         module = Module(compile_module(text, options))

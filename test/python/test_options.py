@@ -163,6 +163,17 @@ def test_option_config(tmp_path):
     layers.assert_matches_emulation(step, ONE_LAYER, meaning, gains=GAINS)
 
 
+@pytest.mark.parametrize(
+    ("in_file", "given", "expected"),
+    [("null", None, "cpu"), ("portable", None, "portable"), ("portable", "auto", "cpu")],
+)
+def test_option_default_target(in_file, given, expected, tmp_path):
+    (tmp_path / "recipe.yaml").write_text(f"version: 1\ntarget: {in_file}\n")
+    step = fp8opt.jit(forward, config=tmp_path / "recipe.yaml", target=given)
+    step.init(*forward_arguments())
+    assert step.report["recipe"]["target"] == expected
+
+
 def test_option_strict():
     results(compiled(LAYERS, min_size=17), LAYERS)
     with pytest.raises(fp8opt.Error, match="small"):
