@@ -21,6 +21,13 @@ def loss_function(task: Task, dtype: DTypeLike = jnp.bfloat16) -> Callable[..., 
     return partial(gpt.loss, config=task.config, dtype=dtype)
 
 
+def make_optimizer(task: Task) -> optax.GradientTransformation:
+    schedule = optax.warmup_cosine_decay_schedule(
+        0.0, task.learning_rate, task.steps // 10, task.steps
+    )
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(schedule, b2=0.95))
+
+
 def held_out_loss(task: Task, loss: Callable[[np.ndarray], jax.Array]) -> float:
     return float(np.mean([float(loss(tokens)) for tokens in task.held_out_batches()]))
 
@@ -32,10 +39,7 @@ class Trainer:
         self, task: Task, seed: int, dtype: DTypeLike = jnp.bfloat16, fp8: Options | None = None
     ) -> None:
         loss = loss_function(task, dtype)
-        schedule = optax.warmup_cosine_decay_schedule(
-            0.0, task.learning_rate, task.steps // 10, task.steps
-        )
-        optimizer = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(schedule, b2=0.95))
+        optimizer = make_optimizer(task)
 
         def train_step(params: gpt.Params, opt_state: Any, tokens: jax.Array) -> tuple[Any, ...]:
             value, grads = jax.value_and_grad(loss)(params, tokens)

@@ -1,0 +1,61 @@
+// RUN: fp8-opt %s --split-input-file --fp8-narrow-collectives='param-gather msamp-level=O1' 2>/dev/null | FileCheck %s
+// RUN: fp8-opt %s --split-input-file --fp8-narrow-collectives | FileCheck %s --check-prefix=OFF
+// OFF-NOT: xi8>
+// OFF-NOT: _of =
+
+!whole = tensor<8x6xbf16>
+!codes = tensor<8x6xf8E4M3FN>
+!f = tensor<f32>
+
+// CHECK:      fp8.report = {{.*}}\22bytes_after\22:28,\22bytes_before\22:48
+// CHECK:      func @casts_the_shard(%[[W:.+]]: tensor<4x6xbf16>)
+// CHECK-NEXT:   fp8.amax %[[W]]
+// CHECK:        "stablehlo.all_reduce"
+// CHECK:          "stablehlo.maximum"
+// CHECK:        %[[SCALE:.+]], %[[INVERSE:.+]] = fp8.scale
+// CHECK-NEXT:   fp8.quantize %[[W]], %[[SCALE]]
+// CHECK:        "stablehlo.all_gather"{{.*}} (tensor<4x6xi8>) -> tensor<8x6xi8>
+// CHECK-NEXT:   %[[CODES:.+]] = "stablehlo.bitcast_convert"
+// CHECK-NEXT:   return %[[CODES]], %[[INVERSE]]
+module attributes {fp8.report = "{}"} {
+  func.func @casts_the_shard(%w: tensor<4x6xbf16>) -> (!codes, !f) {
+    %0 = "stablehlo.all_gather"(%w) {all_gather_dim = 0, replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>,
+                                     fp8.weight_of = "w"} : (tensor<4x6xbf16>) -> !whole
+    %amax = fp8.amax %0 : (!whole) -> !f
+    %scale:2 = fp8.scale ratio %amax {target = 448.0 : f32} : (!f) -> (!f, !f)
+    %1 = fp8.quantize %0, %scale#0 {fp8.weight} : (!whole, !f) -> !codes
+    return %1, %scale#1 : !codes, !f
+  }
+}
+
+// -----
+
+// CHECK: fp8.report = {{.*}}\22converted\22:false{{.*}}it does not send one tensor
+// CHECK: func @leaves_a_malformed_gather(
+module attributes {fp8.report = "{}"} {
+  func.func @leaves_a_malformed_gather(%w: tensor<4x6xbf16>) -> tensor<8x6xbf16> {
+    %0 = "stablehlo.all_gather"(%w) {all_gather_dim = 2, replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>,
+                                     fp8.weight_of = "w"} : (tensor<4x6xbf16>) -> tensor<8x6xbf16>
+    return %0 : tensor<8x6xbf16>
+  }
+}
+
+// -----
+
+!g = tensor<3x3xf32>
+
+// CHECK-LABEL: func @pads_a_sum_to_equal_parts(
+// CHECK:         fp8.scale ratio {{.*}}pow2
+// CHECK:         dense<0.707106769>
+// CHECK:         "stablehlo.all_to_all"{{.*}} (tensor<2x5xi8>) -> tensor<2x5xi8>
+// CHECK:         "stablehlo.all_gather"{{.*}} (tensor<5xi8>) -> tensor<10xi8>
+// CHECK:         %[[SUM:.+]] = fp8.dequantize
+// CHECK-NEXT:    return %[[SUM]]
+func.func @pads_a_sum_to_equal_parts(%g: !g) -> !g {
+  %0 = "stablehlo.all_reduce"(%g) ({
+  ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+    %1 = "stablehlo.add"(%a, %b) : (tensor<f32>, tensor<f32>) -> tensor<f32>
+    "stablehlo.return"(%1) : (tensor<f32>) -> ()
+  }) {replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>, fp8.gradient_of = "w"} : (!g) -> !g
+  return %0 : !g
+}
