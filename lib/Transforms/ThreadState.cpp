@@ -1,5 +1,6 @@
 #include "Devices/StateGroups.h"
 #include "Devices/Traffic.h"
+#include "fp8/Analysis/Fragment.h"
 #include "fp8/Transforms/Passes.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -75,8 +76,13 @@ LogicalResult Threader::addSlot(Operation *op) {
   if (places.contains(slot))
     return success();
   const Sharing &sharing = ranks.sharing.at(slot);
+  // PyTorch commits the state of gradients apart, after its backward pass.
+  auto isLate = [&](SlotAttr each) {
+    return module->hasAttr(kTrainingAttr) && each.getRole() == TensorRole::Grad;
+  };
   StateGroup *group = llvm::find_if(groups, [&](const StateGroup &each) {
-    return each.update == slot.getUpdate() && each.sharing.isLike(sharing);
+    return each.update == slot.getUpdate() && each.sharing.isLike(sharing) &&
+           isLate(each.slots.front()) == isLate(slot);
   });
   if (group == groups.end())
     group = &groups.emplace_back(StateGroup{slot.getUpdate(), sharing});

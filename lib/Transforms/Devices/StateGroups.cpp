@@ -75,6 +75,10 @@ void Updater::reduce(MutableArrayRef<Value> bits) {
         isDone.set(alike.emplace_back(i));
       }
     }
+    bool spansMesh = llvm::product_of(sharing.reduced) > 1,
+         spansReplicas = replicas > 1 && sharing.spansReplicas;
+    if (!spansMesh && !spansReplicas)
+      continue;
     Value all = b.concatenate(
         llvm::map_to_vector(alike, [&](size_t i) { return bits[i]; }), 0);
     auto note = [&](Value reduced) {
@@ -82,10 +86,10 @@ void Updater::reduce(MutableArrayRef<Value> bits) {
           *ranks.collectives->read(reduced.getDefiningOp()), host));
       return reduced;
     };
-    if (llvm::product_of(sharing.reduced) > 1)
+    if (spansMesh)
       all = note(
           ranks.collectives->maxOverAxes(b, all, ranks.mesh, sharing.reduced));
-    if (replicas > 1 && sharing.spansReplicas)
+    if (spansReplicas)
       all = note(b.maxOverReplicas(all, replicas));
     int64_t start = 0;
     for (size_t i : alike) {
