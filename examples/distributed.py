@@ -90,7 +90,7 @@ def connect(port: int, processes: int, rank: int) -> None:
     """Keeps every socket on loopback. JAX has no public option for those of gloo."""
     from jaxlib import _jax
 
-    _jax.make_gloo_tcp_collectives = functools.partial(  # type: ignore[assignment]
+    _jax.make_gloo_tcp_collectives = functools.partial(
         _jax.make_gloo_tcp_collectives, hostname=LOOPBACK
     )
     address = f"{LOOPBACK}:{port}"

@@ -6,10 +6,16 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+import pytest
 from jax.sharding import AxisType
 
 _KINDS = "all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute"
 _COLLECTIVE = re.compile(rf" = (.*?) ({_KINDS})(?:-start)?\(")
+
+
+def slow(*values):
+    """A case for `make accept`."""
+    return pytest.param(*values, marks=pytest.mark.exhaustive)
 
 
 def make(axis_type=AxisType.Auto, **sizes):

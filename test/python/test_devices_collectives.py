@@ -12,6 +12,7 @@ import layers
 import meshes
 import mlp
 import reference
+from meshes import slow
 
 f32 = np.float32
 DELAYED = {"recipe": "delayed", "amax_history_len": 2}
@@ -111,17 +112,14 @@ def fully_sharded(model, differentiate="inside", dtype=jnp.bfloat16):
     return function, (params, jnp.asarray(normal(9, 64, 64), dtype))
 
 
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.exhaustive)
-
-
 @pytest.mark.parametrize(
     ("model", "differentiate", "options"),
     [
         (two_layers, "outside", {}),
-        (recomputed, "inside", DELAYED),
+        (two_layers, "inside", DELAYED),
+        slow(recomputed, "inside", DELAYED),
         (tensor_parallel, "inside", {"recipe": "mxfp8-32x32"}),
-        (in_two_stages, "never", {}),
+        slow(in_two_stages, "never", {}),
         slow(two_layers, "never", {"recipe": "rowwise"}),
         slow(two_layers, "inside", {"target": "cpu"}),
         slow(two_layers, "outside", {**DELAYED, "target": "cpu"}),

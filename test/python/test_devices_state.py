@@ -15,7 +15,7 @@ from jax.sharding import AxisType
 import fp8opt
 import meshes
 import mlp
-from meshes import Sent, put
+from meshes import Sent, put, slow
 from mlp import DELAYED, make_params
 
 OWN = {**DELAYED, "reduce_amax": False}
@@ -65,7 +65,9 @@ def amax_entries(step):
     return [c for c in step.report["communication"]["collectives"] if c["tensor"] == "amax"]
 
 
-@pytest.mark.parametrize(("differentiate", "target"), [("inside", "cpu"), ("outside", "portable")])
+@pytest.mark.parametrize(
+    ("differentiate", "target"), [("outside", "cpu"), slow("inside", "portable")]
+)
 def test_amax_takes_one_collective(differentiate, target):
     function = data_parallel(meshes.make(data=2, more=2), ("data", "more"), differentiate)
     step = fp8opt.jit(function, **{**DELAYED, "target": target})
@@ -124,7 +126,7 @@ def test_scopes_with_other_histories_share_the_collective():
     assert [each.size for each in sent if each.dtype == "s32"] == [SLOTS]
 
 
-@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.parametrize("axis_type", [AxisType.Explicit, slow(AxisType.Auto)])
 def test_without_reduction_each_rank_has_its_own_state(axis_type):
     mesh = meshes.make(axis_type, data=2)
     function = data_parallel(mesh, differentiate="outside")
@@ -154,7 +156,7 @@ def test_amax_axes_name_the_group():
     assert len(meshes.list_added(step, function, make_params(), make_batch())) == 1
 
 
-@pytest.mark.parametrize("options", [DELAYED, OWN])
+@pytest.mark.parametrize("options", [OWN, slow(DELAYED)])
 def test_nested_shard_maps(options):
     def shard(axis, **mesh):
         return jax.shard_map(in_specs=(P(), P(axis)), out_specs=P(), axis_names={axis}, **mesh)
@@ -169,6 +171,7 @@ def test_nested_shard_maps(options):
     assert sum(each.dtype == "s32" for each in sent) == (options is DELAYED)
 
 
+@pytest.mark.exhaustive
 def test_two_meshes_share_scales_or_are_refused():
     first, second = meshes.make(data=4), meshes.make(a=2, b=2)
 
@@ -186,7 +189,7 @@ def test_two_meshes_share_scales_or_are_refused():
         run(fp8opt.jit(jax.grad(loss), **OWN))
 
 
-@pytest.mark.parametrize("options", [DELAYED, OWN])
+@pytest.mark.parametrize("options", [DELAYED, slow(OWN)])
 def test_pmap(options):
     def gradient(params, x):
         return jax.lax.psum(jax.grad(total)(params, x), "batch")
