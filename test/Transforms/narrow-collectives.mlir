@@ -59,3 +59,22 @@ func.func @pads_a_sum_to_equal_parts(%g: !g) -> !g {
   }) {replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>, fp8.gradient_of = "w"} : (!g) -> !g
   return %0 : !g
 }
+
+// -----
+
+// CHECK: fp8.report = {{.*}}\22axes\22:[\22b\22],\22bytes_after\22:32,{{.*}}\22ranks\22:3
+// CHECK: func @reads_groups_that_name_axes(
+module attributes {fp8.report = "{}"} {
+  "sdy.mesh"() <{mesh = #sdy.mesh<["a"=2, "b"=3]>, sym_name = "mesh"}> : () -> ()
+  func.func @reads_groups_that_name_axes(%x: tensor<4xf32>) {
+    "sdy.manual_computation"(%x) <{in_shardings = #sdy.sharding_per_value<[<@mesh, [{}]>]>,
+        manual_axes = #sdy<manual_axes{"a", "b"}>, out_shardings = #sdy.sharding_per_value<[]>}> ({
+    ^bb0(%local: tensor<4xf32>):
+      %0 = "stablehlo.all_gather"(%local) {all_gather_dim = 0, replica_groups =
+          #stablehlo.replica_group_mesh_axes<mesh = @mesh, axes = [#stablehlo.axis_ref<name = "b">]>}
+          : (tensor<4xf32>) -> tensor<12xf32>
+      "sdy.return"() : () -> ()
+    }) : (tensor<4xf32>) -> ()
+    return
+  }
+}

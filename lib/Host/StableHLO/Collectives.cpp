@@ -68,18 +68,38 @@ Spread Network::getManualAxes(Operation *perDevice) const {
   return mesh.sizes;
 }
 
-/// Devices are numbered through the mesh in row-major order.
-static SmallVector<std::string> findSpannedAxes(const Mesh &mesh,
-                                                ArrayRef<int64_t> group) {
-  SmallVector<std::string> names;
-  for (auto [name, size, stride] :
-       llvm::zip_equal(mesh.names, mesh.sizes, computeStrides(mesh.sizes)))
-    if (!llvm::all_equal(llvm::map_range(
-            group, [size = size, stride = stride](int64_t device) {
-              return device / stride % size;
-            })))
-      names.push_back(name);
-  return names;
+/// JAX 0.10 lists the devices of each group, numbered through the mesh in
+/// row-major order. JAX 0.11 names the axes.
+static LogicalResult readGroups(Collective &collective, const Mesh &mesh) {
+  Operation *op = collective.op;
+  StringRef key = collective.kind == Collective::Kind::Permute
+                      ? "source_target_pairs"
+                      : "replica_groups";
+  if (auto groups = op->getAttrOfType<DenseIntElementsAttr>(key)) {
+    if (groups.getType().getRank() != 2 || groups.empty())
+      return failure();
+    collective.ranks = groups.getType().getDimSize(1);
+    Axes first = hlo::getIntegers(op, key);
+    first.truncate(collective.ranks);
+    Axes strides(computeStrides(mesh.sizes));
+    for (size_t i : llvm::seq(strides.size()))
+      if (!llvm::all_equal(llvm::map_range(first, [&](int64_t device) {
+            return device / strides[i] % mesh.sizes[i];
+          })))
+        collective.meshAxes.push_back(mesh.names[i]);
+    return success();
+  }
+  std::string text = hlo::getText(op, key);
+  auto named = hlo::parseMeshAxes(StringRef(text).rsplit("axes =").second);
+  if (!mesh.op || named.empty() || StringRef(text).contains("sub_axis_info"))
+    return failure();
+  for (auto [name, size] : llvm::zip_equal(mesh.names, mesh.sizes)) {
+    if (size > 1 && llvm::is_contained(llvm::make_first_range(named), name)) {
+      collective.meshAxes.push_back(name);
+      collective.ranks *= size;
+    }
+  }
+  return success();
 }
 
 static bool addsItsArguments(Operation *op) {
@@ -103,21 +123,17 @@ std::optional<Collective> Network::read(Operation *op) const {
   if (!kind ||
       !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>))
     return std::nullopt;
-  auto groups = op->getAttrOfType<DenseIntElementsAttr>(
-      kind == Kind::Permute ? "source_target_pairs" : "replica_groups");
-  if (!groups || groups.getType().getRank() != 2 || groups.empty())
+  Mesh mesh;
+  for (Operation *outer = op; outer && !mesh.op; outer = outer->getParentOp())
+    if (hlo::getHost().getKind(outer) == OpKind::PerDevice)
+      mesh = getMesh(outer);
+  Collective collective{op, *kind};
+  if (failed(readGroups(collective, mesh)))
     return std::nullopt;
-
-  Collective collective{op, *kind, groups.getType().getDimSize(1)};
   collective.isSum = addsItsArguments(op);
   for (StringRef name : {"all_gather_dim", "scatter_dimension"})
     if (auto axis = op->getAttrOfType<IntegerAttr>(name))
       collective.axis = axis.getValue().getSExtValue();
-  for (Operation *outer = op; outer; outer = outer->getParentOp())
-    if (hlo::getHost().getKind(outer) == OpKind::PerDevice)
-      collective.meshAxes = findSpannedAxes(
-          getMesh(outer), ArrayRef(hlo::getIntegers(op, "replica_groups"))
-                              .take_front(collective.ranks));
   return collective;
 }
 
