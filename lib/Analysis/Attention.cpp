@@ -20,9 +20,20 @@ struct Trail {
 static Trail follow(const Host &host, Value value, ArrayRef<int64_t> axes,
                     Operation *user) {
   Origin origin = Origin::trace(host, value, user);
-  return {origin.root,
-          llvm::map_to_vector<4>(origin.getPieces(axes),
-                                 [](Piece piece) { return piece.axis; })};
+  Trail trail{origin.root,
+              llvm::map_to_vector<4>(origin.getPieces(axes),
+                                     [](Piece piece) { return piece.axis; })};
+  // With dynamic sizes, a reshape is no view. Around attention's products, it
+  // merges or splits the batch axes alone, and those come first.
+  Value source = host.getReshaped(trail.root);
+  if (!source || host.getView(trail.root))
+    return trail;
+  int64_t added = typeOf(source).getRank() - typeOf(trail.root).getRank();
+  Axes shifted;
+  for (int64_t axis : trail.axes)
+    if (axis + added >= 0)
+      shifted.push_back(axis + added);
+  return follow(host, source, shifted, user);
 }
 
 /// Walks back through views and elementwise ops, to the first op that passes.
@@ -34,7 +45,9 @@ static std::optional<Trail> findBefore(const Host &host, Trail start,
     Operation *op = trail.root.getDefiningOp();
     if (op && passes(op))
       return trail;
-    if (!op || host.getKind(op) != OpKind::Elementwise)
+    // A broadcast between dynamic sizes may be written as a lookup.
+    if (!op || !llvm::is_contained({OpKind::Elementwise, OpKind::Lookup},
+                                   host.getKind(op)))
       continue;
     auto type = dyn_cast<RankedTensorType>(trail.root.getType());
     for (Value operand : host.getInputs(op))

@@ -1,8 +1,9 @@
 fp8_add_library(FP8Host
   StableHLO/Arithmetic.cpp
-  Host.cpp HostBuilder.cpp Rebuild.cpp
+  Host.cpp HostBuilder.cpp Names.cpp Rebuild.cpp
   Linalg/Arithmetic.cpp Linalg/Builder.cpp Linalg/Forms.cpp Linalg/Launch.cpp Linalg/Normalize.cpp
-  Linalg/Reader.cpp Linalg/Regions.cpp Linalg/TmTensor.cpp Linalg/TmTensorSyntax.cpp
+  Linalg/Products.cpp Linalg/Reader.cpp Linalg/Regions.cpp Linalg/TmTensor.cpp
+  Linalg/TmTensorSyntax.cpp
   StableHLO/Builder.cpp StableHLO/Ragged.cpp StableHLO/Reader.cpp StableHLO/Regions.cpp
   StableHLO/Collectives.cpp StableHLO/StandIns.cpp
   StableHLO/Syntax.cpp StableHLO/Verify.cpp

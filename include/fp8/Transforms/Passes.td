@@ -35,7 +35,8 @@ def Normalize : FP8_Pass<"fp8-normalize"> {
   let description = [{
     A product then starts from zero, has its result's axes in a fixed order, and
     repeats no operand along a batch axis. Ops of `tm_tensor` become upstream
-    ops. `fp8-apply-recipe` does this itself. StableHLO is left alone.
+    ops. In StableHLO too, each `fp8.name` becomes a location.
+    `fp8-apply-recipe` does all this itself.
   }];
 }
 

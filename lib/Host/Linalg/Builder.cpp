@@ -13,13 +13,46 @@ static SmallVector<int64_t> getShape(ArrayRef<Size> sizes) {
   });
 }
 
+OpFoldResult lin::Builder::findDim(Value tensor, int64_t axis) {
+  if (!typeOf(tensor).isDynamicDim(axis))
+    return getIndexAttr(typeOf(tensor).getDimSize(axis));
+  Operation *op = tensor.getDefiningOp();
+  if (isa_and_present<DestinationStyleOpInterface>(op)) {
+    while (auto writer = tensor.getDefiningOp<DestinationStyleOpInterface>())
+      tensor = writer.getTiedOpOperand(cast<OpResult>(tensor))->get();
+    return getDim(tensor, axis);
+  }
+  if (auto empty = dyn_cast_if_present<tensor::EmptyOp>(op))
+    return empty.getDynamicSize(axis);
+  if (auto expand = dyn_cast_if_present<tensor::ExpandShapeOp>(op))
+    return expand.getMixedOutputShape()[axis];
+  if (auto cast = dyn_cast_if_present<tensor::CastOp>(op);
+      cast && isa<RankedTensorType>(cast.getSource().getType()))
+    return getDim(cast.getSource(), axis);
+  if (auto reshape = dyn_cast_if_present<tensor::ReshapeOp>(op))
+    if (auto sizes = reshape.getShape().getDefiningOp<tensor::FromElementsOp>())
+      return getValueOrCreateCastToIndexLike(*this, getLoc(), getIndexType(),
+                                             sizes.getElements()[axis]);
+  auto collapse = dyn_cast_if_present<tensor::CollapseShapeOp>(op);
+  if (!collapse)
+    return nullptr;
+  Value size;
+  ReassociationIndices parts = collapse.getReassociationIndices()[axis];
+  for (int64_t part : parts) {
+    Value factor = getValueOrCreateConstantIndexOp(
+        *this, getLoc(), getDim(collapse.getSrc(), part));
+    size = size ? createOrFold<arith::MulIOp>(size, factor) : factor;
+  }
+  return size;
+}
+
 OpFoldResult lin::Builder::getDim(Value tensor, int64_t axis) {
   if (!typeOf(tensor).isDynamicDim(axis))
     return getIndexAttr(typeOf(tensor).getDimSize(axis));
   // A value that is asked only for its size would have to be computed.
-  while (auto op = tensor.getDefiningOp<DestinationStyleOpInterface>())
-    tensor = op.getTiedOpOperand(cast<OpResult>(tensor))->get();
-  return createOrFold<tensor::DimOp>(tensor, axis);
+  OpFoldResult size = findDim(tensor, axis);
+  return size ? getValueOrCreateConstantIndexOp(*this, getLoc(), size)
+              : createOrFold<tensor::DimOp>(tensor, axis);
 }
 
 Indices lin::Builder::getDims(Value tensor) {
@@ -187,6 +220,8 @@ static Value convertScalar(ImplicitLocOpBuilder &b, Value x, Type to) {
   if (isa<FloatType>(to))
     return widens ? Value(arith::ExtFOp::create(b, to, x))
                   : arith::TruncFOp::create(b, to, x);
+  if (from == 1)
+    return arith::ExtUIOp::create(b, to, x);
   return widens ? Value(arith::ExtSIOp::create(b, to, x))
                 : arith::TruncIOp::create(b, to, x);
 }
@@ -202,17 +237,17 @@ Value lin::Builder::convert(Value x, Type element) {
   })[0];
 }
 
-static SmallVector<ReassociationIndices> oneGroup(int64_t rank) {
-  return {llvm::to_vector<2>(llvm::seq(rank))};
-}
-
-Value lin::Builder::flatten(Value x) {
-  int64_t rank = typeOf(x).getRank();
-  if (rank == 0)
-    return tensor::ExpandShapeOp::create(*this, typeOf(x).clone(1), x,
-                                         ArrayRef<ReassociationIndices>());
-  return rank == 1 ? x
-                   : tensor::CollapseShapeOp::create(*this, x, oneGroup(rank));
+/// The axes of `many` that each axis of `few` merges, if the types alone say
+/// so.
+static std::optional<SmallVector<ReassociationIndices>>
+findGroups(RankedTensorType many, RankedTensorType few) {
+  if (many.getRank() <= few.getRank() || few.getNumDynamicDims() > 1)
+    return std::nullopt;
+  auto groups = getReassociationIndicesForReshape(many, few);
+  return groups && tensor::CollapseShapeOp::inferCollapsedType(many, *groups) ==
+                       few
+             ? groups
+             : std::nullopt;
 }
 
 Value lin::Builder::reshape(Value x, ArrayRef<Size> sizes) {
@@ -229,23 +264,27 @@ Value lin::Builder::reshape(Value x, ArrayRef<Size> sizes) {
     return x;
 
   RankedTensorType from = typeOf(x);
-  if (from.hasStaticShape() && type.hasStaticShape() &&
-      from.getRank() != type.getRank())
-    if (auto groups = getReassociationIndicesForReshape(from, type))
-      return from.getRank() < type.getRank()
-                 ? Value(tensor::ExpandShapeOp::create(*this, type, x, *groups))
-                 : tensor::CollapseShapeOp::create(*this, type, x, *groups);
-
-  x = castTo(flatten(x),
-             type.clone(type.hasStaticShape() ? type.getNumElements()
-                                              : ShapedType::kDynamic));
-  if (type.getRank() <= 1)
-    return type.getRank() == 1
-               ? x
-               : tensor::CollapseShapeOp::create(
-                     *this, type, x, ArrayRef<ReassociationIndices>());
-  return tensor::ExpandShapeOp::create(*this, type, x, oneGroup(type.getRank()),
-                                       toIndices(sizes));
+  if (auto groups = findGroups(from, type))
+    return tensor::CollapseShapeOp::create(*this, type, x, *groups);
+  // MLIR 22 cannot lower an expansion into several dynamic sizes.
+  if (auto groups = findGroups(type, from);
+      groups && type.getNumDynamicDims() <= 1)
+    return tensor::ExpandShapeOp::create(*this, type, x, *groups,
+                                         toIndices(sizes));
+  if (from.hasStaticShape() && type.hasStaticShape() && from.getRank() > 1 &&
+      type.getRank() > 1) {
+    auto all = [](int64_t rank) {
+      return SmallVector<ReassociationIndices>{
+          llvm::to_vector<2>(llvm::seq(rank))};
+    };
+    Value flat = tensor::CollapseShapeOp::create(*this, x, all(from.getRank()));
+    return tensor::ExpandShapeOp::create(*this, type, flat,
+                                         all(type.getRank()));
+  }
+  Value shape = tensor::FromElementsOp::create(
+      *this, RankedTensorType::get(type.getRank(), getIndexType()),
+      getValueOrCreateConstantIndexOp(*this, getLoc(), toIndices(sizes)));
+  return tensor::ReshapeOp::create(*this, type, x, shape);
 }
 
 Value lin::Builder::transpose(Value x, ArrayRef<int64_t> permutation) {

@@ -64,6 +64,8 @@ public:
     llvm_unreachable("linalg has no per-device op");
   }
 
+  /// A size as the op that made `tensor` was given it; null if it was not.
+  OpFoldResult findDim(Value tensor, int64_t axis);
   OpFoldResult getDim(Value tensor, int64_t axis);
   Indices getDims(Value tensor);
   /// A constant, an index, or a scalar tensor of integers, as an index.
@@ -95,7 +97,6 @@ private:
   /// The element of a scalar tensor, if no op needs to read it.
   Value findScalar(Value tensor);
   Value toTensor(Value scalar);
-  Value flatten(Value x);
   func::FuncOp getLauncher(LaunchOp op, TypeRange buffers);
 
   /// The results of the last launch, which belong to no one op.

@@ -69,6 +69,28 @@ std::optional<Copy> lin::readCopy(Value value) {
   return axes ? std::optional(Copy{op->getOperand(0), *axes}) : std::nullopt;
 }
 
+Value lin::getConverted(Value value) {
+  Operation *op = value.getDefiningOp(), *convert = op;
+  if (!isa<RankedTensorType>(value.getType()))
+    return nullptr;
+  if (LinalgOp structured = asStructured(op)) {
+    convert = getYielded(structured);
+    std::optional<Axes> axes = getResultAxes(structured, op->getOpOperand(0));
+    if (!convert || convert->getNumOperands() != 1 ||
+        convert->getOperand(0) != structured.getBlock()->getArgument(0) ||
+        !llvm::hasNItems(*structured.getBlock(), 2) || !axes ||
+        !isIdentity(*axes, value))
+      return nullptr;
+  }
+  auto rounding = dyn_cast_if_present<arith::TruncFOp>(convert);
+  if (rounding ? bool(rounding.getRoundingmode())
+               : !isa_and_present<arith::ExtFOp>(convert))
+    return nullptr;
+  auto from = dyn_cast<RankedTensorType>(op->getOperand(0).getType());
+  return from && from.getShape() == typeOf(value).getShape() ? op->getOperand(0)
+                                                             : nullptr;
+}
+
 TypedAttr lin::getSplat(Value value) {
   while (Operation *op = value.getDefiningOp()) {
     if (TypedAttr constant; matchPattern(value, m_Constant(&constant))) {
@@ -113,7 +135,10 @@ static Value getOther(Operation *op, Value known) {
 bool lin::isMultiplyAdd(LinalgOp op) {
   if (op->getNumResults() != 1 || op.getNumDpsInputs() != 2 ||
       op.getNumReductionLoops() == 0 ||
-      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>))
+      !llvm::all_of(op->getOperandTypes(), [](Type type) {
+        return isa<RankedTensorType>(type) &&
+               getElementTypeOrSelf(type).isIntOrFloat();
+      }))
     return false;
   Block &body = *op.getBlock();
   Operation *add = skipCasts(body.back().getOperand(0)).getDefiningOp();
@@ -126,8 +151,14 @@ bool lin::isMultiplyAdd(LinalgOp op) {
          !op.hasIndexSemantics();
 }
 
+bool lin::hasEncoding(Operation *op) {
+  return llvm::any_of(op->getOperandTypes(), [](Type type) {
+    return cast<RankedTensorType>(type).getEncoding();
+  });
+}
+
 std::optional<Einsum> Einsum::read(LinalgOp op) {
-  if (!isMultiplyAdd(op))
+  if (!isMultiplyAdd(op) || hasEncoding(op))
     return std::nullopt;
   Einsum einsum{{op->getOperand(0), op->getOperand(1)}, {}};
   for (auto [loops, operand] :

@@ -40,6 +40,8 @@ struct Copy {
   Axes axes;
 };
 std::optional<Copy> readCopy(Value value);
+/// The floats of another type that `value` is converted from; may be null.
+Value getConverted(Value value);
 
 /// The value of a scalar constant, or of every element of a tensor; may be
 /// null.
@@ -48,6 +50,8 @@ TypedAttr getSplat(Value value);
 /// Whether the body adds the product of two inputs to the output, and `op` sums
 /// along some loop.
 bool isMultiplyAdd(linalg::LinalgOp op);
+/// Whether a tensor of a product is not dense and row-major.
+bool hasEncoding(Operation *op);
 
 /// A product as linalg writes it: the loops that the axes of its two operands
 /// and of its result follow.
@@ -69,6 +73,8 @@ struct Einsum {
 
 /// Whether an output's first value adds nothing to a sum.
 bool startsAtZero(Value init);
+
+void normalizeProduct(linalg::LinalgOp op);
 
 std::optional<Pointwise> readPointwise(Value value);
 std::optional<Reduction> readReduction(Value value);

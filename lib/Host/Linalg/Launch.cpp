@@ -118,27 +118,64 @@ static MemRefType getBufferType(Type tensor) {
   return MemRefType::get(type.getShape(), type.getElementType());
 }
 
-ValueRange lin::Builder::launch(LaunchOp op, ArrayRef<Sizes> resultSizes) {
+/// The body of a function that takes the inputs, and then the results' dynamic
+/// sizes. Bufferization takes `to_buffer` for the place where a tensor is read,
+/// so two of those must never meet in one function, where CSE would merge them.
+static SmallVector<Value> buildCall(ImplicitLocOpBuilder &b,
+                                    func::FuncOp function,
+                                    func::FuncOp launcher) {
+  function.setNoInline(true);
+  TypeRange types = function.getResultTypes();
+  size_t inputs = launcher.getNumArguments() - types.size();
   SmallVector<Value> buffers, results;
-  for (Value input : op.getInputs())
+  for (Value input : function.getArguments().take_front(inputs))
     buffers.push_back(bufferization::ToBufferOp::create(
-        *this, getBufferType(input.getType()), input, /*read_only=*/true));
-  for (auto [i, type] : llvm::enumerate(op.getResultTypes())) {
+        b, getBufferType(input.getType()), input, /*read_only=*/true));
+  ValueRange sizes = function.getArguments().drop_front(inputs);
+  for (Type type : types) {
     MemRefType buffer = getBufferType(type);
-    SmallVector<Value> sizes;
-    for (int64_t axis : llvm::seq(buffer.getRank()))
-      if (buffer.isDynamicDim(axis))
-        sizes.push_back(getValueOrCreateConstantIndexOp(
-            *this, getLoc(), toIndex(resultSizes[i][axis])));
-    buffers.push_back(
-        memref::AllocOp::create(*this, buffer, sizes, getI64IntegerAttr(64)));
+    buffers.push_back(memref::AllocOp::create(
+        b, buffer, sizes.take_front(buffer.getNumDynamicDims()),
+        b.getI64IntegerAttr(64)));
+    sizes = sizes.drop_front(buffer.getNumDynamicDims());
   }
-  func::CallOp::create(*this, getLauncher(op, ValueRange(buffers)), buffers);
+  func::CallOp::create(b, launcher, buffers);
   for (auto [type, buffer] :
-       llvm::zip(op.getResultTypes(),
-                 ArrayRef(buffers).take_back(op.getNumResults())))
+       llvm::zip_equal(types, ArrayRef(buffers).drop_front(inputs)))
     results.push_back(bufferization::ToTensorOp::create(
-        *this, type, buffer, /*restrict=*/true, /*writable=*/true));
-  launched = std::move(results);
-  return launched;
+        b, type, buffer, /*restrict=*/true, /*writable=*/true));
+  return results;
+}
+
+ValueRange lin::Builder::launch(LaunchOp op, ArrayRef<Sizes> resultSizes) {
+  SmallVector<Type> buffers(op->getOperandTypes());
+  llvm::append_range(buffers, op.getResultTypes());
+  for (Type &type : buffers)
+    type = getBufferType(type);
+  func::FuncOp launcher = getLauncher(op, buffers);
+  // A launch with static results comes in a function of its own.
+  if (resultSizes.empty())
+    return launched =
+               buildCall(*this, op->getParentOfType<func::FuncOp>(), launcher);
+
+  SmallVector<Value> operands(op.getInputs());
+  for (auto [result, sizes] : llvm::zip_equal(op.getResults(), resultSizes))
+    for (auto [known, size] : llvm::zip_equal(shapeOf(result), sizes))
+      if (ShapedType::isDynamic(known))
+        operands.push_back(
+            getValueOrCreateConstantIndexOp(*this, getLoc(), toIndex(size)));
+  auto module = op->getParentOfType<ModuleOp>();
+  std::string name =
+      ("fp8_sized_" + launcher.getName().drop_front(strlen("fp8_launch_")))
+          .str();
+  auto function = module.lookupSymbol<func::FuncOp>(name);
+  if (!function) {
+    ImplicitLocOpBuilder b(getUnknownLoc(), launcher.getOperation());
+    function = func::FuncOp::create(
+        b, name, getFunctionType(ValueRange(operands), op.getResultTypes()));
+    function.setPrivate();
+    b.setInsertionPointToStart(function.addEntryBlock());
+    func::ReturnOp::create(b, buildCall(b, function, launcher));
+  }
+  return func::CallOp::create(*this, function, operands).getResults();
 }

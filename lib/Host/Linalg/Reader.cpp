@@ -147,7 +147,9 @@ std::optional<Contraction> Reader::getContraction(Operation *op) const {
   std::optional<Einsum> einsum = Einsum::read(structured);
   Contraction dot = einsum ? einsum->getAxes() : Contraction();
   dot.op = op;
-  if (!einsum)
+  if (hasEncoding(op))
+    dot.unsupported = "a product of tensors with an encoding";
+  else if (!einsum)
     dot.unsupported = getLoops(structured, op->getOpOperand(0))
                           ? "a product in which one tensor alone has an axis"
                           : "a convolution";
@@ -173,27 +175,6 @@ Value Reader::getReshaped(Value value) const {
     if (size != 1 && !llvm::is_contained(copy->axes, int64_t(axis)))
       return nullptr;
   return llvm::is_sorted(copy->axes) ? copy->source : nullptr;
-}
-
-/// What `value` is converted from, if it is a float of another type.
-static Value getConverted(Value value) {
-  Operation *op = value.getDefiningOp(), *convert = op;
-  if (LinalgOp structured = asStructured(op)) {
-    convert = getYielded(structured);
-    std::optional<Axes> axes = getResultAxes(structured, op->getOpOperand(0));
-    if (!convert || convert->getNumOperands() != 1 ||
-        convert->getOperand(0) != structured.getBlock()->getArgument(0) ||
-        !llvm::hasNItems(*structured.getBlock(), 2) || !axes ||
-        !isIdentity(*axes, value))
-      return nullptr;
-  }
-  auto rounding = dyn_cast_if_present<arith::TruncFOp>(convert);
-  if (rounding ? bool(rounding.getRoundingmode())
-               : !isa_and_present<arith::ExtFOp>(convert))
-    return nullptr;
-  auto from = dyn_cast<RankedTensorType>(op->getOperand(0).getType());
-  return from && from.getShape() == typeOf(value).getShape() ? op->getOperand(0)
-                                                             : nullptr;
 }
 
 std::optional<View> Reader::getView(Value value) const {

@@ -187,13 +187,22 @@ static std::optional<Values> lowerAttention(lin::Builder &b, Operation *op) {
   OperandRange inputs = op->getOperands().drop_back();
   int64_t rank = typeOf(op->getOperand(0)).getRank();
   Type element = getElementTypeOrSelf(op->getOperand(0));
-  if (inputs.size() < 3 || inputs.size() > 4 || rank < 2 ||
-      !isa<Float32Type, BFloat16Type, Float16Type>(element) ||
+  if (inputs.size() < 3 || inputs.size() > 4)
+    return std::nullopt;
+  Type last = getElementTypeOrSelf(inputs.back());
+  if (rank < 2 || !isa<Float32Type, BFloat16Type, Float16Type>(element) ||
+      !(isa<FloatType>(last) || last.isInteger(1)) ||
       llvm::any_of(
           op->getOperands(),
           [&](Value x) { return typeOf(x).getRank() != rank; }))
     return std::nullopt;
-  Value scores = b.matmul(inputs[0], inputs[1], /*isPrecise=*/false),
+  auto multiply = [&](Value lhs, Value rhs) {
+    Value product = b.matmul(lhs, rhs, /*isPrecise=*/false);
+    if (Attribute recipe = op->getAttr(RecipeAttr::kAttrName))
+      product.getDefiningOp()->setAttr(RecipeAttr::kAttrName, recipe);
+    return product;
+  };
+  Value scores = multiply(inputs[0], inputs[1]),
         depth = makeIndex(b, b.getDim(inputs[0], rank - 1));
   scores = b.map(scores, [&](ImplicitLocOpBuilder &b, ValueRange in) {
     Value count = b.createOrFold<arith::SIToFPOp>(
@@ -207,8 +216,7 @@ static std::optional<Values> lowerAttention(lin::Builder &b, Operation *op) {
   Axes swapped = b.whole(scores).loops;
   std::swap(swapped.end()[-2], swapped.back());
   Value weights = b.convert(buildSoftmax(b, scores), element);
-  Value mixed = b.matmul(weights, b.transpose(inputs[2], swapped),
-                         /*isPrecise=*/false);
+  Value mixed = multiply(weights, b.transpose(inputs[2], swapped));
   return Values{b.convert(mixed, element)};
 }
 

@@ -1,5 +1,6 @@
 // Reads StableHLO as JAX writes it.
 
+#include "../Names.h"
 #include "StableHLO.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -16,6 +17,9 @@ namespace {
 class Reader final : public Host {
   std::unique_ptr<HostBuilder> makeBuilder(Operation *before) const override {
     return std::make_unique<hlo::Builder>(before);
+  }
+  LogicalResult normalize(ModuleOp module) const override {
+    return takeNames(module);
   }
   OpKind getKind(Operation *op) const override;
   bool hasEffects(Operation *op) const override;

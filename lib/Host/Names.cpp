@@ -1,0 +1,28 @@
+#include "Names.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+using namespace mlir;
+
+constexpr StringLiteral kNameAttr = "fp8.name";
+
+static LogicalResult takeName(Value value, Attribute name) {
+  if (auto text = dyn_cast_if_present<StringAttr>(name))
+    value.setLoc(NameLoc::get(text));
+  else if (name)
+    return emitError(value.getLoc())
+           << "expected '" << kNameAttr << "' to be a string, but got " << name;
+  return success();
+}
+
+LogicalResult fp8::takeNames(ModuleOp module) {
+  WalkResult result = module.walk([](Operation *op) -> WalkResult {
+    if (op->getNumOperands() == 0 && op->getNumResults() == 1)
+      return takeName(op->getResult(0), op->getDiscardableAttr(kNameAttr));
+    if (auto function = dyn_cast<func::FuncOp>(op))
+      for (auto [i, argument] : llvm::enumerate(function.getArguments()))
+        if (failed(takeName(argument, function.getArgAttr(i, kNameAttr))))
+          return failure();
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
