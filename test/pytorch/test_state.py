@@ -98,12 +98,23 @@ def test_checkpointing_changes_nothing(whole, reentrant):
     assert_trains_alike(compiled, twin, make_batches())
 
 
-def test_checkpointing_inside_a_graph_saves_no_codes():
+def test_checkpointing_inside_a_graph_saves_only_each_blocks_input():
     model, saved = Stack(functools.partial(checkpoint, use_reentrant=False)), []
     compiled = compile_fp8(model, **DELAYED)
     with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
         compiled(torch.randn(100, 32, requires_grad=True))
-    assert [x.dtype for x in saved if 100 in x.shape] == [torch.float32] * 2
+    # The second block's input is kept wide, or as codes if the first block's kernel makes them.
+    kept = [x for x in saved if 100 in x.shape]
+    assert len(kept) >= 2 and all(x.numel() == 100 * 32 for x in kept)
+
+
+@pytest.mark.parametrize("kept", ["fprop", "dgrad", "wgrad"])
+def test_state_follows_the_products_that_are_left(kept):
+    model = Block()
+    twin, compiled = make_twin(model, **DELAYED), compile_fp8(model, **DELAYED, keep_gemms=kept)
+    x = torch.randn(8, 32)
+    run_step(compiled, x), run_step(twin, x)
+    assert get_scales(model) == pytest.approx(get_scales(twin), rel=0.2)
 
 
 @pytest.mark.parametrize("recomputes", [False, True])

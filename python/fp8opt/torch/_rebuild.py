@@ -29,6 +29,25 @@ def _find_base(node: fx.Node) -> fx.Node:
     return node
 
 
+def _save_between_checkpoints(graph: fx.Graph) -> None:
+    """The partitioner saves what one region gives to the next, unless its op has many results."""
+    for launch in graph.find_nodes(op="call_function", target=_ops.launch):
+        region = launch.meta.get("ac_graph_id")
+        users = [user for result in launch.users for user in result.users]
+        if region is not None and any(u.meta.get("ac_graph_id", region) > region for u in users):
+            for node in launch, *launch.users:
+                node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+
+
+def _put_in_pass(node: fx.Node, is_backward: bool) -> fx.Node:
+    """The partitioner then neither moves it to the other pass nor runs it twice."""
+    node.meta["partitioner_tag"] = f"must_be_in_{'backward' if is_backward else 'forward'}"
+    node.meta.pop("recompute", None)
+    if not is_backward and get_value(node) is not None:
+        node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return node
+
+
 class Rebuilder:
     def __init__(
         self, description: Description, module: Module, layout: Layout, emit: Emitter
@@ -59,6 +78,7 @@ class Rebuilder:
         if self._layout.updates:
             self._commit(self._module.results[len(outputs) :])
         emit.copy(self._description.graph.output_node(), results)
+        _save_between_checkpoints(emit.graph)
         emit.graph.set_codegen(self._description.graph._codegen)
         return emit.graph
 
@@ -155,14 +175,10 @@ class Rebuilder:
         return self._is_joint and self._layout.json["groups"][group]["slots"][0]["tensor"] == "grad"
 
     def _emit_in_pass(self, is_backward: bool, target: Any, *args: Any) -> fx.Node:
-        """A node that the partitioner neither moves to the other pass nor runs twice."""
         outer, self._emit.origin = self._emit.origin, None
         node = self._emit(target, *args)
         self._emit.origin = outer
-        node.meta["partitioner_tag"] = f"must_be_in_{'backward' if is_backward else 'forward'}"
-        if not is_backward and get_value(node) is not None:
-            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-        return node
+        return _put_in_pass(node, is_backward)
 
     def _get_ticket(self) -> fx.Node:
         if not self._ticket:
@@ -185,4 +201,8 @@ class Rebuilder:
             own = arrays[3 * group : 3 * group + 3]
             # A custom backward pass may have forward products of its own.
             is_late = self._is_backward(group) or not backward.isdisjoint(own)
+            for value, (owner, index) in self._state.items():
+                # Only the update reads the history and the step count.
+                if owner == group and index:
+                    _put_in_pass(self._get_node(value), is_late)
             self._emit_in_pass(is_late, _ops.write_state, self._get_ticket(), group, own)
