@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-# pip names no compiler. Clang builds MLIR's headers a few times faster than GCC.
+# pip builds with the compiler that `make` does, if it is there.
 if(SKBUILD AND NOT DEFINED ENV{CXX} AND NOT DEFINED CMAKE_CXX_COMPILER)
   find_program(FP8_CLANG clang++-22)
   if(FP8_CLANG)
