@@ -248,6 +248,29 @@ LogicalResult ShapeFinder::visitUpdate(UpdateScaleOp update) {
   return success();
 }
 
+/// A tile of a product reads only its own part of a whole matrix, and before it
+/// writes that part. Any other input may be read again.
+static LogicalResult verifyInPlace(KernelOp kernel, DotOp dot) {
+  Attribute given = kernel->getAttr(kInPlaceAttr);
+  auto pairs = dyn_cast_if_present<DenseI64ArrayAttr>(given);
+  bool isValid = !given || (pairs && dot && pairs.size() % 2 == 0);
+  for (int64_t i = 0; pairs && isValid && i < pairs.size(); i += 2) {
+    uint64_t result = pairs[i], operand = pairs[i + 1];
+    isValid = result < kernel.getNumResults() &&
+              operand < kernel.getNumOperands() &&
+              kernel.getResult(result).getType() ==
+                  kernel.getOperand(operand).getType() &&
+              typeOf(kernel.getResult(result)).getShape() ==
+                  dot.getType().getShape() &&
+              !llvm::is_contained(dot.getOperands(),
+                                  kernel.getBody()->getArgument(operand));
+  }
+  if (isValid)
+    return success();
+  return kernel.emitOpError("can work in place only as a product, on a result "
+                            "and an operand that have the shape of its dot");
+}
+
 FailureOr<KernelSignature> KernelSignature::get(KernelOp kernel) {
   Block &body = *kernel.getBody();
   KernelSignature signature;
@@ -261,6 +284,8 @@ FailureOr<KernelSignature> KernelSignature::get(KernelOp kernel) {
   ShapeFinder finder(signature);
   if (failed(isUpdate ? finder.visitUpdate(cast<UpdateScaleOp>(body.front()))
                       : finder.visitDomain(body)))
+    return failure();
+  if (failed(verifyInPlace(kernel, signature.dot)))
     return failure();
   if (!isUpdate)
     signature.sweeps = planSweeps(body);

@@ -137,3 +137,16 @@ func.func @main(%b: tensor<1x4xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<4x4xf32>) {
+  // expected-error@+1 {{can work in place only as a product}}
+  %r:2 = fp8.kernel(%x) {fp8.in_place = array<i64: 1, 0>} : (tensor<4x4xf32>) -> (tensor<f32>, tensor<4x4xf32>) {
+  ^bb0(%kx: tensor<4x4xf32>):
+    %n = arith.negf %kx : tensor<4x4xf32>
+    %m = fp8.amax %n : (tensor<4x4xf32>) -> tensor<f32>
+    fp8.yield %m, %n : tensor<f32>, tensor<4x4xf32>
+  }
+  return
+}

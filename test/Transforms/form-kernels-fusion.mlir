@@ -8,6 +8,7 @@
 !w = tensor<4x8xf32>
 !q = tensor<4x8xf8E4M3FN>
 !k = tensor<8x8xf8E4M3FN>
+!r = tensor<4x1xf32>
 !f = tensor<f32>
 
 // CHECK-LABEL: func @each_narrow_op_rounds(
@@ -81,5 +82,37 @@ func.func @the_later_of_two_products_adds_them(%a: !q, %b: !k, %s: !f) -> !w {
 func.func @an_accumulator_is_overwritten(%a: !q, %b: !k, %s: !f, %total: !w) -> !w {
   %0 = fp8.dot %a, %s, %b, %s : (!q, !f, !k, !f) -> !w
   %1 = "stablehlo.add"(%total, %0) : (!w, !w) -> !w
+  return %1 : !w
+}
+
+// CHECK-LABEL: func @a_column_that_every_tile_reads_is_not(
+// CHECK-NOT:     fp8.in_place
+func.func @a_column_that_every_tile_reads_is_not(%a: !q, %b: !k, %s: !f, %t: !r) -> (!w, !r) {
+  %0 = "stablehlo.negate"(%t) : (!r) -> !r
+  %1 = "stablehlo.broadcast_in_dim"(%0) {broadcast_dimensions = array<i64: 0, 1>} : (!r) -> !w
+  %2 = fp8.dot %a, %s, %b, %s : (!q, !f, !k, !f) -> !w
+  %3 = "stablehlo.multiply"(%2, %1) : (!w, !w) -> !w
+  return %3, %0 : !w, !r
+}
+
+// CHECK-LABEL: func @a_scale_that_is_also_data_stays_with_the_host(
+// CHECK-NEXT:    %[[S:.+]] = "stablehlo.abs"
+// CHECK-NEXT:    fp8.kernel({{.*}}%[[S]])
+func.func @a_scale_that_is_also_data_stays_with_the_host(%x: !w, %t: !r) -> !q {
+  %0 = "stablehlo.abs"(%t) : (!r) -> !r
+  %1 = "stablehlo.broadcast_in_dim"(%0) {broadcast_dimensions = array<i64: 0, 1>} : (!r) -> !w
+  %2 = "stablehlo.add"(%x, %1) : (!w, !w) -> !w
+  %q = fp8.quantize %2, %0 {block = array<i64: 1, 0>} : (!w, !r) -> !q
+  return %q : !q
+}
+
+// CHECK-LABEL: func @a_user_in_a_later_block(
+// CHECK:           arith.negf
+// CHECK:         ^bb1
+func.func @a_user_in_a_later_block(%a: !q, %b: !k, %s: !f) -> !w {
+  %0 = fp8.dot %a, %s, %b, %s : (!q, !f, !k, !f) -> !w
+  %1 = "stablehlo.negate"(%0) : (!w) -> !w
+  cf.br ^next
+^next:
   return %1 : !w
 }

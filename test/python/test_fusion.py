@@ -85,6 +85,9 @@ def _backward(function):
 _PRODUCERS = {
     "layer_norm": lambda x, y: blocks.layer_norm(x, y[0, 0], y[0, 1]),
     "rms_norm": lambda x, y: blocks.rms_norm(x, y[0, 0]),
+    "powers": lambda x, y: (
+        x * (jnp.mean(x.astype(jnp.float32) ** 2.0, -1, keepdims=True) ** -0.5).astype(x.dtype)
+    ),
     "gelu": lambda x, y: jax.nn.gelu(x),
     "exact_gelu": lambda x, y: jax.nn.gelu(x, approximate=False),
     "swiglu": lambda x, y: jax.nn.silu(x) * y,
@@ -130,7 +133,7 @@ def test_under_delayed_scaling_only_what_the_host_made_is_read_to_be_cast(model)
     plain = [source for kernel in kernels(report) for source in kernel["plain_reads"]]
     # In each layer: what attention gives, and the three gradients that it gives back.
     assert len(plain) == 2 * 4
-    assert set(plain) <= {"stablehlo.transpose", "stablehlo.concatenate", "stablehlo.add"}
+    assert set(plain) == {"stablehlo.transpose"}
     assert len(kernels(report, "update")) == 1
     # The host keeps attention's softmax and the optimizer, but no norm and no activation.
     for op in "rsqrt", "tanh":
@@ -194,6 +197,16 @@ def test_gradients_accumulate_in_place():
     assert_same_bits(fused, apart)
 
 
+def test_a_statistic_may_scale_rows_and_columns():
+    def convolve(w, a):
+        degree = jnp.abs(a).max(-1)
+        return (a / degree[:, None] / degree[None, :]) @ w
+
+    w, a = (normal(name, WIDTH, WIDTH).astype(BF16) for name in "wa")
+    apart, fused, _ = both_ways(convolve, w, a, weights=[0])
+    assert_same_bits(fused, apart)
+
+
 def test_a_symbolic_batch_is_fused_too():
     def apply(params, x):
         h = x / jnp.abs(x).max(-1, keepdims=True)
@@ -217,13 +230,16 @@ def _random_graph(seed):
     """Products, exact arithmetic and ops that no kernel has, wired at random. All is square."""
     size = 32
 
-    def apply(params, x, y, vector):
+    def apply(params, x, y, vector, column):
         rng, values = np.random.default_rng(seed), [x, y]
 
         def pick():
             return values[-min(rng.geometric(0.4), len(values))]
 
-        weights = iter(params)
+        def use_twice(statistic):
+            return pick() + statistic[:, None] - statistic
+
+        weights, column = iter(params), column / 2
         makers = [
             lambda: pick() + pick(),
             lambda: pick() * jnp.clip(pick(), -2, 2),
@@ -235,16 +251,19 @@ def _random_graph(seed):
             lambda: (pick().reshape(4, 8, size) + vector[:8, None]).reshape(x.shape),
             lambda: (pick().reshape(4, 8, size) * vector).reshape(x.shape),
             lambda: (pick().astype(jnp.float32) / 4).astype(BF16),
+            lambda: use_twice(pick().max(-1)),
+            lambda: pick() * column,
             lambda: pick().T,
             lambda: jnp.roll(pick(), 1, 0),
         ]
         for i in range(6 * len(params)):
             values.append(pick() @ next(weights) if i % 6 == 5 else rng.choice(makers)())
-        return [value for value in values if rng.random() < 0.2] + values[-1:]
+        return [value for value in values if rng.random() < 0.2] + [values[-1], column]
 
     params = [normal(f"w{i}", size, size, scale=0.1).astype(BF16) for i in range(5)]
     inputs = (normal(name, size, size).astype(BF16) for name in "xy")
-    return apply, params, *inputs, normal("vector", size).astype(BF16)
+    small = normal("vector", size), normal("column", size, 1)
+    return apply, params, *inputs, *(array.astype(BF16) for array in small)
 
 
 @pytest.mark.filterwarnings("ignore:.*no calibration")

@@ -40,7 +40,7 @@ public:
       else if (auto transpose = dyn_cast<TransposeOp>(op))
         addTranspose(transpose);
       else if (isa<UpdateScaleOp>(op))
-        join(groups.open(op->getLoc(), Domain({}), index), op);
+        addUpdate(op, index);
       else if (dot && !(hostMultiplies && isPerTensor(dot)))
         addProduct(dot, index);
     }
@@ -107,7 +107,8 @@ private:
       if (!group.body.computes(term))
         continue;
       hold(group, term);
-      if (canYield(group.domain, term) &&
+      // What a kernel takes from the host, in any layout, stays the host's.
+      if (canYield(group.domain, term) && !groups.stored.contains(term.first) &&
           groups.makers.try_emplace(term.first, &group).second)
         group.terms.push_back(term);
     }
@@ -177,6 +178,8 @@ private:
         !isScaleReady(quantize.getScale(), group, quantize.getBlockAttr(),
                       plan))
       return false;
+    if (quantize)
+      groups.stored.insert(scale ? scale.getInput() : quantize.getScale());
     commit(group, plan);
     if (scale) {
       join(group, scale);
@@ -232,10 +235,16 @@ private:
       join(*group, op);
   }
 
+  void addUpdate(Operation *op, size_t index) {
+    groups.stored.insert_range(op->getOperands());
+    join(groups.open(op->getLoc(), Domain({}), index), op);
+  }
+
   void addProduct(DotOp dot, size_t index) {
     Domain domain(dot.getType().getShape());
     Group &group = groups.open(dot.getLoc(), domain, index);
     group.isProduct = true;
+    groups.stored.insert_range(dot.getOperands());
     join(group, dot, domain.whole(dot));
     if (!canFuse(domain))
       return;

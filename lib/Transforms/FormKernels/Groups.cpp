@@ -22,7 +22,10 @@ void Groups::own(Group &group, Operation *op) {
 }
 
 Position Groups::getPosition(Operation *op) const {
-  return positions.at(graph.block.findAncestorOpInBlock(*op));
+  // A user in another block of the region runs after this whole block.
+  Operation *ancestor = graph.block.findAncestorOpInBlock(*op);
+  return ancestor ? positions.at(ancestor)
+                  : Position{ops.size(), kAfterKernels};
 }
 
 size_t Groups::getFirstIndex(Value value) const {

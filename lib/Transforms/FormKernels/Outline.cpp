@@ -141,7 +141,9 @@ private:
          llvm::zip_equal(body.inputs, body.block->getArgumentTypes())) {
       for (auto [output, inner] : outputs)
         if (group.isProduct && inPlace.empty() && inner.getType() == type &&
-            layouts.contains(output) && canOverwrite(input, output))
+            layouts.contains(output) &&
+            group.domain.isWhole({output, layouts.at(output)}) &&
+            canOverwrite(input, output))
           inPlace = {indexOf(inner), int64_t(operands.size())};
       operands.push_back(getInput(*b, input, type));
     }

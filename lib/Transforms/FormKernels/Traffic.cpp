@@ -83,15 +83,20 @@ static Count countRuns(Operation *op, const Host &host) {
   return runs;
 }
 
-/// What made each matrix that `kernel` reads from memory only to cast it.
+/// Whether `matrix` is cast as it is, whatever else is done with it.
+static bool isCastPlainly(Value matrix) {
+  return llvm::any_of(matrix.getUses(), [](OpOperand &use) {
+    return isa<AmaxOp, QuantizeOp>(use.getOwner()) &&
+           use.getOperandNumber() == 0;
+  });
+}
+
+/// What made each matrix that `kernel` reads from memory to cast it.
 static json::Array findPlainReads(KernelOp kernel, const Host &host) {
   json::Array sources;
   for (auto [operand, argument] :
        llvm::zip_equal(kernel.getInputs(), kernel.getBody()->getArguments())) {
-    if (!llvm::all_of(argument.getUses(), [](OpOperand &use) {
-          return isa<AmaxOp, QuantizeOp>(use.getOwner()) &&
-                 use.getOperandNumber() == 0;
-        }))
+    if (!isCastPlainly(argument))
       continue;
     Value root = operand;
     while (Value source = host.getReshaped(root))

@@ -101,7 +101,7 @@ private:
     return arith::ExtFOp::create(b, b.getF32Type(), narrow);
   }
 
-  /// PyTorch writes squares and cubes as powers.
+  /// The powers that norms and activations are written with.
   Value buildPower(Operation &op) {
     Attribute exponent = getConstant(op.getOperand(1));
     double power = 0;
@@ -110,11 +110,20 @@ private:
     else if (auto integer = dyn_cast_if_present<IntegerAttr>(exponent))
       power = integer.getValue().signedRoundToDouble();
     Value x = get(op.getOperand(0));
-    if (!x || (power != 1 && power != 2 && power != 3))
+    double size = std::abs(power);
+    if (!x || !llvm::is_contained({0.5, 1.0, 2.0, 3.0}, size))
       return nullptr;
+    if (size == 0.5) {
+      OperationState root(op.getLoc(), power < 0 ? "math.rsqrt" : "math.sqrt",
+                          x, x.getType());
+      return static_cast<OpBuilder &>(b).create(root)->getResult(0);
+    }
     Value result = x;
-    for (int factors = 1; factors < int(power); ++factors)
+    for (int factors = 1; factors < int(size); ++factors)
       result = arith::MulFOp::create(b, result, x);
+    if (power < 0)
+      result =
+          arith::DivFOp::create(b, materialize(b.getF32FloatAttr(1)), result);
     return result;
   }
 
