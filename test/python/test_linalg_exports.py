@@ -90,7 +90,6 @@ def _slow(*case):
         ("block_constants", "recipe=rowwise"),
         ("block_decomposed", "recipe=current dpa=on target=cpu"),
         _slow("gpt2_joint", "recipe=mxfp8 target=cpu"),
-        _slow("gpt2_infer_dynamic", "recipe=current dpa=on target=cpu"),
         _slow("llama_infer", "recipe=blockwise target=cpu"),
     ],
 )

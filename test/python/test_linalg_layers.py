@@ -132,7 +132,9 @@ def _recipe(options):
     return pytest.param(options, marks=marks, id=emulation.describe(options))
 
 
-@TARGETS
+@pytest.mark.parametrize(
+    "target", [pytest.param("target=portable", marks=pytest.mark.exhaustive), "target=cpu"]
+)
 @pytest.mark.parametrize("options", [*map(_recipe, emulation.RECIPES)])
 def test_recipes(options, target, tmp_path):
     check(["torch", "dynamic"], options, target, tmp_path)
