@@ -25,6 +25,7 @@ def _make_input(
 ) -> np.ndarray:
     """Values for which sums over `depth`, and what a model computes from them, stay near 1."""
     count = math.prod(shape)
+    pool: np.ndarray
     if dtype.kind == "i":
         pool = rng.integers(16, size=_POOL)
     elif dtype.itemsize == 1 and "e8m0" not in dtype.name:

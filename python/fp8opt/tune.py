@@ -24,7 +24,14 @@ _VERSION = 1
 _MARGIN = 0.98
 # What the compiler, too, takes a dynamic size for.
 _DYNAMIC_SIZE = 4096
-_FIELDS = {"target": str, "sizes": list, "module": str, "plans": list, "plan": str, "image": str}
+_FIELDS: dict[str, type] = {
+    "target": str,
+    "sizes": list,
+    "module": str,
+    "plans": list,
+    "plan": str,
+    "image": str,
+}
 
 # From a kernel's key to the record that dump-kernels leaves of it.
 _Problems = dict[str, dict[str, Any]]

@@ -8,6 +8,7 @@ import json
 import re
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -100,6 +101,14 @@ def blockwise_layer(b, m, n, k):
     return both_ways(x + b.argument((m, 1), "bf16"), 128)
 
 
+def blockwise_gradients(b, m, n, k):
+    """Too much to hold at once, so the epilogue goes over its parts twice."""
+    dy = b.dot((m, n, k), Copy(block=(1, 128)), Copy(block=(128, 128)), "bf16")
+    gate, up = (b.argument((m, n), "bf16") for _ in range(2))
+    given = dy.quantize(Copy(block=(128, 128)))
+    return [*both_ways(bodies.swiglu(gate, dy), 128), *both_ways(dy * up, 128), *given]
+
+
 def accumulation(b, m, n, k):
     rows = Copy(block=(1, 1, 0))
     y = b.dot((2, m, n, k), rows, rows, "f16").to("f32") + b.argument((2, m, n), "f32")
@@ -121,7 +130,7 @@ def exact_ops(b, r, c):
 
 
 CASTS = layer_norm, norm_of_rows, norm_of_blocks, softmax, two_gradients, masks, moments
-PRODUCTS = gelu_layer, mx_layer, blockwise_layer, accumulation
+PRODUCTS = gelu_layer, mx_layer, blockwise_layer, blockwise_gradients, accumulation
 # The sizes that a kernel is compiled for, then those that it runs on.
 SIZES = {
     ("cast", "large"): [(16384, 4096), (48, 528), (16, 4112), (0, 16), (16, 0)],
@@ -132,10 +141,9 @@ SIZES = {
     ("product", "ragged"): [(301, 203, 48), (131, 133, 144), (1, 1, 16), (3, 0, 16)],
 }
 BY_DEFAULT = {
-    ("large", "sm_90"): [layer_norm, norm_of_rows, gelu_layer, blockwise_layer, accumulation],
+    ("large", "sm_90"): [layer_norm, blockwise_layer, accumulation],
     ("short", "sm_90"): [norm_of_blocks, moments],
-    ("ragged", "sm_90"): [softmax, two_gradients, masks],
-    ("large", "sm_100"): [mx_layer],
+    ("ragged", "sm_90"): [softmax, masks],
 }
 CASES = [
     (body, form, sizes, target)
@@ -206,9 +214,9 @@ def test_machine_code_is_sound(build, case):
     ("body", "sizes", "words"),
     [
         (layer_norm, "large", "32xall"),
-        (norm_of_rows, "large", "1xall step=4096"),
+        pytest.param(norm_of_rows, "large", "1xall step=4096", marks=pytest.mark.exhaustive),
         (norm_of_blocks, "short", "128x512 step=32 strip="),
-        (gelu_layer, "large", "descriptors persistent"),
+        (accumulation, "large", "descriptors persistent"),
     ],
 )
 def test_plan_suits_the_body(build, body, sizes, words):
@@ -238,6 +246,37 @@ def test_functions_are_within_a_few_ulp(elementwise):
     dense = [np.linspace(-limit, limit, 1 << 13, dtype=np.float32) for limit in (1.1, 11, 105)]
     x = np.concatenate([spread.view(np.float32), *dense]).reshape(-1, 128)
     oracle.check(listed, [x], run(kernel.image, [x], x.shape))
+
+
+def test_a_bf16_reciprocal_rounds_alike_with_two_ulp_of_error():
+    """Which is why a sigmoid may use the fast division."""
+    x = np.arange(1, 0x7F80, dtype=np.uint16).view(ml_dtypes.bfloat16).astype(np.float32)
+    exact = 1 / x[x > 2.0**-127]
+    for error in -2, 2:
+        near = (exact.view(np.int32) + error).view(np.float32)
+        np.testing.assert_array_equal(*(each.astype(ml_dtypes.bfloat16) for each in (near, exact)))
+
+
+def test_only_such_a_reciprocal_is_approximate(tmp_path):
+    def reciprocals(b, r, c):
+        x, one = b.argument((r, c), "bf16"), b.lift(1.0)
+        return [x.amax(), (one / x).to("bf16"), one / x, (one / x).to("f16"), x / x]
+
+    [kernel] = compile_functions([write(reciprocals, (16, 16))], "sm_90", tmp_path)
+    source = json.loads(kernel.image)["launch"]["source"]
+    assert (source.count("1.0 / "), source.count("tl.div_rn")) == (1, 3)
+
+
+def test_an_output_that_overwrites_an_unrelated_input_waits_for_its_readers(tmp_path):
+    def two_results(b, m, n, k):
+        y = b.dot((m, n, k), TENSOR, TENSOR, "f32")
+        return [y + b.argument((m, n), "f32"), y]
+
+    text = write(two_results, (16, 16, 16))
+    paired = (f") {{fp8.in_place = array<i64: {result}, 4>}} : (" for result in (0, 1))
+    texts = [text.replace(") : (", attribute, 1) for attribute in paired]
+    kernels = compile_functions(texts, "sm_89", tmp_path)
+    assert ["debug_barrier" in kernel.image for kernel in kernels] == [False, True]
 
 
 def test_other_ops_are_exact_on_special_values(elementwise):

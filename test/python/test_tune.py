@@ -91,6 +91,7 @@ def test_the_fastest_plan_is_saved_and_then_used(dump, gpu, monkeypatch, tmp_pat
     assert (path.read_text(), len(gpu.launches)) == (before, count)
 
 
+@pytest.mark.exhaustive
 def test_a_win_within_the_noise_keeps_the_default(dump, gpu, monkeypatch, tmp_path):
     make_fast(monkeypatch, gpu, "warps=16", 0.99)
     [choice] = run_tune(dump, tmp_path / "tuning.json")["kernels"].values()

@@ -63,6 +63,10 @@ def check_machine_code(kernel):
     assert image["launch"]["shared"] <= SHARED_LIMITS.get(image["target"], 99 * 1024), context
     assert ".ftz" not in kernel.ptx, context
     assert not [flaw for flaw in kernel.record["flaws"].values() if "not compile" in flaw], context
+    # A loop that Triton has failed to pipeline holds one step's codes.
+    if "descriptors" in image["launch"]:
+        rows, cols, depth = map(int, kernel.record["plan"].split()[0].split("x")[-3:])
+        assert image["launch"]["shared"] >= 2 * (rows + cols) * depth, context
     if "wgmma" in kernel.ptx:
         # Serialized code waits for each instruction. Otherwise the four of a step share a wait.
         sass = run_tool(triton.knobs.nvidia.nvdisasm, "-c", cubin)

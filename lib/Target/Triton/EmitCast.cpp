@@ -62,12 +62,7 @@ private:
   /// Computes the values of blocks that are wider than a step.
   void reduceBlocks(Evaluator &evaluator, ArrayRef<Value> outputs,
                     int64_t step) {
-    SmallVector<Value> wide =
-        llvm::filter_to_vector(getSources(outputs), [&](Value value) {
-          return llvm::any_of(signature.shapes.at(value), [&](Axis axis) {
-            return axis.size == cols && axis.block > step;
-          });
-        });
+    SmallVector<Value> wide = getWideSources(signature, outputs, step);
     SmallVector<Operation *> folded;
     for (Value value : wide)
       if (auto amax = value.getDefiningOp<AmaxOp>())

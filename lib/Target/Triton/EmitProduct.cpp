@@ -219,15 +219,41 @@ private:
     if (lhs.block.cols == BlockShape::kWhole &&
         rhs.block.rows == BlockShape::kWhole)
       factors = loadFactors("");
-    SmallVector<std::string> parts = slice();
-    forEachPart(plan.step, [&](size_t index) {
-      Evaluator evaluator = shared;
-      evaluator.define(dot, scale(parts[index], factors));
-      evaluator.write(outputs);
-      // Every part has the same values for whole rows.
-      if (index == 0)
-        llvm::erase_if(outputs, [&](Value v) { return shared.has(v); });
-    });
+    SmallVector<std::string> slices = slice();
+    auto sweep = [&](function_ref<void(Evaluator &)> body) {
+      forEachPart(plan.step, [&](size_t index) {
+        Evaluator part = shared;
+        part.define(dot, scale(slices[index], factors));
+        body(part);
+      });
+    };
+
+    reduceBlocks(shared, getWideSources(writer.signature, outputs, plan.step),
+                 sweep);
+    auto isShared = [&](Value output) { return shared.has(output); };
+    shared.write(llvm::filter_to_vector(outputs, isShared));
+    llvm::erase_if(outputs, isShared);
+    sweep([&](Evaluator &part) { part.write(outputs); });
+  }
+
+  /// Computes the values of blocks that are as wide as the tile, in a sweep of
+  /// their own. To keep its matrices for the next would take too many
+  /// registers.
+  void reduceBlocks(Evaluator &shared, ArrayRef<Value> wide,
+                    function_ref<void(function_ref<void(Evaluator &)>)> sweep) {
+    SmallVector<Evaluator::Fold> folds;
+    for (Value value : wide)
+      if (auto amax = value.getDefiningOp<AmaxOp>())
+        folds.push_back(shared.startFold(amax, plan.step));
+    if (!folds.empty())
+      sweep([&](Evaluator &part) {
+        for (const Evaluator::Fold &fold : folds)
+          part.addToFold(fold);
+      });
+    for (const Evaluator::Fold &fold : folds)
+      shared.finishFold(fold);
+    for (Value value : wide)
+      shared.get(value);
   }
 
   /// The dot's result. `factors` are empty if they differ between parts.

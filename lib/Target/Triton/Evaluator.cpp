@@ -269,17 +269,25 @@ void Evaluator::finishFold(const Fold &fold) {
 // Outputs
 //===----------------------------------------------------------------------===//
 
-/// An output of a product may be the buffer of an input. If it is computed from
-/// that input, each element is read before it is written, by whichever thread.
+/// Whether `output` may share the buffer of an input that it is not computed
+/// from. One thread could then write an element that another has yet to read.
+/// The barrier against that stops Triton from pipelining a persistent loop.
 bool Evaluator::mayOverwriteUnread(Value output) const {
-  if (!signature.dot || !isMatrix(signature, output))
+  auto pairs =
+      output.getParentBlock()->getParentOp()->getAttrOfType<DenseI64ArrayAttr>(
+          kInPlaceAttr);
+  if (!pairs)
     return false;
+  int64_t result = llvm::find(signature.buffers, output) -
+                   signature.buffers.begin() - signature.numInputs;
   SetVector<Value> sources = getSources(output);
-  return llvm::any_of(terms, [&](const auto &known) {
-    return isa<BlockArgument>(known.first) &&
-           known.first.getType() == output.getType() &&
-           !sources.contains(known.first);
-  });
+  for (int64_t i = 0; i + 1 < pairs.size(); i += 2)
+    if (pairs[i] == result && llvm::none_of(sources, [&](Value source) {
+          auto argument = dyn_cast<BlockArgument>(source);
+          return argument && argument.getArgNumber() == pairs[i + 1];
+        }))
+      return true;
+  return false;
 }
 
 void Evaluator::write(ArrayRef<Value> outputs) {

@@ -29,7 +29,7 @@ public:
   void read(ArrayRef<Value> roots);
   void write(ArrayRef<Value> outputs);
 
-  /// An amax or a reduce of whole rows, whose columns come `step` at a time.
+  /// An amax or a reduce of rows or wide blocks, `step` columns at a time.
   /// Threads keep their own partial results, and exchange them only at the end.
   struct Fold {
     Operation *op;

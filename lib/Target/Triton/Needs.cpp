@@ -43,6 +43,28 @@ SetVector<Value> triton::getSources(ArrayRef<Value> roots) {
   return sources;
 }
 
+static int64_t getBlockWidth(const KernelSignature &signature, Value value) {
+  for (auto [size, block] : signature.shapes.at(value))
+    if (size == getColumnSize(signature))
+      return block;
+  return BlockShape::kWhole;
+}
+
+SmallVector<Value> triton::getWideSources(const KernelSignature &signature,
+                                          ArrayRef<Value> roots, int64_t step) {
+  return llvm::filter_to_vector(getSources(roots), [&](Value value) {
+    return getBlockWidth(signature, value) > step;
+  });
+}
+
+int64_t triton::getLeastStep(const KernelSignature &signature, int64_t width) {
+  int64_t step = 1;
+  for (Value value : getSources(getOutputs(signature)))
+    if (int64_t block = getBlockWidth(signature, value); block != width)
+      step = std::max(step, block);
+  return step;
+}
+
 Footprint triton::getFootprint(const KernelSignature &signature,
                                ArrayRef<Value> roots) {
   unsigned rows = getRowSize(signature), cols = getColumnSize(signature);

@@ -28,6 +28,13 @@ SmallVector<Value> getOutputs(const KernelSignature &signature);
 /// at arguments, a dot, and row reductions.
 SetVector<Value> getSources(ArrayRef<Value> roots);
 
+/// Those sources of `roots` whose blocks have more than `step` columns.
+SmallVector<Value> getWideSources(const KernelSignature &signature,
+                                  ArrayRef<Value> roots, int64_t step);
+/// The fewest columns that a tile of `width` can be worked on at once. A block
+/// may be wider than a step only if it is as wide as the tile.
+int64_t getLeastStep(const KernelSignature &signature, int64_t width);
+
 /// The least tile that can compute some values.
 struct Footprint {
   int64_t rows = 1, cols = 1;

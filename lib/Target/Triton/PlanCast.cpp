@@ -113,11 +113,7 @@ private:
       plan.step = std::max(step, tall.cols);
       return;
     }
-    // A block may be wider than a step only if it is as wide as the tile.
-    for (Value value : getSources(getOutputs(signature)))
-      for (auto [size, block] : signature.shapes.at(value))
-        if (size == cols && block != plan.tile[cols])
-          step = std::max(step, block);
+    step = std::max(step, getLeastStep(signature, plan.tile[cols]));
     plan.step = std::min(plan.step, step);
   }
 

@@ -128,10 +128,13 @@ public:
   SmallVector<Plan> list() {
     SmallVector<ProductTile> tiles =
         listTiles(dot, base.accumulation, vectorized, architecture);
+    // Blocks of 128 columns do not fit beside the widest accumulator.
+    if (footprint.cols > kStep && tiles.front().n > 128)
+      tiles.erase(tiles.begin());
     size_t chosen = chooseTile(tiles, signature, architecture);
     SmallVector<Plan> plans;
     for (ProductTile tile : ArrayRef(tiles).drop_front(chosen)) {
-      plans.push_back(make(tile, kStep));
+      plans.push_back(make(tile, std::max(kStep, footprint.cols)));
       plans.push_back(make(tile, kStep / 2));
       // A loop over tiles keeps its own values alive through the epilogue.
       if (base.isPersistent)
@@ -202,7 +205,8 @@ private:
                      plan.accumulation == Accumulation::Scaled;
     plan.dotWidth = std::min<int64_t>(plan.tile[n], sumsTwice ? 128 : 256);
     plan.step = hasEpilogue || plan.isPersistent
-                    ? std::clamp(step, footprint.cols, plan.dotWidth)
+                    ? std::clamp(step, getLeastStep(signature, plan.tile[n]),
+                                 plan.dotWidth)
                     : plan.dotWidth;
     plan.stages = countStages(plan);
     return plan;

@@ -3,6 +3,7 @@
 #include "Writer.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Format.h"
@@ -150,6 +151,23 @@ static std::string printOp(Writer &writer, Operation *op,
   return text;
 }
 
+/// Whether `op` is 1 / x for a bf16 x, rounded to bf16, as in a sigmoid. Such a
+/// quotient is never within 2^-17 of a tie, so 2 ulp of error change nothing.
+static bool isNarrowReciprocal(Operation *op) {
+  if (!isa<arith::DivFOp>(op))
+    return false;
+  auto isNarrow = [](Value value) {
+    return getElementTypeOrSelf(value).isBF16();
+  };
+  auto one = op->getOperand(0).getDefiningOp<BroadcastOp>();
+  auto divisor = op->getOperand(1).getDefiningOp<arith::ExtFOp>();
+  return one && matchPattern(one.getInput(), m_OneFloat()) && divisor &&
+         isNarrow(divisor.getIn()) &&
+         llvm::all_of(op->getUsers(), [&](Operation *user) {
+           return isa<arith::TruncFOp>(user) && isNarrow(user->getResult(0));
+         });
+}
+
 Term Writer::compute(StringRef hint, Operation *op, ArrayRef<Term> operands) {
   Type type = getElementTypeOrSelf(op->getResult(0));
   std::string value;
@@ -159,6 +177,9 @@ Term Writer::compute(StringRef hint, Operation *op, ArrayRef<Term> operands) {
                               .getSplatValue<TypedAttr>());
     if (!StringRef(value).starts_with("tl."))
       value = subst("tl.full((), {0}, {1})", value, spell(type));
+  } else if (isNarrowReciprocal(op)) {
+    // The exact division branches for each element.
+    value = "1.0 / " + operands[1].text;
   } else if (isa<math::ExpOp, math::ExpM1Op, math::Log1pOp, math::TanhOp,
                  math::ErfcOp>(op)) {
     StringRef name = op->getName().stripDialect();

@@ -55,6 +55,8 @@ std::string Problem::isolate(KernelOp kernel) {
   copy->walk([](Operation *op) {
     op->setDiscardableAttrs(ArrayRef<NamedAttribute>());
   });
+  if (Attribute pairs = kernel->getAttr(kInPlaceAttr))
+    copy->setAttr(kInPlaceAttr, pairs);
   func::ReturnOp::create(b, loc, copy->getResults());
 
   // The command line's flags must not change a key.
