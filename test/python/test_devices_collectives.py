@@ -218,9 +218,12 @@ def sum_as_fp8(gradients):
 
 def compile_sums(function, arguments, folder):
     """As msamp-level compiles the collectives, of a step that need have no optimizer."""
-    passes = "inline-calls apply-recipe narrow-collectives=msamp-level=O1 convert-to-host"
+    passes = (
+        "inline-calls apply-recipe narrow-collectives=msamp-level=O1 "
+        "form-kernels compile-kernels=target=cpu convert-to-host write-report=target=cpu"
+    )
     source = jax.jit(function, keep_unused=True).lower(*arguments).as_text(debug_info=True)
-    flags = [f"--fp8-{name}" for name in (*passes.split(), "write-report")]
+    flags = [f"--fp8-{name}" for name in passes.split()]
     (folder / "step.mlir").write_text(harness.fp8_opt(source, *flags))
     return fp8opt.load(folder / "step.mlir", compiler_options={"xla_allow_excess_precision": False})
 
