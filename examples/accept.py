@@ -23,6 +23,11 @@ BLOCK_RECIPES: list[Options] = [
 ]
 CURRENT: Options = {"recipe": "current"}
 DELAYED: Options = {"recipe": "delayed"}
+LEVELS: list[Options] = [
+    {"msamp_level": "O1"},
+    {"msamp_level": "O2"},
+    {"msamp_level": "O3", "zero_stage": 1},
+]
 CPU: Options = {"target": "cpu", "strict": True}
 # distilgpt2's output head is its embedding, which FP8 users leave in high precision.
 WIDE_HEAD: Options = {"exclude": "wte"}
@@ -44,6 +49,11 @@ def small_gpt(checks: Checks) -> Iterator[Row]:
         yield name, case, checks.loss(task, {**case, **CPU})
 
 
+def ms_amp(checks: Checks) -> Iterator[Row]:
+    for level in LEVELS:
+        yield "small GPT, loss", level, checks.loss(tasks.small_gpt(), {**level, **CPU})
+
+
 def fine_tune(checks: Checks) -> Iterator[Row]:
     task, name = tasks.distilgpt2(), "distilgpt2 fine-tuned, loss"
     yield name, None, checks.learning_rate(task, seeds=[0])
@@ -60,7 +70,7 @@ def inference(checks: Checks) -> Iterator[Row]:
     yield name, CURRENT, checks.perplexity(task, {**CURRENT, **CPU})
 
 
-PARTS = {"small-gpt": small_gpt, "fine-tune": fine_tune, "inference": inference}
+PARTS = {"small-gpt": small_gpt, "ms-amp": ms_amp, "fine-tune": fine_tune, "inference": inference}
 
 
 def explain_miss(row: Row) -> str | None:

@@ -58,6 +58,10 @@ class Trainer:
         else:
             self.compiled_step = fp8opt.jit(train_step, donate_argnums=(0, 1), **fp8)
             self.compiled_loss = fp8opt.jit(loss, state=self.compiled_step.state, **fp8)
+            if "msamp_level" in fp8:
+                tokens = np.zeros((task.batch, task.length + 1), np.int32)
+                packed = self.compiled_step.pack(self.params, self.opt_state, tokens)
+                self.params, self.opt_state, _ = packed
 
     def step(self, tokens: np.ndarray) -> float:
         """Trains on one batch, waits for the result, and returns the batch's loss."""

@@ -25,6 +25,8 @@ llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
   pm.addPass(createInlineCalls());
   pm.addPass(createApplyRecipe({text}));
   pm.addPass(createNarrowCollectives({text}));
+  if (options->has("msamp-level"))
+    pm.addPass(createPackOptimizer({text}));
   pm.addPass(createThreadState());
   pm.addPass(createFoldConstants());
 

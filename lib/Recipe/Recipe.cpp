@@ -21,6 +21,8 @@ struct RecipeRow {
   /// Transformer Engine's variable that, if 1, reverses the default of pow2.
   StringLiteral pow2Variable = "";
   bool needsSplitAccumulator = false;
+  /// No option names it: msamp-level selects it when no recipe is named.
+  bool isMSAMP = false;
 };
 } // namespace
 
@@ -45,6 +47,10 @@ static constexpr RecipeRow kRecipes[] = {
      "split-accumulator=fprop,dgrad,wgrad",
      "NVTE_FP8_BLOCK_SCALING_FP32_SCALES", /*needsSplitAccumulator=*/true},
 };
+static constexpr RecipeRow kMSAMP =
+    {"of msamp-level", ScaleRule::Stored, {kWhole, kWhole}, {kWhole, kWhole}, "e4m3,hybrid",
+     "format=hybrid margin=0 amax-history-len=16 reduce-amax=on",
+     "", /*needsSplitAccumulator=*/false, /*isMSAMP=*/true};
 // clang-format on
 
 constexpr StringLiteral kCommonDefaults =
@@ -54,7 +60,8 @@ constexpr StringLiteral kGemms[] = {"fprop", "dgrad", "wgrad"};
 static Options getDefaults(const RecipeRow &row) {
   Options defaults = cantFail(Options::parse(kCommonDefaults))
                          .overriddenBy(cantFail(Options::parse(row.defaults)));
-  cantFail(defaults.set("recipe", row.name));
+  if (!row.isMSAMP)
+    cantFail(defaults.set("recipe", row.name));
   if (!row.pow2Variable.empty() &&
       llvm::sys::Process::GetEnv(row.pow2Variable) == "1")
     cantFail(defaults.set("pow2", defaults.getSwitch("pow2") ? "off" : "on"));
@@ -142,14 +149,25 @@ static TensorRecipe getTensor(const RecipeRow &row, const Options &options,
       options.getSwitch("calibrate") ? 1 : options.getInteger("interval", 1);
   tensor.historyLen = options.getInteger("amax-history-len", 1);
   tensor.mostRecent = options.getText("amax-compute-algo") == "most_recent";
+  if (row.isMSAMP) {
+    tensor.pow2 = true;
+    tensor.warmsUp = role != TensorRole::Weight;
+    tensor.rule = tensor.warmsUp ? ScaleRule::Stored : ScaleRule::Ratio;
+  }
   return tensor;
+}
+
+static const RecipeRow &findRow(const Options &options) {
+  if (options.has("msamp-level") && !options.has("recipe"))
+    return kMSAMP;
+  return *llvm::find_if(kRecipes, [&](const RecipeRow &row) {
+    return row.name == options.getText("recipe", "current");
+  });
 }
 
 Expected<Recipe> Recipe::get(const Options &options) {
   Options given = options.only(OptionGroup::Recipe);
-  const RecipeRow &row = *llvm::find_if(kRecipes, [&](const RecipeRow &row) {
-    return row.name == given.getText("recipe", "current");
-  });
+  const RecipeRow &row = findRow(options);
   given.erase("recipe");
   Recipe recipe;
   const Options &resolved = recipe.resolved =
@@ -175,9 +193,30 @@ Expected<Recipe> Recipe::get(const Options &options) {
 }
 
 static Error checkAvailable(const Options &options) {
-  for (StringRef name : {"msamp-level", "zero-stage", "data-axis", "stats"})
-    if (options.getText(name, "off") != "off")
-      return makeError("option '{0}' is not available in this release", name);
+  if (options.getSwitch("stats"))
+    return makeError("option 'stats' is not available in this release");
+  return Error::success();
+}
+
+static Error checkLevel(const Options &options) {
+  StringRef level = options.getText("msamp-level");
+  int64_t stage = options.getInteger("zero-stage", 0);
+  if (level.empty()) {
+    for (StringRef name : {"zero-stage", "data-axis", "use-te", "parameters",
+                           "first-moments", "second-moments"})
+      if (options.has(name))
+        return makeError("option '{0}' needs msamp-level", name);
+    return Error::success();
+  }
+  if (level == "O3" && stage != 1 && stage != 2)
+    return makeError(
+        "msamp-level=O3 needs zero-stage 1 or 2, but the stage is {0}", stage);
+  if (options.has("data-axis") && stage == 0)
+    return makeError("option 'data-axis' needs a zero-stage above 0");
+  if (options.has("recipe") && !options.getSwitch("use-te", true))
+    return makeError("use-te=off asks for MS-AMP's own scaling, but the recipe "
+                     "is {0}; leave one of them out",
+                     options.getText("recipe"));
   return Error::success();
 }
 
@@ -214,7 +253,11 @@ Expected<Options> fp8::resolveOptions(const Options &options) {
   }
   if (merged.has("default-target") && !merged.has("target"))
     cantFail(merged.set("target", merged.getText("default-target")));
+  if (merged.getSwitch("use-te") && !merged.has("recipe"))
+    cantFail(merged.set("recipe", "delayed"));
   Error error = checkAvailable(merged);
+  if (!error)
+    error = checkLevel(merged);
   if (!error)
     error = checkTarget(merged);
   if (!error)

@@ -88,11 +88,22 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
       {"keep-last", module, K::Integer, "0|2147483647",
        "Trailing layers that stay in high precision. Default: 0"},
       {"msamp-level", module, K::Choice, "O1|O2|O3",
-       "MS-AMP's storage level. Not available yet"},
+       "MS-AMP's level: how narrow the weights, their gradients and Adam's "
+       "moments are stored"},
+      {"use-te", module, K::Switch, "",
+       "With msamp-level: products follow recipe, or delayed, and not MS-AMP's "
+       "own scaling. Default: on if recipe is named"},
       {"zero-stage", module, K::Integer, "0|3",
-       "The ZeRO stage, for msamp-level. Not available yet"},
+       "With msamp-level: what is partitioned over data-axis. Default: 0"},
       {"data-axis", module, K::Text, "",
-       "The mesh axis that ZeRO partitions over. Not available yet"},
+       "The mesh axis that ZeRO partitions over. Default: inferred"},
+      {"parameters", module, K::List, "",
+       "With msamp-level: globs or indices of the arguments that the optimizer "
+       "trains. Default: inferred"},
+      {"first-moments", module, K::List, "",
+       "The same for their first moments, in the same order"},
+      {"second-moments", module, K::List, "",
+       "The same for their second moments, in the same order"},
       {"param-gather", module, K::Switch, "",
        "Cast weights before their all-gather. Default: on for msamp-level=O3"},
 

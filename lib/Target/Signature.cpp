@@ -249,26 +249,34 @@ LogicalResult ShapeFinder::visitUpdate(UpdateScaleOp update) {
 }
 
 /// A tile of a product reads only its own part of a whole matrix, and before it
-/// writes that part. Any other input may be read again.
+/// writes that part, as does a cast that reduces and transposes nothing. Any
+/// other input may be read again.
 static LogicalResult verifyInPlace(KernelOp kernel, DotOp dot) {
   Attribute given = kernel->getAttr(kInPlaceAttr);
   auto pairs = dyn_cast_if_present<DenseI64ArrayAttr>(given);
-  bool isValid = !given || (pairs && dot && pairs.size() % 2 == 0);
+  Block &body = *kernel.getBody();
+  auto casts = body.getOps<QuantizeOp>();
+  Operation *whole = dot;
+  if (!dot && !casts.empty() &&
+      llvm::none_of(body, llvm::IsaPred<AmaxOp, ReduceOp, TransposeOp>))
+    whole = *casts.begin();
+  bool isValid = !given || (pairs && whole && pairs.size() % 2 == 0);
   for (int64_t i = 0; pairs && isValid && i < pairs.size(); i += 2) {
     uint64_t result = pairs[i], operand = pairs[i + 1];
-    isValid = result < kernel.getNumResults() &&
-              operand < kernel.getNumOperands() &&
-              kernel.getResult(result).getType() ==
-                  kernel.getOperand(operand).getType() &&
-              typeOf(kernel.getResult(result)).getShape() ==
-                  dot.getType().getShape() &&
-              !llvm::is_contained(dot.getOperands(),
-                                  kernel.getBody()->getArgument(operand));
+    isValid =
+        result < kernel.getNumResults() && operand < kernel.getNumOperands() &&
+        kernel.getResult(result).getType() ==
+            kernel.getOperand(operand).getType() &&
+        typeOf(kernel.getResult(result)).getShape() ==
+            typeOf(whole->getResult(0)).getShape() &&
+        (!dot ||
+         !llvm::is_contained(dot.getOperands(), body.getArgument(operand)));
   }
   if (isValid)
     return success();
-  return kernel.emitOpError("can work in place only as a product, on a result "
-                            "and an operand that have the shape of its dot");
+  return kernel.emitOpError("can work in place only as a product or an "
+                            "elementwise cast, on a result and an operand that "
+                            "have the shape of its matrices");
 }
 
 FailureOr<KernelSignature> KernelSignature::get(KernelOp kernel) {

@@ -8,5 +8,8 @@ fp8_add_library(FP8Transforms
   FoldConstants.cpp InlineCalls.cpp Normalize.cpp ReadScopes.cpp RemoveDeadCode.cpp
   Devices/Gathers.cpp Devices/Marks.cpp Devices/NarrowCollectives.cpp Devices/Ranks.cpp
   Devices/StateGroups.cpp Devices/Sums.cpp Devices/Traffic.cpp
+  PackOptimizer/Branches.cpp PackOptimizer/Gradients.cpp PackOptimizer/Kernels.cpp
+  PackOptimizer/PackOptimizer.cpp PackOptimizer/Partitioner.cpp PackOptimizer/Signature.cpp
+  PackOptimizer/Storage.cpp PackOptimizer/Update.cpp
   ReuseWeights.cpp ThreadState.cpp WriteReport.cpp
   USES FP8Analysis FP8Recipe)

@@ -108,7 +108,7 @@ class Frozen:
         layout = program.module.layout
         if layout.updates:
             raise Error("freeze is for inference, but this function has gradients or calibrates")
-        if message := _state.describe_uncalibrated(self._state, layout):
+        if message := _state.describe_uncalibrated(self._state, program.module.calibrated_layout):
             raise Error(message)
         self._checked.add(program)
 

@@ -15,7 +15,7 @@ from jax.interpreters import mlir
 
 from fp8opt._errors import Error
 from fp8opt._files import PathLike, replace_file
-from fp8opt._host_state import EMPTY, HostState
+from fp8opt._host_state import EMPTY, HostState, Layout
 
 # Calls that hold the index or the address of a Python object.
 PYTHON_CALLS = re.compile(r"xla_\w*python_\w*callback|CustomSPMDPartitioning|InspectSharding")
@@ -37,6 +37,14 @@ class ArrayType(NamedTuple):
 
     shape: tuple[Any, ...]
     dtype: np.dtype
+
+
+class StoredEntry(NamedTuple):
+    """An argument and a result of the original function that @main has as some arrays."""
+
+    argument: int
+    result: int
+    arrays: list[str]
 
 
 def _describe(type_: ir.Type) -> ArrayType:
@@ -92,12 +100,13 @@ class Module:
         self.layout = HostState.create(layout).layout if layout else EMPTY
         self.num_state = 3 * len(self.layout.json["groups"])
         packing = json.loads(_get_attribute(module, "fp8.packing", '{"version": 1}'))
-        _check_version("its packing", packing["version"])
+        _check_version("its packing", packing["version"], latest=2)
+        self.stored = [StoredEntry(**entry) for entry in packing.get("stored", [])]
         self.packed: list[int] = packing.get("packed", [])
         self.dropped: list[int] = packing.get("dropped", [])
 
         functions = _functions(module)
-        names = ["main", "pack", "unpack"] if self.packed else ["main"]
+        names = ["main", "pack", "unpack"] if self.packed or self.stored else ["main"]
         if missing := [name for name in names if name not in functions]:
             raise Error(f"it has no function @{missing[0]}")
         self.functions = {name: Function(functions[name]) for name in names}
@@ -105,6 +114,34 @@ class Module:
         main = self.functions["main"]
         if state and not state == main.inputs[-len(state) :] == main.results[-len(state) :]:
             raise Error("its last arguments and results are not the state in its layout")
+        if self.stored:
+            self._check_stored()
+
+    def _check_stored(self) -> None:
+        pack, main = self.functions["pack"], self.functions["main"]
+        for side, types in enumerate((main.inputs, main.results)):
+            places = self.locate_stored(side)
+            if [each for place in places for each in types[place]] != pack.results:
+                raise Error("its packing does not describe its arguments and results")
+        if len(pack.inputs) != len(self.stored):
+            raise Error("its packing does not describe its function @pack")
+
+    def locate_stored(self, side: int) -> list[slice]:
+        """Where @main has each stored tensor: among its arguments on side 0, or its results."""
+        places, shift = {}, 0
+        for entry in sorted(self.stored, key=lambda entry: entry[side]):
+            start = (entry.result if side else entry.argument) + shift
+            places[entry.argument] = slice(start, start + len(entry.arrays))
+            shift += len(entry.arrays) - 1
+        return [places[entry.argument] for entry in self.stored]
+
+    def _restore(self, types: list[ArrayType], side: int) -> list[ArrayType]:
+        """Puts each stored tensor in place of its arrays."""
+        originals = self.functions["pack"].inputs if self.stored else []
+        pairs = zip(self.locate_stored(side), originals, strict=True)
+        for place, original in sorted(pairs, key=lambda pair: -pair[0].start):
+            types[place] = [original]
+        return types
 
     @property
     def arguments(self) -> list[ArrayType]:
@@ -114,13 +151,19 @@ class Module:
         weights = sorted(set(self.packed))
         for index in sorted(self.dropped):
             arguments.insert(index, self.functions["pack"].inputs[weights.index(index)])
-        return arguments
+        return self._restore(arguments, 0)
+
+    @property
+    def calibrated_layout(self) -> Layout:
+        """The slots that need a scale from earlier steps. MS-AMP's can use the current amax."""
+        recipe = (json.loads(self.report) or {}).get("recipe", {})
+        return EMPTY if "msamp-level" in recipe and "recipe" not in recipe else self.layout
 
     @property
     def results(self) -> list[ArrayType]:
         """What the function returned before it was compiled."""
         results = self.functions["main"].results
-        return results[: len(results) - self.num_state]
+        return self._restore(results[: len(results) - self.num_state], 1)
 
     def extract(self, entry: str) -> ir.Module:
         """Parses into the current context, with `entry` as @main and no other entry."""
@@ -136,6 +179,9 @@ class Module:
         if not any(None in argument.shape for argument in self.arguments):
             return self
         shapes = [shape for index, shape in enumerate(shapes) if index not in self.dropped]
+        for place in self.locate_stored(0):
+            arrays = self.functions["main"].inputs[place]
+            shapes[place.start : place.start + 1] = [array.shape for array in arrays]
         with mlir.make_ir_context(), ir.Location.unknown():
             module = ir.Module.parse(self.text)
             _fix_shapes(_functions(module)["main"], shapes)
@@ -173,12 +219,13 @@ class Module:
             raise Error(f"cannot write '{path}': {error.strerror}") from None
 
 
-def _check_version(subject: str, version: int | None) -> None:
+def _check_version(subject: str, version: int | None, latest: int = 1) -> None:
     if version is None:
         raise Error("it has no 'fp8.version'; compile it with `fp8-opt --fp8-pipeline`")
-    if version != 1:
+    if version not in range(1, latest + 1):
+        known = "version 1" if latest == 1 else f"versions up to {latest}"
         raise Error(
-            f"{subject} has version {version}, but this release reads version 1; upgrade fp8-opt"
+            f"{subject} has version {version}, but this release reads {known}; upgrade fp8-opt"
         )
 
 

@@ -1,4 +1,7 @@
-"""Weights that are quantized once and then passed as FP8: the `reuse-weights` convention."""
+"""Weights that are quantized once and then passed as FP8: the `reuse-weights` convention.
+
+Its functions also pass on to _storage the tensors that `msamp-level` packs.
+"""
 
 import dataclasses
 import functools
@@ -7,9 +10,10 @@ from typing import Any
 
 import jax
 
-from fp8opt import _state
+from fp8opt import _state, _storage
 from fp8opt._errors import Error
 from fp8opt._program import Program
+from fp8opt._storage import Stored
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Packed:
 
     @staticmethod
     def is_packed(leaf: Any) -> bool:
-        return isinstance(leaf, Packed)
+        return isinstance(leaf, Packed | Stored)
 
     def __repr__(self) -> str:
         return f"<packed {spell(self.origin.weight)}>"
@@ -62,6 +66,8 @@ def describe(array: Any) -> Any:
 
 def stand_in(leaf: Any) -> Any:
     """What the user's function is traced with in place of `leaf`."""
+    if isinstance(leaf, Stored):
+        return leaf.describe()
     if not isinstance(leaf, Packed):
         return leaf
     return leaf.origin.weight if leaf.wide is None else leaf.wide
@@ -78,6 +84,9 @@ def to_operands(
 ) -> list[Any]:
     """The arguments of @main that come before the state."""
     module = program.module
+    leaves = _storage.widen_others(module, leaves)
+    if module.stored:
+        return _storage.to_operands(module, leaves, name)
     types = module.functions["pack"].results if module.packed else []
     operands = []
     for index, leaf in enumerate(leaves):
@@ -116,6 +125,8 @@ def pack(
     program: Program, owner: Hashable, state: _state.State, leaves: Sequence[Any]
 ) -> list[Any]:
     module = program.module
+    if module.stored:
+        return _storage.pack(program, leaves)
     indices = sorted(set(module.packed))
     others = [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
     arrays = _run_pack(program, state, [leaves[index] for index in indices], others)
@@ -128,6 +139,11 @@ def pack(
 
 
 def unpack(tree: Any) -> Any:
+    tree = jax.tree.map(
+        lambda leaf: leaf.widen() if isinstance(leaf, Stored) else leaf,
+        tree,
+        is_leaf=Packed.is_packed,
+    )
     leaves = jax.tree.leaves(tree, is_leaf=Packed.is_packed)
     nodes = {leaf.origin.index: leaf for leaf in leaves if isinstance(leaf, Packed)}
     if len(nodes) != sum(map(Packed.is_packed, leaves)):

@@ -53,7 +53,10 @@ def _infer(*operands: Any, program: Program, entry: str, jaxpr: Any) -> tuple[li
     avals = [jax.core.ShapedArray(result.shape, result.dtype) for result in results]
     if entry != "main":
         return avals, frozenset()
-    avals[: len(program.result_avals)] = program.result_avals
+    known = list(program.result_avals)
+    for place in sorted(program.module.locate_stored(1), key=lambda place: place.start):
+        known[place.start : place.start + 1] = avals[place]
+    avals[: len(known)] = known
     return avals, jaxpr.effects if jaxpr is not None else frozenset()
 
 

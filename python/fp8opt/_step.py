@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from fp8opt import _packing, _state
+from fp8opt import _packing, _state, _storage
 from fp8opt._arguments import Args, Call, Kwargs, Selection, find_sharding, is_eager
 from fp8opt._errors import Error, warn
 from fp8opt._files import PathLike
@@ -98,12 +98,12 @@ class Step:
         results, updated, program = self._run_pure(state, args, kwargs)
         _warn_if_unreduced(program)
         if program not in self._warned and is_eager():
-            _state.warn_if_uncalibrated(state, program.module.layout)
+            _state.warn_if_uncalibrated(state, program.module.calibrated_layout)
             self._warned.add(program)
         return results, state if updated is None else updated
 
     def pack(self, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Returns `args` with each weight that `reuse_weights` covers quantized."""
+        """Returns `args` with all that `reuse_weights` or `msamp_level` covers in narrow types."""
         call = Call(self._static, args, kwargs)
         if any(map(_packing.Packed.is_packed, call.leaves)):
             raise Error("these arguments are already packed")
@@ -134,7 +134,10 @@ class Step:
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
         """The types of the results."""
-        program = self._build(Call(self._static, args, kwargs))
+        call = Call(self._static, args, kwargs)
+        program = self._build(call)
+        if program.module.stored:
+            return self._get_jit(Step._trace_pure, args).eval_shape(State(), *args, **kwargs)[0]
         return program.result_tree.unflatten(
             jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
             for aval in program.result_avals
@@ -159,7 +162,11 @@ class Step:
 
         function.__name__ = function.__qualname__ = self._name
         options = dict(self._options)
-        # Packed weights have other ranks, and `pack` has placed them.
+        # Packed tensors have other ranks. `pack` has placed them, and the module places results.
+        leaves = jax.tree.leaves(args, is_leaf=_packing.Packed.is_packed)
+        if any(isinstance(leaf, _storage.Stored) for leaf in leaves):
+            options.pop("in_shardings", None)
+            options.pop("out_shardings", None)
         if (shardings := options.pop("in_shardings", None)) is not None and not self._has_packed:
             count = len(self._static.others(args, {})[0])
             is_each = isinstance(shardings, tuple | list)
@@ -199,7 +206,7 @@ class Step:
         self._latest = program = self._build(call)
         _state.bind(self.state, program.module.layout)
         self._place(self.state, call)
-        _state.warn_if_uncalibrated(self.state, program.module.layout)
+        _state.warn_if_uncalibrated(self.state, program.module.calibrated_layout)
         return program
 
     def _place(self, state: State, call: Call) -> bool:
@@ -220,15 +227,16 @@ class Step:
         return results
 
     def _pack(self, program: Program, state: State, call: Call) -> tuple[Any, ...]:
-        if not program.module.packed:
+        indices = program.module.packed or [entry.argument for entry in program.module.stored]
+        if not indices:
             return tuple(call.args)
+        self._has_packed = True
         if (shardings := self._options.get("in_shardings")) is not None:
-            self._has_packed = True
             arrays = tuple(call.dynamic[0].values())
             shardings = tuple(shardings) if isinstance(shardings, list) else shardings
             args, _ = call.replace_leaves(jax.tree.leaves(jax.device_put(arrays, shardings)))
             call = Call(self._static, args, call.kwargs)
-        if (last := max(program.module.packed)) >= len(jax.tree.leaves(call.dynamic[0])):
+        if (last := max(indices)) >= len(jax.tree.leaves(call.dynamic[0])):
             raise Error(f"pack returns positional arguments, so pass {call.name_leaf(last)} as one")
         return call.replace_leaves(_packing.pack(program, self._owner, state, call.leaves))[0]
 
@@ -252,11 +260,13 @@ class Step:
     def _trace(
         self, program: Program, state: State, call: Call
     ) -> tuple[Any, State | None, Program]:
-        layout, count = program.module.layout, len(program.result_avals)
+        module, layout = program.module, program.module.layout
         operands = _packing.to_operands(program, self._owner, call.leaves, call.name_leaf)
         outputs = program.call("main", *operands, *_state.gather(state, layout))
+        count = len(outputs) - module.num_state
         updated = _state.scatter(state, layout, outputs[count:]) if layout.updates else None
-        return program.result_tree.unflatten(outputs[:count]), updated, program
+        results = _storage.from_results(module, call.leaves, outputs[:count])
+        return program.result_tree.unflatten(results), updated, program
 
 
 def _refuse_traced_state(program: Program, advice: str) -> None:

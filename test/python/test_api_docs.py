@@ -1,4 +1,4 @@
-"""The examples in docs/jax.md and docs/runtime.md run."""
+"""The examples in docs/jax.md, docs/ms-amp.md and docs/runtime.md run."""
 
 import re
 import shutil
@@ -25,6 +25,11 @@ def test_the_jax_examples(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(read_examples("jax.md", "python"), {"__name__": "example"})
     assert "down wgrad True" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("error:fp8opt")
+def test_the_ms_amp_examples():
+    exec(read_examples("ms-amp.md", "python"), {"__name__": "example"})
 
 
 def test_the_c_example(tmp_path):

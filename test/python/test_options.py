@@ -6,12 +6,14 @@ import re
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import emulation
 import fp8opt
 import harness
 import layers
+import msamp
 from layers import Layer
 
 LAYERS = {
@@ -59,10 +61,9 @@ STRUCTURAL = {
     "fuse": ({"target": "cpu"}, False),
     "gemm": ({"target": "cpu"}, "host"),
 }
+# These name the parts of an optimizer that is not recognized.
+NAMING = {"parameters": "params", "first_moments": "*/mu/*", "second_moments": "*/nu/*"}
 REFUSED = {
-    "msamp_level": "O2",
-    "zero_stage": 2,
-    "data_axis": "data",
     "stats": True,
 }
 
@@ -77,7 +78,7 @@ def test_every_option_has_a_case():
     listing = harness.fp8_opt("", "--help").partition("--fp8-pipeline")[2]
     names = re.findall(r"^ {8}--([\w-]+)", re.split(r"\n {0,6}\S", listing)[0], re.MULTILINE)
     own_test = {name.removeprefix("test_option_") for name in globals() if "test_option_" in name}
-    covered = {*NUMERICAL, *SELECTING, *STRUCTURAL, *REFUSED, *own_test}
+    covered = {*NUMERICAL, *SELECTING, *STRUCTURAL, *NAMING, *REFUSED, *own_test}
     assert {name.replace("-", "_") for name in names} == covered
 
 
@@ -215,6 +216,64 @@ def test_option_reuse_weights():
     packed = step.pack(*arguments)
     assert sum(leaf.nbytes for leaf in jax.tree.leaves(packed[0])) < 2 * arguments[0]["w"].size
     np.testing.assert_array_equal(step(*packed), fp8opt.jit(forward)(*arguments))
+
+
+def optimizer_report(optimizer=None, sharded=False, **options):
+    optimizer, params = optimizer or optax.adam(0.1), msamp.linear_params()
+    mesh = jax.sharding.Mesh(np.reshape(jax.devices()[:2], (2, 1)), ("data", "model"))
+    batch = msamp.linear_batch(0)
+    if sharded:
+        batch = jax.device_put(batch, jax.NamedSharding(mesh, jax.P("data")))
+    step = fp8opt.jit(msamp.make_step(msamp.linear_loss, optimizer), target="portable", **options)
+    state = step.init(params, optimizer.init(params), batch)
+    return step.report.get("optimizer"), state
+
+
+def stored_bytes(**options):
+    return optimizer_report(**options)[0]["bytes_after"]
+
+
+def test_option_msamp_level():
+    assert optimizer_report()[0] is None
+    assert stored_bytes(msamp_level="O2") < 0.55 * stored_bytes(msamp_level="O1")
+    with pytest.raises(fp8opt.Error, match="'reuse-weights' does not go with msamp-level"):
+        stored_bytes(msamp_level="O2", reuse_weights=True)
+
+
+def test_option_use_te():
+    def scaled(**options):
+        return {name[2:] for name in optimizer_report(msamp_level="O2", **options)[1].scales()}
+
+    assert scaled() == scaled(use_te=False) == {"input", "grad"}
+    assert scaled(use_te=True) == scaled(recipe="delayed") == set(ROLES)
+    assert scaled(use_te=True, recipe="mxfp8") == set()
+    with pytest.raises(fp8opt.Error, match="use-te=off asks for MS-AMP's own scaling"):
+        scaled(use_te=False, recipe="delayed")
+
+
+def test_option_zero_stage():
+    sizes = [stored_bytes(msamp_level="O2", sharded=True, zero_stage=stage) for stage in (0, 1, 3)]
+    assert sizes[0] > sizes[1] > sizes[2]
+    for stage in None, 0, 3:
+        with pytest.raises(fp8opt.Error, match="O3 needs zero-stage 1 or 2"):
+            stored_bytes(msamp_level="O3", zero_stage=stage)
+    with pytest.raises(fp8opt.Error, match="'zero-stage' needs msamp-level"):
+        stored_bytes(zero_stage=1)
+
+
+def test_option_data_axis():
+    options = {"msamp_level": "O3", "zero_stage": 1, "sharded": True}
+    assert stored_bytes(data_axis="data", **options) < stored_bytes(data_axis="model", **options)
+    with pytest.raises(fp8opt.Error, match="'data-axis' needs a zero-stage"):
+        stored_bytes(msamp_level="O2", data_axis="data")
+
+
+@pytest.mark.parametrize("name", NAMING)
+def test_naming_option(name):
+    options = {"optimizer": optax.adabelief(0.1), "msamp_level": "O2"}
+    assert stored_bytes(**options, **NAMING) == stored_bytes(msamp_level="O2")
+    with pytest.raises(fp8opt.Error, match="two moments to be named for each parameter"):
+        stored_bytes(**options, **{**NAMING, name: None})
 
 
 def attention(params, x):

@@ -26,6 +26,8 @@ struct TensorRecipe {
   int64_t interval = 1;
   int64_t historyLen = 1;
   bool mostRecent = false;
+  /// Until its history is full, the tensor is scaled from its current amax.
+  bool warmsUp = false;
 
   bool isStateful() const { return rule == ScaleRule::Stored; }
 };

@@ -77,7 +77,20 @@ Value hlo::Builder::translate(Operation &op, ValueRange operands,
                             "#stablehlo<comparison_direction " +
                                 predicate.take_back(2).upper() + ">"));
   }
-  StringRef name = llvm::StringSwitch<StringRef>(op.getName().stripDialect())
+  if (auto compare = dyn_cast<arith::CmpFOp>(op))
+    return makeValue("compare", type, operands,
+                     parsed("comparison_direction",
+                            "#stablehlo<comparison_direction " +
+                                stringifyCmpFPredicate(compare.getPredicate())
+                                    .take_back(2)
+                                    .upper() +
+                                ">"));
+  StringRef own = op.getName().stripDialect();
+  if (own == "erf" || own == "erfc")
+    return OpBuilder::create(getLoc(), getStringAttr("chlo." + own), operands,
+                             type)
+        ->getResult(0);
+  StringRef name = llvm::StringSwitch<StringRef>(own)
                        .Cases({"addi", "addf"}, "add")
                        .Cases({"subi", "subf"}, "subtract")
                        .Cases({"muli", "mulf"}, "multiply")
@@ -88,8 +101,15 @@ Value hlo::Builder::translate(Operation &op, ValueRange operands,
                        .Case("xori", "xor")
                        .Case("shli", "shift_left")
                        .Case("shrui", "shift_right_logical")
-                       .Case("minsi", "minimum")
-                       .Case("maxsi", "maximum")
+                       .Cases({"minsi", "minimumf"}, "minimum")
+                       .Cases({"maxsi", "maximumf"}, "maximum")
+                       .Case("negf", "negate")
+                       .Case("absf", "abs")
+                       .Case("exp", "exponential")
+                       .Case("expm1", "exponential_minus_one")
+                       .Case("log1p", "log_plus_one")
+                       .Cases({"log", "tanh", "sqrt", "rsqrt"}, own)
+                       .Case("uitofp", "convert")
                        .Case("select", "select")
                        .Case("bitcast", "bitcast_convert")
                        .Cases({"extsi", "trunci", "extf", "truncf"}, "convert")

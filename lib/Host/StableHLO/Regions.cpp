@@ -14,6 +14,39 @@ void hlo::Builder::fillWith(Region &region, StringRef name, Type element) {
   make("return", {}, makeValue(name, scalar, body->getArguments()));
 }
 
+/// XLA on the CPU keeps the whole operand of a reduction in memory, unless the
+/// reduction has several.
+SmallVector<Value> hlo::Builder::reduceMaxTogether(ValueRange xs,
+                                                   ArrayRef<int64_t> axes) {
+  SmallVector<Value> operands(xs);
+  size_t count = xs.size();
+  Axes shape;
+  for (auto [axis, size] : llvm::enumerate(typeOf(xs.front()).getShape()))
+    if (!llvm::is_contained(axes, int64_t(axis)))
+      shape.push_back(size);
+  Value zero = zeros({}, getI32Type());
+  operands.append(count, zero);
+  Operation *op =
+      make("reduce", SmallVector<Type>(count, typeOf(zero).clone(shape)),
+           operands, integers("dimensions", axes), /*regions=*/1);
+
+  InsertionGuard guard(*this);
+  Block *body = createBlock(&op->getRegion(0), {},
+                            SmallVector<Type>(2 * count, zero.getType()),
+                            SmallVector<Location>(2 * count, getLoc()));
+  SmallVector<Value> larger;
+  for (size_t i : llvm::seq(count))
+    larger.push_back(max(body->getArgument(i), body->getArgument(count + i)));
+  make("return", {}, larger);
+  return op->getResults();
+}
+
+SmallVector<Value> hlo::Builder::barrier(ValueRange xs) {
+  if (xs.empty())
+    return {};
+  return make("optimization_barrier", xs.getTypes(), xs)->getResults();
+}
+
 Value hlo::Builder::maxOverReplicas(Value x, int64_t replicas) {
   auto groups =
       DenseElementsAttr::get(RankedTensorType::get({1, replicas}, getI64Type()),

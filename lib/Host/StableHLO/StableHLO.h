@@ -54,6 +54,9 @@ public:
   Value reduceSum(Value x, ArrayRef<int64_t> axes) override {
     return reduce(x, axes, "add");
   }
+  SmallVector<Value> reduceMaxTogether(ValueRange xs,
+                                       ArrayRef<int64_t> axes) override;
+  SmallVector<Value> barrier(ValueRange xs) override;
   Value matmul(Value lhs, Value rhs, bool isPrecise) override;
   ValueRange launch(LaunchOp op, ArrayRef<Sizes> resultSizes) override;
   std::optional<Expansion> expandRagged(Operation *op) override;
@@ -68,6 +71,8 @@ public:
              function_ref<SmallVector<Value>(ValueRange)> next) override;
   Value addResult(Operation *op, function_ref<Value(Block &)> yield) override;
   Value gatherResult(Operation *op, function_ref<Value()> yield) override;
+  ValueRange addResultsLike(Operation *op, ValueRange inner,
+                            ArrayRef<unsigned> like) override;
   void dropResults(Operation *op, const BitVector &unused) override;
   Value addWholeOperand(Operation *op, Value value) override;
 

@@ -1,5 +1,6 @@
 #include "Caster.h"
 #include "Residuals.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -232,6 +233,23 @@ static ScaleOp buildScaleOp(HostBuilder &b, const TensorRecipe &recipe,
       isRatio && recipe.pow2);
 }
 
+/// `stored` is 0 while its slot warms up, and the current amax then decides.
+static Value warmUp(HostBuilder &host, TensorRecipe recipe, Value stored,
+                    Value amax) {
+  recipe.rule = ScaleRule::Ratio;
+  recipe.target = std::ldexp(recipe.target, -recipe.margin);
+  Value current = buildScaleOp(host, recipe, amax).getScale();
+  return host.map(
+      {stored, current}, [](ImplicitLocOpBuilder &b, ValueRange in) {
+        Value bits = arith::BitcastOp::create(b, b.getI32Type(), in[0]);
+        Value isUnset =
+            arith::CmpIOp::create(b, arith::CmpIPredicate::eq, bits,
+                                  arith::ConstantIntOp::create(b, 0, 32));
+        return SmallVector<Value>{
+            arith::SelectOp::create(b, isUnset, in[1], in[0])};
+      })[0];
+}
+
 Quantized Caster::quantize(const Product &product, const Matrix &matrix,
                            const Scaling &scaling) {
   const TensorRecipe &recipe = scaling.recipe;
@@ -244,6 +262,8 @@ Quantized Caster::quantize(const Product &product, const Matrix &matrix,
                                 scaling.read, buildIndex(matrix.chosen));
   else if (!input)
     input = buildAmax(matrix, scaling);
+  if (recipe.warmsUp)
+    input = warmUp(b, recipe, input, buildAmax(matrix, scaling));
 
   ScaleOp scale = buildScaleOp(b, recipe, input);
   auto cast = QuantizeOp::create(

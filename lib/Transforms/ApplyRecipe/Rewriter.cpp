@@ -22,7 +22,7 @@ SlotAttr Rewriter::getSlot(const Site &site, StringRef suffix, TensorRole role,
                        recipe.format, recipe.margin,
                        UpdateAttr::get(context, recipe.historyLen,
                                        recipe.interval, recipe.mostRecent,
-                                       recipe.pow2, /*warm_up=*/false),
+                                       recipe.pow2, recipe.warmsUp),
                        isWhole ? nullptr : b.getArrayAttr(slices));
 }
 

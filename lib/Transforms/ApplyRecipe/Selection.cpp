@@ -91,7 +91,7 @@ const Recipe *Selector::getRecipe(Operation *op) {
   for (Operation *scope = op; scope; scope = scope->getParentOp())
     if (auto attr = scope->getAttrOfType<RecipeAttr>(RecipeAttr::kAttrName))
       merged = attr.getOptions().overriddenBy(merged);
-  merged = options.only(OptionGroup::Recipe).overriddenBy(merged);
+  merged = options.overriddenBy(merged);
   std::string key = merged.str();
   if (auto known = selection.recipes.find(key);
       known != selection.recipes.end())

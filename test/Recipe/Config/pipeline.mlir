@@ -39,8 +39,10 @@
 // OFF: "enabled": false
 
 // REDEFINE: %{options} = config=%data/config/deepspeed.json
-// RUN: not %{run} 2>&1 | FileCheck %s --check-prefix=UNAVAILABLE
-// UNAVAILABLE: option 'msamp-level' is not available
+// RUN: %{run}
+// RUN: %{recipe} | FileCheck %s --check-prefix=MSAMP
+// MSAMP: "msamp-level": "O3"
+// MSAMP: "zero-stage": 2
 
 // RUN: echo "fp8_confg: {}" >> %t.yaml
 // REDEFINE: %{options} = config=%t.yaml

@@ -75,11 +75,27 @@ Value fp8::buildWidenScale(ImplicitLocOpBuilder &b, Value scaleInv) {
   return (exponent > kLargestE8M0).select(kQuietNaN, power).asReal();
 }
 
+/// A scale of 0 tells the casts to use their current amax.
+static SlotState buildWarmUp(UpdateAttr update, Lanes steps, Lanes latest,
+                             Lanes peak, Lanes target) {
+  Lanes isFinite = latest < kInfinity;
+  latest = isFinite.select(latest, 0);
+  steps = isFinite.select(steps + 1, 0);
+  Lanes chosen = update.getMostRecent() ? latest : latest.max(peak);
+  Lanes scale = isPositiveAndFinite(chosen).select(
+      buildRatio(chosen, target, update.getPow2()), target.real(1));
+  Lanes isWarming = steps < int32_t(update.getHistoryLen());
+  return {isWarming.select(target.real(0), scale), steps, latest.asReal()};
+}
+
 SlotState fp8::buildUpdate(ImplicitLocOpBuilder &b, UpdateAttr update,
                            SlotState state, Value peak, Value amax,
                            Value target) {
   Lanes observed = Lanes(b, amax).bits() & kMagnitudeMask;
   Lanes latest = observed.max(Lanes(b, state.latest).bits());
+  if (update.getWarmUp())
+    return buildWarmUp(update, {b, state.steps}, latest, {b, peak},
+                       {b, target});
   Lanes chosen = latest;
   if (!update.getMostRecent())
     chosen = Lanes(b, buildMagnitude(b, latest.asReal())).max(Lanes(b, peak));
@@ -100,7 +116,9 @@ Value fp8::buildHistoryEntry(ImplicitLocOpBuilder &b, UpdateAttr update,
   Lanes position(b, index), newest(b, latest);
   Lanes isLast = position == int32_t(update.getHistoryLen() - 1);
   Lanes rotated = isLast.select(newest, Lanes(b, next));
-  Lanes entry = (newest.bits() == 0).select(Lanes(b, same), rotated);
+  Lanes entry = update.getWarmUp()
+                    ? rotated
+                    : (newest.bits() == 0).select(Lanes(b, same), rotated);
   Lanes zero = position.real(0);
   return (position == 0).select(zero, entry);
 }

@@ -1,0 +1,318 @@
+#include "Signature.h"
+#include "fp8/Transforms/Passes.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+namespace mlir::fp8 {
+#define GEN_PASS_DEF_PACKOPTIMIZER
+#include "fp8/Transforms/Passes.h.inc"
+} // namespace mlir::fp8
+
+using namespace mlir;
+using namespace mlir::fp8;
+namespace json = llvm::json;
+
+namespace {
+/// What the options ask for.
+struct Level {
+  explicit Level(const Options &options)
+      : hasNarrowMoments(options.getText("msamp-level") != "O1"),
+        hasMaster(options.getText("msamp-level") == "O3"),
+        stage(options.getInteger("zero-stage", 0)) {}
+
+  bool hasNarrowMoments;
+  /// Products read an E4M3 copy of the weight, which is then partitioned.
+  bool hasMaster;
+  /// From 1 moments are partitioned, from 2 gradients, and at 3 weights.
+  int64_t stage;
+};
+
+class Packer {
+public:
+  Packer(func::FuncOp entry, const Host &host, const Options &options,
+         Partitioner partitioner);
+
+  void add(const Parameter &parameter, const WeightUses &uses);
+  /// Returns the report's `optimizer`.
+  json::Object finish();
+
+private:
+  Packed plan(Carried carried, Form scaled, bool isNarrow, bool isPartitioned,
+              int64_t layerAxes) const;
+  void describe(const WeightUses &uses, ArrayRef<Packed> parts);
+  void skipCasts(const Packed &packed, Value wide);
+  void replaceUses(const Packed &packed);
+
+  func::FuncOp entry;
+  const Host &host;
+  Level level;
+  Partitioner partitioner;
+  std::unique_ptr<HostBuilder> builder;
+  HostBuilder &b;
+  bool inKernels;
+  std::deque<Packed> tensors;
+  json::Array described;
+  int64_t bytesBefore = 0, bytesAfter = 0;
+};
+} // namespace
+
+Packer::Packer(func::FuncOp entry, const Host &host, const Options &options,
+               Partitioner partitioner)
+    : entry(entry), host(host), level(options),
+      partitioner(std::move(partitioner)),
+      builder(host.makeBuilder(&entry.front().back())), b(*builder) {
+  StringRef target = options.getText("target", "portable");
+  inKernels = target != "portable" && target != "dialect" &&
+              options.getSwitch("fuse", true) &&
+              !host.isPartitioned(&entry.front().back());
+}
+
+Packed Packer::plan(Carried carried, Form scaled, bool isNarrow,
+                    bool isPartitioned, int64_t layerAxes) const {
+  BlockArgument argument = carried.argument;
+  Packed packed{carried,
+                isNarrow ? scaled : Form{getElementTypeOrSelf(argument)},
+                {typeOf(argument).getShape(), layerAxes}};
+  packed.whole = partitioner.getWhole(argument);
+  packed.part = isPartitioned ? partitioner.getPart(argument) : packed.whole;
+  return packed;
+}
+
+static bool changesSignature(const Packed &packed) {
+  return packed.form.isScaled ||
+         (packed.part && packed.part->axes != packed.whole->axes);
+}
+
+void Packer::add(const Parameter &parameter, const WeightUses &uses) {
+  Form half{b.getF16Type(), true}, codes{b.getType<Float8E4M3FNType>(), true};
+  bool hasMaster = uses.isCast && level.hasMaster;
+  SmallVector<Packed, 4> parts{
+      plan(parameter.weight, half, uses.isCast, hasMaster || level.stage == 3,
+           uses.layerAxes),
+      plan(parameter.first, codes, level.hasNarrowMoments, level.stage >= 1,
+           uses.layerAxes),
+      plan(parameter.second, half, level.hasNarrowMoments, level.stage >= 1,
+           uses.layerAxes)};
+  parts.front().hasCopy = hasMaster;
+  if (parameter.sum)
+    parts.push_back(plan(*parameter.sum, codes, uses.isCast, level.stage >= 2,
+                         uses.layerAxes));
+  describe(uses, parts);
+  if (llvm::none_of(parts, changesSignature))
+    return;
+
+  b.setLoc(parameter.weight.argument.getLoc());
+  StoredValues stored;
+  GradientPlacement gradient;
+  if (!partitioner.axis.empty())
+    gradient = {parts[0].whole,
+                level.stage >= 2 ? parts[1].part : parts[0].whole};
+  if (uses.isCast)
+    roundGradient(b, host, parameter, uses.layerAxes, gradient, stored);
+  for (Packed &packed : llvm::make_filter_range(parts, changesSignature)) {
+    addArguments(packed);
+    stored[packed.carried.argument] = packed.argument;
+  }
+  Operation *terminator = &entry.front().back();
+  b.setInsertionPoint(terminator);
+  Computation update = readUpdate(
+      b, host, llvm::map_to_vector(parts, [](Packed &p) { return p.carried; }),
+      stored);
+  SmallVector<Stored> results = store(
+      b, update, llvm::map_to_vector(parts, [](Packed &p) { return p.form; }),
+      parts.front().layers, inKernels);
+  for (auto [packed, result] : llvm::zip_equal(parts, results)) {
+    std::tie(packed.result, packed.resultCopy) =
+        complete(b, packed, result, inKernels);
+    if (changesSignature(packed))
+      tensors.push_back(packed);
+    else
+      terminator->setOperand(packed.carried.result, packed.result.values);
+  }
+}
+
+void Packer::describe(const WeightUses &uses, ArrayRef<Packed> parts) {
+  constexpr StringLiteral names[] = {"weight", "first_moment", "second_moment",
+                                     "gradient_sum"};
+  json::Object parameter{
+      {"name", getParameterName(parts.front().carried.argument)},
+      {"converted", uses.isCast}};
+  for (auto [name, packed] : llvm::zip(names, parts)) {
+    RankedTensorType type = typeOf(packed.carried.argument);
+    int64_t whole =
+                type.getNumElements() / partitioner.countShards(packed.whole),
+            part = type.getNumElements() / partitioner.countShards(packed.part),
+            scales = llvm::product_of(packed.layers.getLeading());
+    bytesBefore += whole * type.getElementTypeBitWidth() / 8;
+    bytesAfter += part * packed.form.element.getIntOrFloatBitWidth() / 8 +
+                  packed.form.isScaled * scales * 4 +
+                  packed.hasCopy * (whole + scales * 4);
+    parameter[name] =
+        json::Object{{"argument", packed.carried.argument.getArgNumber()},
+                     {"type", llvm::formatv("{0}", packed.form.element)},
+                     {"scales", packed.form.isScaled * scales},
+                     {"partitioned", part < whole}};
+  }
+  described.push_back(std::move(parameter));
+}
+
+/// A cast of the E4M3 copy with the rule that made it would change no value, so
+/// it takes the copy's own codes. `wide` is a view of the dequantized copy.
+void Packer::skipCasts(const Packed &packed, Value wide) {
+  for (Operation *user : llvm::to_vector(wide.getUsers())) {
+    if (user->getNumResults() != 1)
+      continue;
+    Value result = user->getResult(0);
+    std::optional<View> view = host.getView(result);
+    if (view &&
+        (view->kind == View::Kind::Reshape ||
+         (view->kind == View::Kind::Convert &&
+          isa<BFloat16Type, Float32Type>(getElementTypeOrSelf(result)))))
+      skipCasts(packed, result);
+    auto cast = dyn_cast<QuantizeOp>(user);
+    auto scale = cast ? cast.getScale().getDefiningOp<ScaleOp>() : nullptr;
+    auto amax = scale ? scale.getInput().getDefiningOp<AmaxOp>() : nullptr;
+    if (!amax || amax.getInput() != wide || !scale.getScale().hasOneUse() ||
+        !scale.getPow2() || scale.getEpsilon() ||
+        getFormat(cast.getType()) != Format::E4M3 ||
+        !BlockShape::get(cast.getBlockAttr()).isPerTensor() ||
+        typeOf(amax).getNumElements() !=
+            typeOf(packed.argumentCopy.scaleInv).getNumElements())
+      continue;
+    b.setInsertionPoint(scale);
+    cast.replaceAllUsesWith(
+        b.reshape(packed.argumentCopy.values, cast.getType().getShape()));
+    scale.getScaleInv().replaceAllUsesWith(
+        b.reshape(packed.argumentCopy.scaleInv, typeOf(amax).getShape()));
+  }
+}
+
+/// A use that leads only to FP8 products reads the E4M3 copy. Any other, such
+/// as the lookup in a tied embedding, would gain nothing from its rounding.
+void Packer::replaceUses(const Packed &packed) {
+  BlockArgument argument = packed.carried.argument;
+  b.setLoc(argument.getLoc());
+  b.setInsertionPointToStart(&entry.front());
+  if (packed.hasCopy) {
+    SmallVector<OpOperand *> narrow;
+    for (OpOperand &use : argument.getUses())
+      if (WeightUses uses = WeightUses::find(host, argument, &use);
+          uses.isCast && !uses.isReadWide)
+        narrow.push_back(&use);
+    Value copy = loadWhole(b, packed, packed.argumentCopy);
+    for (OpOperand *use : narrow)
+      use->set(copy);
+    OpBuilder::InsertionGuard guard(b);
+    skipCasts(packed, copy);
+  }
+  argument.replaceAllUsesWith(loadWhole(b, packed, packed.argument));
+}
+
+json::Object Packer::finish() {
+  for (const Packed &packed : tensors)
+    replaceUses(packed);
+  if (!tensors.empty())
+    replaceSignature(entry, host, tensors);
+  removeDeadCode(entry, host);
+  return json::Object{{"parameters", std::move(described)},
+                      {"data_axis", partitioner.axis.empty()
+                                        ? json::Value(nullptr)
+                                        : partitioner.axis},
+                      {"bytes_before", bytesBefore},
+                      {"bytes_after", bytesAfter}};
+}
+
+static bool hasWeightGradients(const json::Object &report) {
+  const json::Array *gemms = report.getArray("gemms");
+  return gemms && llvm::any_of(*gemms, [](const json::Value &gemm) {
+           const json::Object *fields = gemm.getAsObject();
+           return fields && fields->getString("role") == "wgrad";
+         });
+}
+
+namespace {
+struct PackOptimizer final
+    : fp8::impl::WithOptions<fp8::impl::PackOptimizerBase<PackOptimizer>> {
+  using WithOptions::WithOptions;
+
+  LogicalResult checkModule(ModuleOp module, func::FuncOp entry) {
+    if (options.getSwitch("reuse-weights"))
+      return emitError(entry.getLoc(),
+                       "option 'reuse-weights' does not go with msamp-level in "
+                       "a step that updates its weights itself");
+    if (module->hasAttr(kStateLayoutAttr) || module->hasAttr(kPackingAttr))
+      return emitError(entry.getLoc(),
+                       "msamp-level cannot follow an earlier run of the "
+                       "pipeline; give it to the first");
+    if (entry.getName() != "main" || module.lookupSymbol("pack") ||
+        module.lookupSymbol("unpack"))
+      return emitError(entry.getLoc(),
+                       "msamp-level needs an entry function named 'main', and "
+                       "none named 'pack' or 'unpack'");
+    return success();
+  }
+
+  LogicalResult pack(func::FuncOp entry, json::Object &report) {
+    const Host &host = *getHost();
+    flattenUpdates(entry, host);
+    FailureOr<SmallVector<Parameter>> parameters =
+        findParameters(entry, host, options);
+    if (failed(parameters))
+      return failure();
+    if (parameters->empty() && hasWeightGradients(report))
+      return emitError(
+          entry.getLoc(),
+          "msamp-level found no Adam or AdamW in the step. It must take the "
+          "parameters and their moments as arguments, update each once, "
+          "outside any loop, and return them");
+    if (parameters->empty()) {
+      if (json::Array *notes = report.getArray("notes"))
+        notes->push_back("the graph has no optimizer, so msamp-level only "
+                         "chooses how its products are scaled");
+      return success();
+    }
+    FailureOr<Partitioner> partitioner =
+        Partitioner::get(entry, host, options, *parameters);
+    if (failed(partitioner) || failed(checkModule(getOperation(), entry)))
+      return failure();
+
+    auto uses = llvm::map_to_vector(*parameters, [&](const Parameter &each) {
+      return WeightUses::find(host, each.weight.argument);
+    });
+    Packer packer(entry, host, options, std::move(*partitioner));
+    for (auto [parameter, use] : llvm::zip_equal(*parameters, uses))
+      packer.add(parameter, use);
+    report["optimizer"] = packer.finish();
+    return success();
+  }
+
+  LogicalResult run(ModuleOp module) {
+    func::FuncOp entry = getEntry();
+    if (!entry)
+      return failure();
+    if (!options.has("msamp-level"))
+      return emitError(module.getLoc(), "fp8-pack-optimizer needs msamp-level");
+    auto text = module->getAttrOfType<StringAttr>(kReportAttr);
+    auto report =
+        llvm::expectedToOptional(json::parse(text ? text.strref() : ""));
+    if (!report || !report->getAsObject())
+      return emitError(module.getLoc(),
+                       "the module has no report: run fp8-apply-recipe first");
+    if (report->getAsObject()->get("optimizer"))
+      return emitError(module.getLoc(), "the module has its msamp-level "
+                                        "already, so it takes none");
+    if (failed(pack(entry, *report->getAsObject())))
+      return failure();
+    module->setAttr(
+        kReportAttr,
+        StringAttr::get(&getContext(), llvm::formatv("{0}", *report)));
+    return success();
+  }
+
+  void runOnOperation() override {
+    if (failed(run(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace
