@@ -164,18 +164,18 @@ void Factor::widenScales(Expr row, Expr k, Expr depth, Pointer target,
   };
   int64_t lanes = e.isa.lanes, size = block.cols;
   Pointer source = getScales(row) + k / size;
-  Pointer found = e.variable(e.constant(e.i32, 0));
+  Pointer found = e.variable(e.zeros(e.i32, lanes));
   Expr count = ceilDiv(depth, size);
-  e.loopCompactly(count, lanes, [&](Expr i, Span span) {
+  e.loopVectors(count, lanes, [&](Expr i, Span span) {
     Expr wide = e.wrap(buildWidenScale(e, (source + i).load(span)));
     if (span.count)
       wide = select(span.getMask(), wide, e.real(1, lanes));
     (target + i).store(wide);
-    found.store(found.load() | any(test(wide)).to(e.i32));
+    found.store(found.load() | test(wide).to(e.i32));
   });
   // A block of zeros is common, and has the least scale of all, which does not
   // matter.
-  e.loop(select(found.load() == 0, 0, count), [&](Expr i) {
+  e.loop(select(any(found.load() > 0), count, e.index(0)), [&](Expr i) {
     Expr scale = (target + i).load();
     e.when(test(scale), [&] {
       Expr isZero =
