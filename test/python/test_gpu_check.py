@@ -40,14 +40,18 @@ def run(kit, *flags, **variables):
 
 @contextlib.contextmanager
 def sabotaged(kit, **lines):
-    """Adds an op's line to each kernel that holds the op. In the line, {} is the last output."""
+    """Adds an op's line to each kernel that holds the op.
+
+    In the line, {} is the first bf16 output, or else the last output.
+    """
     [path] = (kit / "cases").glob("checked*")
     original = path.read_bytes()
     case = json.loads(lzma.decompress(original))
     for kernel in case["kernels"]:
         image = json.loads(kernel["image"])
         source = image["launch"]["source"]
-        output = re.findall(r'(\w+): "\*', source.rpartition("def ")[2])[-1]
+        wide = re.findall(r'(out\d+): "\*bf16"', source)
+        output = wide[0] if wide else re.findall(r"out\d+(?=: )", source)[-1]
         for op in lines.keys() & {op["op"] for op in kernel["body"]["ops"]}:
             # In the module, the image is a string of MLIR inside which JSON has a string.
             line = lines[op].format(output)
