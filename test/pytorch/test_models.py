@@ -75,7 +75,6 @@ def test_llama_generates_with_a_cache():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.inductor
 @torch.no_grad()
 def test_distilbert_fills_in_the_same_words():
     import transformers
