@@ -2,6 +2,7 @@
 
 #include "fp8/Support/Options.h"
 #include "fp8/Support/System.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -141,7 +142,15 @@ llvm::Expected<const OptionInfo &> fp8::findOption(StringRef name) {
       return option;
     names.push_back(option.name);
   }
-  StringRef nearest = findNearest(dashed, names);
+  for (const OptionInfo &option : getOptionTable())
+    if (option.kind == OptionKind::Choice &&
+        llvm::is_contained(llvm::split(option.values, '|'), name))
+      return makeError("unknown option '{0}'; did you mean '{1}={0}'?", name,
+                       option.name);
+  // Other tools have this prefix.
+  StringRef bare = dashed;
+  bare.consume_front("fp8-");
+  StringRef nearest = findNearest(bare, names);
   if (nearest.empty())
     return makeError("unknown option '{0}'; the options are {1}", name,
                      llvm::join(names, ", "));

@@ -38,8 +38,9 @@ static Expected<std::string> checkChoice(const OptionInfo &option,
   for (StringRef choice : choices)
     if (normalize(choice) == normalize(value))
       return choice.str();
-  return makeError("option '{0}' takes one of {1}, but got '{2}'", option.name,
-                   llvm::join(choices, ", "), value);
+  return makeError("option '{0}' takes one of {1}, but got '{2}'{3}",
+                   option.name, llvm::join(choices, ", "), value,
+                   value.contains('=') ? "; separate options by spaces" : "");
 }
 
 static Expected<std::string> checkChoices(const OptionInfo &option,

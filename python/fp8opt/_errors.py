@@ -3,6 +3,7 @@
 import sys
 import warnings
 from types import FrameType
+from typing import Any
 
 _INNER = ("fp8opt", "jax", "torch", "contextlib")
 
@@ -11,6 +12,11 @@ class Error(Exception):
     """A failure in the compiler or the runtime. The message names the cause."""
 
     __module__ = "fp8opt"
+
+
+def spell(*arrays: Any) -> str:
+    """Their types, as a message gives them."""
+    return ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
 
 
 def warn(message: str) -> None:

@@ -1,5 +1,6 @@
 """fp8opt.jit: exports a function through JAX, and has fp8-opt compile it."""
 
+import difflib
 import functools
 import inspect
 import threading
@@ -49,6 +50,9 @@ def jit(
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """Those for jax.jit, and those for fp8-opt."""
     ours = _options.normalize({k: v for k, v in options.items() if k not in _JIT_OPTIONS})
+    for name in options.keys() - _JIT_OPTIONS:
+        if near := difflib.get_close_matches(name, _JIT_OPTIONS, 1, cutoff=0.85):
+            raise Error(f"unknown option '{name}'; did you mean '{near[0]}', of jax.jit?")
     if ours.get("target", "").lower() == "dialect":
         raise Error("target='dialect' gives a module that JAX cannot run; use the fp8-opt tool")
     return {k: v for k, v in options.items() if k in _JIT_OPTIONS}, ours

@@ -11,7 +11,7 @@ import jax
 
 from fp8opt import _packing
 from fp8opt._arguments import Call
-from fp8opt._errors import Error
+from fp8opt._errors import Error, spell
 from fp8opt._files import PathLike
 from fp8opt._jit import split_options
 from fp8opt._module import PYTHON_CALLS, Module
@@ -20,6 +20,7 @@ from fp8opt._state import State
 from fp8opt._step import Step
 
 _KEY = re.compile(r"""\[(\d+|'[^'\\]*')\]""")
+_LINALG = re.compile(r'fp8\.host = "linalg"|= "?linalg\.\w')
 
 
 def load(path: PathLike, *, state: State | None = None, **jit_options: Any) -> Step:
@@ -32,7 +33,10 @@ def load(path: PathLike, *, state: State | None = None, **jit_options: Any) -> S
     if compiler_options:
         raise Error(f"'{path}' is already compiled, so it takes no '{min(compiler_options)}'")
     try:
-        module = Module(Path(path).read_text(encoding="utf-8"))
+        text = Path(path).read_text(encoding="utf-8")
+        if _LINALG.search(text):
+            raise Error("it is a linalg module, which JAX cannot run; use fp8-run")
+        module = Module(text)
         if call := PYTHON_CALLS.search(module.text):
             raise Error(f"it calls back into the process that exported it ({call[0]})")
     except OSError as error:
@@ -68,8 +72,8 @@ def _check_arguments(module: Module, call: Call) -> list[tuple[int, ...]]:
         fits = all(n in (None, m) for n, m in zip(wanted.shape, given.shape, strict=False))
         if not fits or (given.ndim, given.dtype) != (len(wanted.shape), wanted.dtype):
             raise Error(
-                f"the module takes {_packing.spell(wanted)} as {call.name_leaf(index)}, "
-                f"but got {_packing.spell(given)}"
+                f"the module takes {spell(wanted)} as {call.name_leaf(index)}, "
+                f"but got {spell(given)}"
             )
         shapes.append(given.shape)
     return shapes

@@ -28,6 +28,8 @@ def normalize(options: Mapping[str, Any]) -> dict[str, str]:
     for name, value in options.items():
         if not re.fullmatch(r"[\w-]+", name):
             raise Error(f"unknown option {name!r}")
+        if isinstance(value, Mapping):
+            raise Error(f"'{name}' takes no dict; give each option by its own name")
         if value is not None:
             spelled[name.replace("_", "-")] = _spell_value(value)
     return spelled

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 
 from fp8opt import _state, _storage
-from fp8opt._errors import Error
+from fp8opt._errors import Error, spell
 from fp8opt._program import Program
 from fp8opt._storage import Stored
 
@@ -48,10 +48,6 @@ class Packed:
     @classmethod
     def tree_unflatten(cls, origin: Origin, children: Sequence[Any]) -> "Packed":
         return cls(origin, *children)
-
-
-def spell(array: Any) -> str:
-    return f"{array.dtype}{list(array.shape)}"
 
 
 def describe(array: Any) -> Any:

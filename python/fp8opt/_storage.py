@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fp8opt._errors import Error
+from fp8opt._errors import Error, spell
 from fp8opt._module import Module
 from fp8opt._program import Program
 
@@ -84,10 +84,6 @@ def _widen(values: Any, scale_inv: Any, dtype: np.dtype, sharding: Any) -> Any:
     return (values.astype(jnp.float32) * scales).astype(dtype)
 
 
-def _spell(arrays: Any) -> str:
-    return ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
-
-
 def to_operands(module: Module, leaves: Sequence[Any], name: Callable[[int], str]) -> list[Any]:
     """The arguments of @main that come before the state."""
     stored = {entry.argument: entry for entry in module.stored}
@@ -102,10 +98,10 @@ def to_operands(module: Module, leaves: Sequence[Any], name: Callable[[int], str
                 "packed; call `args = step.pack(*args)` once, before the first step"
             )
         wanted = module.functions["main"].inputs[len(operands) :][: len(stored[index].arrays)]
-        if _spell(wanted) != _spell(leaf.arrays.values()):
+        if spell(*wanted) != spell(*leaf.arrays.values()):
             raise Error(
-                f"the step stores {name(index)} as {_spell(wanted)}, but it was packed as "
-                f"{_spell(leaf.arrays.values())}; use `args = step.pack(*step.unpack(*args))`"
+                f"the step stores {name(index)} as {spell(*wanted)}, but it was packed as "
+                f"{spell(*leaf.arrays.values())}; use `args = step.pack(*step.unpack(*args))`"
             )
         operands += leaf.arrays.values()
     return operands

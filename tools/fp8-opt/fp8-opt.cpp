@@ -11,6 +11,31 @@
 
 using namespace mlir;
 
+/// LLVM's own message for one would suggest an unrelated flag.
+static llvm::Error refuseLooseOptions(ArrayRef<char *> arguments) {
+  StringRef previous;
+  for (StringRef argument : arguments.drop_front()) {
+    StringRef option = argument.ltrim('-'), name = option.split('=').first;
+    bool isFlag = argument.starts_with("-");
+    bool isPath = std::exchange(previous, argument) == "-o" ||
+                  llvm::sys::fs::exists(argument);
+    if ((isFlag ? !llvm::cl::getRegisteredOptions().contains(name)
+                : option.contains('=') && !isPath) &&
+        !llvm::errorToBool(fp8::findOption(name).takeError()))
+      return fp8::makeError(
+          "'{0}' is an option of the pipeline; give them all in one flag, as "
+          "in --fp8-pipeline='recipe=delayed target=cpu'",
+          name);
+  }
+  return llvm::Error::success();
+}
+
+static bool isOtherKindOfFile(StringRef path) {
+  return llvm::is_contained({".json", ".npy", ".onnx", ".pt", ".pt2", ".pth",
+                             ".py", ".safetensors", ".yaml"},
+                            llvm::sys::path::extension(path));
+}
+
 static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
                const MlirOptMainConfig &config) {
   auto file = llvm::MemoryBuffer::getFileOrSTDIN(inputPath);
@@ -36,7 +61,12 @@ static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
                          tool.registry, config))) {
     if (unread)
       tool.fail(std::move(unread));
-    if (fp8::isTruncated(input))
+    if (isOtherKindOfFile(name))
+      tool.fail(fp8::makeError(
+          "the input must be an MLIR module, as jax.jit(f).lower(*args)"
+          ".as_text() or fp8opt.torch.export gives it; '{0}' seems not to be",
+          name));
+    else if (fp8::isTruncated(input))
       tool.fail(fp8::makeError(
           "'{0}' ends before its module does; it may be truncated", name));
     return EXIT_FAILURE;
@@ -49,8 +79,15 @@ static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
 
 int main(int argc, char **argv) {
   fp8::Tool tool(argc, argv, "fp8-opt");
-  auto [inputPath, outputPath] =
-      registerAndParseCLIOptions(argc, argv, "FP8 compiler\n", tool.registry);
+  std::string overview = registerCLIOptions("FP8 compiler\n", tool.registry);
+  // Last, where it stays on the screen after the list of MLIR's own passes.
+  llvm::cl::extrahelp example(
+      "\nTo convert a model, with the options listed under fp8-pipeline:\n"
+      "  fp8-opt step.mlir --fp8-pipeline='recipe=delayed target=cpu "
+      "report=report.json' -o step_fp8.mlir\n");
+  if (llvm::Error error = refuseLooseOptions({argv, size_t(argc)}))
+    return tool.fail(std::move(error));
+  auto [inputPath, outputPath] = parseCLIOptions(argc, argv, overview);
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
   if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(
