@@ -11,8 +11,7 @@ static SmallVector<Value> getSuccessors(const Host &host, OpOperand &use) {
     OpKind kind = host.getKind(parent);
     if (kind == OpKind::Loop && op->getBlock() != &host.getLoopBody(parent))
       return {};
-    if (kind == OpKind::Loop || kind == OpKind::Branch ||
-        kind == OpKind::PerDevice)
+    if (isControlFlow(kind))
       return {parent->getResult(i)};
     // A body that works on elements may read other tensors, as a lookup does.
     return parent->getResults();

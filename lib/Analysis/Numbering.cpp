@@ -1,4 +1,5 @@
 #include "Numbering.h"
+#include "fp8/Analysis/Flow.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -45,8 +46,7 @@ size_t Numbering::compute(Value root) {
   if (host.hasEffects(op))
     return hash_value(root);
   llvm::hash_code hash = llvm::hash_combine(op->getName(), root.getType());
-  if (kind == OpKind::Loop || kind == OpKind::Branch ||
-      kind == OpKind::PerDevice) {
+  if (isControlFlow(kind)) {
     Operation *yield = &op->getRegions().back().front().back();
     return llvm::hash_combine(hash, get(yield->getOperand(index), yield));
   }

@@ -1,4 +1,5 @@
 #include "fp8/Analysis/Origin.h"
+#include "fp8/Analysis/Flow.h"
 #include "fp8/Host/Shapes.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -69,10 +70,7 @@ static std::optional<Step> findStep(const Host &host, Value value,
   if (std::optional<View> view = host.getView(value))
     return Step{Step::Kind::View, *view, value};
   auto result = dyn_cast<OpResult>(value);
-  Operation *op =
-      result ? result.getOwner() : value.getParentBlock()->getParentOp();
-  unsigned i = result ? result.getResultNumber()
-                      : cast<BlockArgument>(value).getArgNumber();
+  auto [op, i] = getOwnerAndIndex(value);
   auto from = [&](Step::Kind kind, Value source, Value index = {}) {
     return Step{kind, {View::Kind::Fence, source, {}, index}, value};
   };

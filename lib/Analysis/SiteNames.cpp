@@ -1,6 +1,8 @@
 // Names the sites, so that a model's training and evaluation graphs agree.
 
 #include "Finder.h"
+#include "fp8/Analysis/Flow.h"
+#include "fp8/Host/Names.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -8,8 +10,7 @@ using namespace mlir;
 using namespace mlir::fp8;
 
 static bool mixesOrControls(OpKind kind) {
-  return kind == OpKind::Reduce || kind == OpKind::Loop ||
-         kind == OpKind::Branch || kind == OpKind::PerDevice;
+  return kind == OpKind::Reduce || isControlFlow(kind);
 }
 
 /// The nearest layer that `value` is computed from.
@@ -70,7 +71,7 @@ static SmallVector<Axes, 1> findPositions(const Source &source) {
 }
 
 static bool isNamedConstant(Value leaf) {
-  return isa<OpResult>(leaf) && leaf.getDefiningOp()->hasAttr("fp8.name");
+  return isa<OpResult>(leaf) && leaf.getDefiningOp()->hasAttr(kNameAttr);
 }
 
 void Finder::nameSites() {

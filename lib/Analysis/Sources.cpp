@@ -189,8 +189,7 @@ void Sources::visit(Block &block) {
         if (shapeOf(argument).empty())
           roots[argument] = {};
     }
-    if (kind == OpKind::Loop || kind == OpKind::Branch ||
-        kind == OpKind::PerDevice) {
+    if (isControlFlow(kind)) {
       for (Region &region : op.getRegions())
         visit(region.front());
     } else if (op.getNumResults() > 0 && kind != OpKind::Barrier) {

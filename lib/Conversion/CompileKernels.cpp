@@ -1,9 +1,9 @@
+#include "fp8/Conversion/Passes.h"
 #include "fp8/Target/Backend.h"
-#include "fp8/Transforms/Passes.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_COMPILEKERNELS
-#include "fp8/Transforms/Passes.h.inc"
+#include "fp8/Conversion/Passes.h.inc"
 } // namespace mlir::fp8
 
 using namespace mlir;

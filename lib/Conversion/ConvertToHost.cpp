@@ -1,12 +1,13 @@
 #include "Portable.h"
-#include "fp8/Transforms/Passes.h"
+#include "fp8/Conversion/Passes.h"
+#include "fp8/Host/Names.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
+#include "llvm/Support/JSON.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_CONVERTTOHOST
-#include "fp8/Transforms/Passes.h.inc"
+#include "fp8/Conversion/Passes.h.inc"
 } // namespace mlir::fp8
 
 using namespace mlir;
@@ -119,7 +120,7 @@ struct ConvertToHost final
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
       op->removeDiscardableAttr(RecipeAttr::kAttrName);
       if (isa_and_present<FP8Dialect>(op->getDialect()) ||
-          (isa<arith::ConstantOp>(op) && !op->hasAttr("fp8.name") &&
+          (isa<arith::ConstantOp>(op) && !op->hasAttr(kNameAttr) &&
            isa<DenseElementsAttr>(cast<arith::ConstantOp>(op).getValue())))
         ops.push_back(op);
     });

@@ -1,9 +1,8 @@
-#include "Names.h"
+#include "fp8/Host/Names.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
-
-constexpr StringLiteral kNameAttr = "fp8.name";
+using namespace mlir::fp8;
 
 static LogicalResult takeName(Value value, Attribute name) {
   if (auto text = dyn_cast_if_present<StringAttr>(name))

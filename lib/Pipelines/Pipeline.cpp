@@ -1,3 +1,4 @@
+#include "fp8/Conversion/Passes.h"
 #include "fp8/Host/Host.h"
 #include "fp8/Pipelines/Pipelines.h"
 #include "fp8/Recipe/Recipe.h"
@@ -11,7 +12,7 @@ using namespace mlir::fp8;
 
 namespace {
 #define GEN_PASS_REGISTRATION
-#include "fp8/Transforms/Passes.h.inc"
+#include "fp8/Pipelines/Passes.h.inc"
 } // namespace
 
 llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {

@@ -3,6 +3,7 @@
 #include "Lower.h"
 #include "fp8/Dialect/FP8/IR/FP8Ops.h"
 #include "fp8/Host/Host.h"
+#include "fp8/Host/Names.h"
 #include "fp8/Runner/Array.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/JSON.h"
@@ -60,7 +61,7 @@ static LogicalResult describe(func::FuncOp entry, Type type, std::string name,
 }
 
 static std::string getArgumentName(func::FuncOp entry, unsigned index) {
-  if (auto name = entry.getArgAttrOfType<StringAttr>(index, "fp8.name"))
+  if (auto name = entry.getArgAttrOfType<StringAttr>(index, kNameAttr))
     return name.str();
   if (auto named = dyn_cast<NameLoc>(entry.getArgument(index).getLoc()))
     return named.getName().str();
@@ -68,7 +69,7 @@ static std::string getArgumentName(func::FuncOp entry, unsigned index) {
 }
 
 static std::string getResultName(func::FuncOp entry, unsigned index) {
-  auto name = entry.getResultAttrOfType<StringAttr>(index, "fp8.name");
+  auto name = entry.getResultAttrOfType<StringAttr>(index, kNameAttr);
   return name ? name.str() : "result" + std::to_string(index);
 }
 

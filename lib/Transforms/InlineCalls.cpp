@@ -115,8 +115,7 @@ private:
         copy->walk([&](Operation *inner) {
           inner->setLoc(CallSiteLoc::get(inner->getLoc(), call.getLoc()));
         });
-      if (isa<func::CallOp>(op) || op.getNumRegions() > 0 ||
-          host.getContraction(&op))
+      if (takesRecipe(&op, host))
         inheritRecipe(copy, scope);
     }
     call.replaceAllUsesWith(llvm::map_to_vector(

@@ -8,6 +8,11 @@ namespace mlir::fp8 {
 using namespace mlir;
 using namespace mlir::fp8;
 
+bool fp8::takesRecipe(Operation *op, const Host &host) {
+  return isa<func::CallOp>(op) || op->getNumRegions() > 0 ||
+         host.getContraction(op);
+}
+
 void fp8::inheritRecipe(Operation *op, const Options &outer) {
   if (outer.empty())
     return;
@@ -43,9 +48,7 @@ struct ReadScopes final
       return;
     WalkResult result = getOperation().walk([&](Operation *op) -> WalkResult {
       SmallVector<std::string> scopes = host->takeScopes(op);
-      if (scopes.empty() ||
-          !(isa<func::CallOp>(op) || op->getNumRegions() > 0 ||
-            host->getContraction(op)))
+      if (scopes.empty() || !takesRecipe(op, *host))
         return success();
       llvm::Expected<Options> options = parseScopes(scopes);
       if (!options)

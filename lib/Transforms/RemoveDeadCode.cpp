@@ -1,3 +1,4 @@
+#include "fp8/Analysis/Flow.h"
 #include "fp8/Analysis/Origin.h"
 #include "fp8/Transforms/Passes.h"
 
@@ -64,11 +65,7 @@ private:
   }
 
   void follow(Value value) {
-    auto result = dyn_cast<OpResult>(value);
-    Operation *op =
-        result ? result.getOwner() : value.getParentBlock()->getParentOp();
-    unsigned i = result ? result.getResultNumber()
-                        : cast<BlockArgument>(value).getArgNumber();
+    auto [op, i] = getOwnerAndIndex(value);
     markOp(op);
     OpKind kind = host.getKind(op);
     if (kind == OpKind::Barrier)

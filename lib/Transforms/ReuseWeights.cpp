@@ -1,3 +1,4 @@
+#include "fp8/Analysis/Flow.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
@@ -54,8 +55,7 @@ LogicalResult Packer::addCast(QuantizeOp op) {
   slice.insert(op);
   for (size_t i = 0; i < slice.size(); ++i) {
     if (slice[i]->getParentOp() != entry || host.hasEffects(slice[i]) ||
-        llvm::is_contained({OpKind::Loop, OpKind::Branch, OpKind::PerDevice},
-                           host.getKind(slice[i])))
+        isControlFlow(host.getKind(slice[i])))
       return failure();
     for (Value operand :
          llvm::concat<Value>(llvm::to_vector(slice[i]->getOperands()),

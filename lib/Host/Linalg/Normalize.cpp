@@ -1,7 +1,7 @@
 // Brings a linalg module into the forms that the reader describes.
 
-#include "../Names.h"
 #include "Builder.h"
+#include "fp8/Host/Names.h"
 #include "mlir/IR/Verifier.h"
 
 using namespace mlir;

@@ -1,7 +1,7 @@
 // Reads StableHLO as JAX writes it.
 
-#include "../Names.h"
 #include "StableHLO.h"
+#include "fp8/Host/Names.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSet.h"

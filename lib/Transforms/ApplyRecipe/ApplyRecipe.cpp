@@ -1,4 +1,4 @@
-#include "../Devices/Marks.h"
+#include "DeviceMarks.h"
 #include "Report.h"
 #include "Residuals.h"
 #include "Rewriter.h"

@@ -15,14 +15,12 @@ constexpr StringLiteral kWeightOfAttr = "fp8.weight_of";
 /// On a collective: the site whose weight's gradient it sums.
 constexpr StringLiteral kGradientOfAttr = "fp8.gradient_of";
 
-struct Selection;
-struct Sites;
-/// Needs both the original products and the FP8 ops that will replace them.
-void markForDevices(func::FuncOp entry, const Host &host, const Sites &sites,
-                    const Selection &selection);
-
 /// Whether the slot that `op` reads or records is common along a mesh axis.
-bool isAmaxReduced(Operation *op, StringRef axis);
+inline bool isAmaxReduced(Operation *op, StringRef axis) {
+  auto axes = op->getAttrOfType<ArrayAttr>(kAmaxAxesAttr);
+  return !axes ||
+         llvm::is_contained(axes, StringAttr::get(op->getContext(), axis));
+}
 
 } // namespace mlir::fp8
 

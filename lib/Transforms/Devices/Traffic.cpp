@@ -1,4 +1,5 @@
 #include "Traffic.h"
+#include "fp8/Transforms/StoredReport.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -77,15 +78,6 @@ static void addTransfer(json::Object &report, const Transfer &transfer) {
   }
 }
 
-static std::optional<json::Object> readReport(ModuleOp module) {
-  auto text = module->getAttrOfType<StringAttr>(kReportAttr);
-  auto report =
-      llvm::expectedToOptional(json::parse(text ? text.strref() : ""));
-  if (!report || !report->getAsObject())
-    return std::nullopt;
-  return std::move(*report->getAsObject());
-}
-
 bool fp8::hasTraffic(ModuleOp module) {
   std::optional<json::Object> report = readReport(module);
   return report && report->get(kKey);
@@ -102,8 +94,5 @@ void fp8::reportTraffic(ModuleOp module, ArrayRef<Transfer> transfers,
     addTransfer(*report, transfer);
   if (json::Array *notes = report->getArray("notes"); notes && !note.empty())
     notes->push_back(note);
-  module->setAttr(
-      kReportAttr,
-      StringAttr::get(module.getContext(),
-                      llvm::formatv("{0}", json::Value(std::move(*report)))));
+  storeReport(module, std::move(*report));
 }

@@ -1,6 +1,7 @@
 #include "Grouper.h"
 #include "Traffic.h"
 #include "fp8/Transforms/Passes.h"
+#include "fp8/Transforms/StoredReport.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_FORMKERNELS
@@ -9,17 +10,6 @@ namespace mlir::fp8 {
 
 using namespace mlir;
 using namespace mlir::fp8;
-
-static void reportTraffic(ModuleOp module, const Host &host) {
-  auto text = module->getAttrOfType<StringAttr>(kReportAttr);
-  auto report =
-      llvm::expectedToOptional(llvm::json::parse(text ? text.strref() : ""));
-  if (!report || !report->getAsObject())
-    return;
-  (*report->getAsObject())["kernels"] = countTraffic(module, host);
-  module->setAttr(kReportAttr, StringAttr::get(module.getContext(),
-                                               llvm::formatv("{0}", *report)));
-}
 
 namespace {
 struct FormKernels final
@@ -49,7 +39,10 @@ struct FormKernels final
       formGroups(groups, options);
       outline(groups);
     }
-    reportTraffic(getOperation(), *host);
+    if (std::optional<llvm::json::Object> report = readReport(getOperation())) {
+      (*report)["kernels"] = countTraffic(getOperation(), *host);
+      storeReport(getOperation(), std::move(*report));
+    }
   }
 };
 } // namespace

@@ -1,5 +1,6 @@
 #include "Signature.h"
 #include "fp8/Transforms/Passes.h"
+#include "fp8/Transforms/StoredReport.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -293,20 +294,16 @@ struct PackOptimizer final
       return failure();
     if (!options.has("msamp-level"))
       return emitError(module.getLoc(), "fp8-pack-optimizer needs msamp-level");
-    auto text = module->getAttrOfType<StringAttr>(kReportAttr);
-    auto report =
-        llvm::expectedToOptional(json::parse(text ? text.strref() : ""));
-    if (!report || !report->getAsObject())
+    std::optional<json::Object> report = readReport(module);
+    if (!report)
       return emitError(module.getLoc(),
                        "the module has no report: run fp8-apply-recipe first");
-    if (report->getAsObject()->get("optimizer"))
+    if (report->get("optimizer"))
       return emitError(module.getLoc(), "the module has its msamp-level "
                                         "already, so it takes none");
-    if (failed(pack(entry, *report->getAsObject())))
+    if (failed(pack(entry, *report)))
       return failure();
-    module->setAttr(
-        kReportAttr,
-        StringAttr::get(&getContext(), llvm::formatv("{0}", *report)));
+    storeReport(module, std::move(*report));
     return success();
   }
 

@@ -1,15 +1,10 @@
-#include "Marks.h"
-#include "../ApplyRecipe/Selection.h"
+#include "DeviceMarks.h"
+#include "../Devices/Marks.h"
+#include "fp8/Analysis/Flow.h"
 #include "fp8/Host/Collectives.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
-
-bool fp8::isAmaxReduced(Operation *op, StringRef axis) {
-  auto axes = op->getAttrOfType<ArrayAttr>(kAmaxAxesAttr);
-  return !axes ||
-         llvm::is_contained(axes, StringAttr::get(op->getContext(), axis));
-}
 
 /// Null if the recipe reduces amax over all devices.
 static ArrayAttr getAmaxAxes(Builder b, const Options &recipe,
@@ -44,19 +39,15 @@ static void markSlots(func::FuncOp entry, const Devices &devices,
 /// The values that a loop, a branch or a per-device op passes on as `value`.
 static std::optional<SmallVector<Value>> getPassed(const Host &host,
                                                    Value value) {
-  auto result = dyn_cast<OpResult>(value);
-  Operation *op =
-      result ? result.getOwner() : value.getParentBlock()->getParentOp();
-  unsigned i = result ? result.getResultNumber()
-                      : cast<BlockArgument>(value).getArgNumber();
+  auto [op, i] = getOwnerAndIndex(value);
   OpKind kind = host.getKind(op);
   if (kind == OpKind::Loop)
     return {{op->getOperand(i), host.getLoopBody(op).back().getOperand(i)}};
   if (kind != OpKind::Branch && kind != OpKind::PerDevice)
     return std::nullopt;
-  if (!result)
+  if (isa<BlockArgument>(value))
     return {{op->getOperand(i)}};
-  return llvm::map_to_vector(op->getRegions(), [&](Region &region) {
+  return llvm::map_to_vector(op->getRegions(), [i = i](Region &region) {
     return region.front().back().getOperand(i);
   });
 }

@@ -1,9 +1,13 @@
-#ifndef FP8_LIB_HOST_NAMES_H
-#define FP8_LIB_HOST_NAMES_H
+// The names that an exporter gives to arguments, results and constants.
+
+#ifndef FP8_HOST_NAMES_H
+#define FP8_HOST_NAMES_H
 
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::fp8 {
+
+constexpr StringLiteral kNameAttr = "fp8.name";
 
 /// Makes each `fp8.name` of an argument or a constant its location, which is
 /// where JAX puts names and the analysis reads them. Unlike a location, the
@@ -12,4 +16,4 @@ LogicalResult takeNames(ModuleOp module);
 
 } // namespace mlir::fp8
 
-#endif // FP8_LIB_HOST_NAMES_H
+#endif // FP8_HOST_NAMES_H
