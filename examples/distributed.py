@@ -18,12 +18,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import NamedSharding, P
 
 import fp8opt
 from examples import gpt, tasks
-from examples.training import Options, loss_function, make_optimizer
+from examples.training import Options, loss_function, make_optimizer, make_train_step
 
 LOOPBACK = "127.0.0.1"
 
@@ -64,13 +63,8 @@ def train(
 
     params = task.init(0)
     specs = choose_specs(params, is_fully_sharded)
-    loss, optimizer = shard_loss(task, mesh, specs), make_optimizer(task)
-
-    def train_step(params: gpt.Params, opt_state: Any, tokens: jax.Array) -> tuple[Any, ...]:
-        value, grads = jax.value_and_grad(loss)(params, tokens)
-        updates, opt_state = optimizer.update(grads, opt_state, params)
-        return optax.apply_updates(params, updates), opt_state, value
-
+    optimizer = make_optimizer(task)
+    train_step = make_train_step(shard_loss(task, mesh, specs), optimizer)
     step = fp8opt.jit(train_step, donate_argnums=(0, 1), **options)
     batches = [place(tokens, P("data")) for tokens in task.train_batches(seed=0)]
     params = jax.tree.map(place, params, specs)

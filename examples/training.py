@@ -28,6 +28,17 @@ def make_optimizer(task: Task) -> optax.GradientTransformation:
     return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(schedule, b2=0.95))
 
 
+def make_train_step(
+    loss: Callable[..., jax.Array], optimizer: optax.GradientTransformation
+) -> Callable[..., tuple[Any, ...]]:
+    def train_step(params: gpt.Params, opt_state: Any, tokens: jax.Array) -> tuple[Any, ...]:
+        value, grads = jax.value_and_grad(loss)(params, tokens)
+        updates, opt_state = optimizer.update(grads, opt_state, params)
+        return optax.apply_updates(params, updates), opt_state, value
+
+    return train_step
+
+
 def held_out_loss(task: Task, loss: Callable[[np.ndarray], jax.Array]) -> float:
     return float(np.mean([float(loss(tokens)) for tokens in task.held_out_batches()]))
 
@@ -40,11 +51,7 @@ class Trainer:
     ) -> None:
         loss = loss_function(task, dtype)
         optimizer = make_optimizer(task)
-
-        def train_step(params: gpt.Params, opt_state: Any, tokens: jax.Array) -> tuple[Any, ...]:
-            value, grads = jax.value_and_grad(loss)(params, tokens)
-            updates, opt_state = optimizer.update(grads, opt_state, params)
-            return optax.apply_updates(params, updates), opt_state, value
+        train_step = make_train_step(loss, optimizer)
 
         self.task = task
         self.train_step = train_step

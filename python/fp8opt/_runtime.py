@@ -80,7 +80,8 @@ class Kernel:
         self.launch(*arrays, *outputs)
         return outputs
 
-    def allocate_outputs(self, input_shapes: Sequence[Sequence[int]]) -> list[np.ndarray]:
+    def find_output_shapes(self, input_shapes: Sequence[Sequence[Any]]) -> list[list[Any]]:
+        """The sizes may be symbolic."""
         count, buffers = self.image["inputs"], self.image["buffers"]
         if len(input_shapes) != count:
             raise Error(f"the kernel takes {count} inputs, but got {len(input_shapes)}")
@@ -92,9 +93,13 @@ class Kernel:
         }
         # A size that is missing comes from an input of the wrong rank, which the launch names.
         return [
-            np.empty([-(-sizes.get(s, 0) // b) if b else 1 for s, b in buffer["shape"]], dtype)
-            for buffer, dtype in zip(buffers[count:], self.dtypes[count:], strict=True)
+            [(sizes.get(s, 0) + b - 1) // b if b else 1 for s, b in buffer["shape"]]
+            for buffer in buffers[count:]
         ]
+
+    def allocate_outputs(self, input_shapes: Sequence[Sequence[int]]) -> list[np.ndarray]:
+        shapes, dtypes = self.find_output_shapes(input_shapes), self.dtypes[len(input_shapes) :]
+        return [np.empty(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
 
     def launch(self, *arrays: np.ndarray, stream: int | None = None) -> None:
         """Runs on the inputs and then the outputs, in place."""

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+import emulation
 import fp8opt
 from fp8opt import _options, _runtime
 from layers import distance
@@ -26,7 +27,7 @@ _LETTERS = {"fprop": "f", "dgrad": "d", "wgrad": "w"}
 def describe(value):
     """A test's id for a model or for options."""
     if isinstance(value, dict):
-        return ",".join(f"{name}={option}" for name, option in value.items())
+        return emulation.describe(value)
     return getattr(value, "__name__", None)
 
 

@@ -36,17 +36,9 @@ def load_kernel(image: str) -> tuple[str, Kernel]:
 
 
 def _describe_outputs(name: str, shapes: Sequence[Sequence[Any]]) -> list[tuple[Any, torch.dtype]]:
-    buffers = _KERNELS[name].image["buffers"]
-    sizes = {
-        size: length
-        for buffer, shape in zip(buffers, shapes, strict=False)
-        for (size, block), length in zip(buffer["shape"], shape, strict=True)
-        if block == 1
-    }
-    return [
-        ([(sizes[s] + b - 1) // b if b else 1 for s, b in each["shape"]], get_storage(each["type"]))
-        for each in buffers[len(shapes) :]
-    ]
+    kernel = _KERNELS[name]
+    types = [get_storage(buffer["type"]) for buffer in kernel.image["buffers"][len(shapes) :]]
+    return list(zip(kernel.find_output_shapes(shapes), types, strict=True))
 
 
 _describe_known_outputs = functools.lru_cache(4096)(_describe_outputs)
