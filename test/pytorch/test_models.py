@@ -1,10 +1,8 @@
 """Hugging Face's models, unmodified, and the backend's options."""
 
 import importlib.metadata
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -12,6 +10,7 @@ from torch import nn
 
 import fp8opt
 import fp8opt.torch
+import manual
 from torch_models import (
     Block,
     Stack,
@@ -179,10 +178,8 @@ def test_the_backend_needs_no_import_and_no_jax():
 
 
 @pytest.mark.filterwarnings("error:fp8opt")
-def test_the_examples_in_the_docs(tmp_path, monkeypatch, capsys):
-    text = (Path(__file__).parents[2] / "docs/pytorch.md").read_text()
-    examples = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(examples), {"__name__": "example"})
-    assert "2/weight wgrad True" in capsys.readouterr().out
-    assert "grads.0.weight" in (tmp_path / "step.mlir").read_text()
+@pytest.mark.parametrize("examples", manual.list_cases(needs_pytorch=True))
+def test_the_examples_in_the_docs(examples, tmp_path):
+    session = manual.Session(tmp_path)
+    for example in examples:
+        session.run(example)
