@@ -16,7 +16,10 @@ from fp8opt import _cache, _home, _options, _runtime
 from fp8opt._errors import Error, warn
 
 _DIAGNOSTIC = re.compile(r"^(?:.*?: )?(error|warning|note|remark): (.*)")
-_NO_PLACE = re.compile(r"^<unknown>:0: (?:error: )?")
+# No user wrote the module, so a place in it, the line there and a dump of its op say nothing.
+_PLACES = re.compile(
+    r"^.*see current operation.*\n?|^<(?:unknown|stdin)>[:\d]* (?:error: )?|\n.*\n *\^$", re.M
+)
 
 
 @functools.cache
@@ -75,8 +78,8 @@ def _run(module: bytes, options: Mapping[str, str]) -> bytes:
     if done.returncode < 0:
         raise Error(f"fp8-opt was ended by signal {-done.returncode}\n{stderr[:4000]}")
     if done.returncode:
-        lines = (line for line in stderr.splitlines() if "see current operation" not in line)
-        raise Error("\n".join(_NO_PLACE.sub("", line)[:1000] for line in lines)[:8000])
+        lines = _PLACES.sub("", stderr).splitlines()
+        raise Error("\n".join(line[:1000] for line in lines)[:8000])
     warnings = [text for severity, text in _read_diagnostics(stderr) if severity == "warning"]
     return json.dumps(warnings).encode() + b"\n" + done.stdout
 

@@ -20,7 +20,6 @@ from fp8opt._state import State
 from fp8opt._step import Step
 
 _KEY = re.compile(r"""\[(\d+|'[^'\\]*')\]""")
-_LINALG = re.compile(r'fp8\.host = "linalg"|= "?linalg\.\w')
 
 
 def load(path: PathLike, *, state: State | None = None, **jit_options: Any) -> Step:
@@ -33,10 +32,7 @@ def load(path: PathLike, *, state: State | None = None, **jit_options: Any) -> S
     if compiler_options:
         raise Error(f"'{path}' is already compiled, so it takes no '{min(compiler_options)}'")
     try:
-        text = Path(path).read_text(encoding="utf-8")
-        if _LINALG.search(text):
-            raise Error("it is a linalg module, which JAX cannot run; use fp8-run")
-        module = Module(text)
+        module = Module(Path(path).read_text(encoding="utf-8"))
         if call := PYTHON_CALLS.search(module.text):
             raise Error(f"it calls back into the process that exported it ({call[0]})")
     except OSError as error:
@@ -44,7 +40,9 @@ def load(path: PathLike, *, state: State | None = None, **jit_options: Any) -> S
     except UnicodeDecodeError:
         raise Error(f"cannot load '{path}': it is not MLIR text") from None
     except Error as error:
-        raise Error(f"cannot load '{path}': {error}") from None
+        is_linalg = re.search(r"Dialect `(linalg|tensor|llvm|memref|scf)'", str(error))
+        cause = "it is a linalg module, which JAX cannot run; use fp8-run" if is_linalg else error
+        raise Error(f"cannot load '{path}': {cause}") from None
 
     def build(call: Call) -> Program:
         fixed = module.specialize(_check_arguments(module, call))

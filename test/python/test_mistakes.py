@@ -1,5 +1,6 @@
 """A newcomer's slips get a message that says what to do."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import fp8opt
 import harness
+from fp8opt import _compiler
 
 SGD = Path(__file__).parents[2] / "examples/integration/sgd.mlir"
 
@@ -28,12 +30,18 @@ def test_a_wrong_option(options, message):
     assert str(raised.value) == message
 
 
-def test_loading_a_linalg_module(tmp_path):
-    compiled = tmp_path / "sgd_fp8.mlir"
-    compiled.write_text(harness.fp8_opt(SGD.read_text(), "--fp8-pipeline"))
-    for path in SGD, compiled:
-        with pytest.raises(fp8opt.Error, match="use fp8-run"):
-            fp8opt.load(path)
+def test_a_message_does_not_quote_generated_code():
+    with pytest.raises(fp8opt.Error) as raised:
+        _compiler.compile_module(SGD.read_text(), {"exclude": "head"})
+    assert re.fullmatch("the pattern 'head' .* there are fc/weight", str(raised.value))
+
+
+@pytest.mark.parametrize("flags", [[], ["--fp8-pipeline"], ["--fp8-pipeline=target=cpu"]])
+def test_loading_a_linalg_module(flags, tmp_path):
+    path = tmp_path / "sgd.mlir"
+    path.write_text(harness.fp8_opt(SGD.read_text(), *flags))
+    with pytest.raises(fp8opt.Error, match="use fp8-run"):
+        fp8opt.load(path)
 
 
 def test_the_pytorch_package_is_not_imported():

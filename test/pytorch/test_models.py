@@ -101,11 +101,12 @@ def test_a_pattern_may_be_meant_for_another_graph():
     ("options", "message"),
     [
         ({"recipe": "fast"}, "option 'recipe'"),
-        ({"max_autotune": True}, "unknown option 'max-autotune'"),
         ({"exclude": "head*"}, r"'head\*' of option 'exclude' matches no site"),
         ({"exclude": "blocks/0/*"}, "share one compiled graph"),
         ({"keep_last": 1}, "counts the layers of one graph"),
         ({"reuse_weights": True}, "needs a whole step"),
+        ({"config": manual.ROOT / "test/data/config/deepspeed.json"}, "needs a whole step"),
+        ({"max_autotune": True}, "'max_autotune' is Inductor's"),
         ({"target": "sm_90"}, "cannot run on cpu; use 'cpu' or 'portable'"),
     ],
 )

@@ -47,6 +47,8 @@ def compile_graph(
     """The entry point. `options` are fp8-opt's, and `inductor`, a dict of Inductor's."""
     if mode:
         raise Error(f"the backend takes no mode={mode!r}; pass options={{'inductor': {{...}}}}")
+    for key in set(options or ()).intersection(torch._inductor.list_options()):
+        raise Error(f"'{key}' is Inductor's; pass options={{'inductor': {{'{key}': ...}}}}")
     options = dict(options or {})
     patches = dict(options.pop("inductor", {}))
     graph = _Graph(module, inputs, _options.normalize(options))
@@ -145,7 +147,13 @@ class _Graph:
     def _compile(self, names: _names.Names, target: str, *dropped: str) -> Module:
         text = self._description.spell(names.own, names.others, self._is_training)
         options = {k: v for k, v in self._options.items() if k not in dropped}
-        return Module(compile_module(text, {**options, "target": target}))
+        try:
+            return Module(compile_module(text, {**options, "target": target}))
+        except Error as error:
+            # Only a config file can have set it, and the compiler then misses the optimizer.
+            if "config" in options and "msamp-level" in str(error):
+                _check_options({"msamp-level": "on"})
+            raise
 
     def bind(self, args: Sequence[Any]) -> Binding:
         parameters = [args[position] for position in self._positions]
