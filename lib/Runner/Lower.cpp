@@ -4,12 +4,14 @@
 #include "fp8/Dialect/FP8/IR/FP8Ops.h"
 #include "fp8/Pipelines/Text.h"
 #include "fp8/Support/System.h"
+#include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -33,11 +35,12 @@ static constexpr StringLiteral kToLoops =
 
 // bf16 is rounded with integer ops, since the processor's own instruction
 // flushes subnormals.
-static constexpr StringLiteral kToLLVM =
+static constexpr StringLiteral kToPlainArithmetic =
     "convert-complex-to-standard,convert-math-to-funcs,"
-    "arith-expand{include-bf16},math-expand-ops{ops=rsqrt},"
-    "convert-math-to-libm,memref-expand,"
-    "expand-strided-metadata,convert-vector-to-scf,lower-affine,"
+    "arith-expand{include-bf16},math-expand-ops{ops=rsqrt,clampf}";
+
+static constexpr StringLiteral kToLLVM =
+    "memref-expand,expand-strided-metadata,convert-vector-to-scf,lower-affine,"
     "convert-scf-to-cf,finalize-memref-to-llvm{use-generic-functions},"
     "convert-to-llvm,reconcile-unrealized-casts";
 
@@ -133,6 +136,13 @@ static void widenNarrowFloats(ModuleOp module) {
   });
 }
 
+/// Upstream's pass fails at any op that libm lacks. Those are left to LLVM.
+static void callLibm(ModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  populateMathToLibmConversionPatterns(patterns);
+  walkAndApplyPatterns(module, std::move(patterns));
+}
+
 static LogicalResult lower(Lowered &lowered, StringRef entry) {
   ModuleOp module = *lowered.module;
   if (failed(checkRunnable(module)) || failed(lowerTorchOps(module)))
@@ -151,6 +161,9 @@ static LogicalResult lower(Lowered &lowered, StringRef entry) {
     return failure();
   lowerAssertions(module);
   widenNarrowFloats(module);
+  if (failed(runPasses(module, kToPlainArithmetic)))
+    return failure();
+  callLibm(module);
   return runPasses(module, kToLLVM);
 }
 

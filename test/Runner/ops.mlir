@@ -40,6 +40,25 @@ func.func @math(%x: f32, %n: i64) -> (f32, f32, f32, f32, i64) {
   return %0, %1, %2, %3, %4 : f32, f32, f32, f32, i64
 }
 
+// The C library has none of these. T5's relative positions need the first.
+// RUN: fp8-run %s --entry=beyond_libm --input=-2 --input=-6 | FileCheck %s --check-prefix=BEYOND
+// BEYOND:      result0: i64 = 6
+// BEYOND-NEXT: result1: i64 = 62
+// BEYOND-NEXT: result2: f32 = -1
+// BEYOND-NEXT: result3: f32 = 1
+// BEYOND-NEXT: result4: i1 = 0
+// BEYOND-NEXT: result5: i1 = 1
+func.func @beyond_libm(%x: f32, %n: i64) -> (i64, i64, f32, f32, i1, i1) {
+  %one = arith.constant 1.0 : f32
+  %0 = math.absi %n : i64
+  %1 = math.ctpop %n : i64
+  %2 = math.copysign %one, %x : f32
+  %3 = math.clampf %x to [%one, %one] : f32
+  %4 = math.isnan %x : f32
+  %5 = math.isfinite %x : f32
+  return %0, %1, %2, %3, %4, %5 : i64, i64, f32, f32, i1, i1
+}
+
 // Each op rounds, ties go to even, and subnormals are kept.
 // RUN: fp8-run %s --entry=narrow --input=256 --input=1 --input=1e-39 --input=257 | FileCheck %s --check-prefix=NARROW
 // NARROW:      result0: bf16 = 256
