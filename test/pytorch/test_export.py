@@ -93,6 +93,25 @@ def test_an_exported_llama_runs(tmp_path):
     assert_agree(logits, [model(ids).logits], 0.15)
 
 
+@pytest.mark.parametrize("kind", ["encoder", "lstm"])
+def test_layers_that_pytorch_fuses_are_exported(kind, tmp_path):
+    encoder = nn.TransformerEncoderLayer(32, 2, 48, batch_first=True)
+    model = (encoder if kind == "encoder" else nn.LSTM(32, 32)).eval()
+    text = fp8opt.torch.export(model, [torch.randn(2, 2, 32)])
+    gemms = compile_text(text, tmp_path, "target=dialect strict")
+    assert sum(gemm["converted"] for gemm in gemms) == (4 if kind == "encoder" else 3)
+    assert torch.backends.mha.get_fastpath_enabled() and torch.backends.mkldnn.enabled
+
+
+def test_an_op_that_torch_mlir_lacks_is_named(tmp_path, monkeypatch):
+    # torch-mlir leaves the module in the temporary folder.
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    model = Block()
+    model.forward = torch.histc
+    with pytest.raises(fp8opt.Error, match=r"cannot lower the op aten\.histc\. "):
+        fp8opt.torch.export(model, [torch.randn(4)])
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [

@@ -138,6 +138,9 @@ std::optional<Contraction> Reader::getContraction(Operation *op) const {
   else if (op->getName().getStringRef() == "chlo.ragged_dot")
     other.unsupported =
         "a ragged product with batch axes, dynamic sizes or no floats";
+  else if (auto what = op->getAttrOfType<StringAttr>("fp8.product");
+           what && !what.empty() && name == "custom_call")
+    other.unsupported = what.getValue();
   else
     return std::nullopt;
   return other;

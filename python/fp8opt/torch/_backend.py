@@ -22,7 +22,7 @@ from fp8opt import _options
 from fp8opt._compiler import compile_module
 from fp8opt._errors import Error, warn
 from fp8opt._host_state import EMPTY, Layout
-from fp8opt.torch import _names
+from fp8opt.torch import _hidden, _names
 from fp8opt.torch._binding import Binding, Compiled
 from fp8opt.torch._describe import Description
 from fp8opt.torch._emitter import Emitter
@@ -51,14 +51,21 @@ def compile_graph(
         raise Error(f"'{key}' is Inductor's; pass options={{'inductor': {{'{key}': ...}}}}")
     options = dict(options or {})
     patches = dict(options.pop("inductor", {}))
-    graph = _Graph(module, inputs, _options.normalize(options))
+    spelled = _options.normalize(options)
+    graph = _Graph(module, inputs, spelled)
+    _hidden.open_fused_ops(module, has_fp8_attention=_is_on(spelled, "dpa"))
+    with inductor_config.patch(patches):
+        decompositions = _hidden.find_decompositions()
     earlier = patches.get("joint_custom_pre_pass", inductor_config.joint_custom_pre_pass)
     patches["joint_custom_pre_pass"] = [*get_custom_graph_passes(earlier), _Pass(graph)]
+    patches["freezing"] = False
     # A hit in AOTAutograd's cache would skip the pass. Inductor's own cache comes after it.
     with torch._functorch.config.patch(
         enable_autograd_cache=False, enable_remote_autograd_cache=False, force_autograd_cache=False
     ):
-        function: Any = compile_fx(module, inputs, config_patches={**patches, "freezing": False})
+        function: Any = compile_fx(
+            module, inputs, config_patches=patches, decompositions=decompositions
+        )
     if not graph.compiled:
         return function
 
@@ -194,9 +201,13 @@ def _is_nested(module: fx.GraphModule) -> bool:
     return all(desc is None or "Dummy" in type(desc).__name__ for desc in descriptions)
 
 
+def _is_on(options: Mapping[str, str], name: str) -> bool:
+    return options.get(name, "off").lower() not in ("off", "false", "no", "0")
+
+
 def _check_options(options: Mapping[str, str]) -> None:
     for name in _REFUSED:
-        if options.get(name, "off").lower() not in ("off", "false", "0"):
+        if _is_on(options, name):
             raise Error(f"option '{name}' needs a whole step, which torch.compile does not see")
 
 

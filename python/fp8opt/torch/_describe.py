@@ -12,7 +12,7 @@ import torch
 from torch import fx
 
 from fp8opt.torch._mlir import Type, quote
-from fp8opt.torch._rules import describe_arithmetic
+from fp8opt.torch._rules import describe_arithmetic, describe_closed_product
 from fp8opt.torch._writer import Term, Writer, get_type, get_value, is_tangent
 
 
@@ -90,8 +90,10 @@ class Description:
             self._finish(node, described)
         else:
             operands = [writer.use(operand) for operand in node.all_input_nodes]
-            effects = node.is_impure(impure_random=True)
-            self._finish(node, writer.write_opaque(operands, get_type(value), effects))
+            attributes = ["has_side_effect = true"] if node.is_impure(impure_random=True) else []
+            if product := describe_closed_product(node):
+                attributes.append(f"fp8.product = {quote(product)}")
+            self._finish(node, writer.write_opaque(operands, get_type(value), *attributes))
 
     def _finish(self, node: fx.Node, result: Any) -> None:
         self._writer.terms[node] = result

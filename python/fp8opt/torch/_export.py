@@ -10,11 +10,10 @@ from torch import fx
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental import symbolic_shapes
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils import _pytree as pytree
 
 from fp8opt._errors import Error
-from fp8opt.torch._lowerable import KEPT_OPS, find_decompositions, simplify_sizes
+from fp8opt.torch._lowerable import avoid_fused_ops, find_decompositions, lower, simplify_sizes
 
 aten = torch.ops.aten
 Tensors = dict[str, torch.Tensor]
@@ -40,8 +39,7 @@ def export(
     step = _Step(getattr(module, "_orig_mod", module), args, kwargs or {}, loss)
     examples = _make_examples(step.arguments, dynamic_axes)
     # Autograd needs the ops as the model wrote them, so mutation is removed in a second trace.
-    # Fused attention would be decomposed there, into results with other strides.
-    with torch.set_grad_enabled(loss is not None), sdpa_kernel(SDPBackend.MATH):
+    with torch.set_grad_enabled(loss is not None), avoid_fused_ops():
         traced = make_fx(step, tracing_mode="symbolic", _allow_non_fake_inputs=True)(examples)
     _check_still_dynamic(step.arguments, examples, dynamic_axes)
     with torch.no_grad():
@@ -164,8 +162,7 @@ def _return_mutations(graph: fx.Graph, arguments: Sequence[str]) -> list[str]:
 def _import(
     module: fx.GraphModule, arguments: Sequence[str], results: Sequence[str], has_backward: bool
 ) -> str:
-    from torch_mlir import compiler_utils, ir
-    from torch_mlir import fx as mlir_fx
+    from torch_mlir import ir
 
     # The importer makes each location from a stack trace, which would hold this machine's paths.
     phase = "fp8.forward"
@@ -173,12 +170,7 @@ def _import(
         node.stack_trace = f'File "{phase}", line 0, in main'
         if has_backward and node is module.graph.output_node().args[0][0]:
             phase = "fp8.backward"
-    try:
-        lowered = mlir_fx.stateless_fx_import(
-            module, "linalg-on-tensors", backend_legal_ops=KEPT_OPS
-        )
-    except (compiler_utils.TorchMlirCompilerError, NotImplementedError) as error:
-        raise Error(f"torch-mlir cannot lower this module: {str(error)[:4000]}") from None
+    lowered = lower(module)
     with lowered.context:
         main = ir.SymbolTable(lowered.operation)["main"]
         for key, names in ("arg_attrs", arguments), ("res_attrs", results):

@@ -3,17 +3,67 @@
 It guesses which symbolic axes a view merges, and with two of them it can guess wrong.
 """
 
+import contextlib
 import functools
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import fx
 from torch.fx.experimental import symbolic_shapes
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from fp8opt._errors import Error
+from fp8opt.torch._hidden import multiply_by_vector
 
 aten = torch.ops.aten
 # torch-mlir would turn these back into views.
-KEPT_OPS = ["aten.flatten.using_ints", "aten.unflatten.int"]
+_KEPT_OPS = ["aten.flatten.using_ints", "aten.unflatten.int"]
+
+
+@contextlib.contextmanager
+def avoid_fused_ops() -> Iterator[None]:
+    """torch-mlir lacks them, and attention's decomposition has other strides than it has."""
+    had_fast_path = torch.backends.mha.get_fastpath_enabled()
+    had_onednn = torch.backends.mkldnn.enabled
+    torch.backends.mha.set_fastpath_enabled(False)
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(had_fast_path)
+        torch._C._set_mkldnn_enabled(had_onednn)
+
+
+def lower(module: fx.GraphModule) -> Any:
+    """Returns torch-mlir's module, in linalg on tensors."""
+    from torch_mlir import compiler_utils, ir
+    from torch_mlir import fx as mlir_fx
+
+    causes: list[str] = []
+
+    def note(diagnostic: Any) -> bool:
+        if diagnostic.severity == ir.DiagnosticSeverity.ERROR:
+            op = re.search(r"torch\.((?:aten|prims)\.[\w.]+)", diagnostic.message)
+            causes.append(f"the op {op[1]}" if op else f"this module: {diagnostic.message[:400]}")
+        return True
+
+    context = ir.Context()
+    mlir_fx.torch_d.register_dialect(context)
+    try:
+        with context.attach_diagnostic_handler(note):
+            importer = mlir_fx.FxImporter(context=context)
+            return mlir_fx.stateless_fx_import(
+                module, "linalg-on-tensors", importer, backend_legal_ops=_KEPT_OPS
+            )
+    except (compiler_utils.TorchMlirCompilerError, NotImplementedError) as error:
+        cause = causes[0] if causes else f"this module: {str(error)[:4000]}"
+        raise Error(
+            f"torch-mlir cannot lower {cause}. Write that part of the model with other ops, or "
+            'use torch.compile(model, backend="fp8"), which takes any op'
+        ) from None
 
 
 def find_decompositions() -> dict[Any, Any]:
@@ -22,6 +72,7 @@ def find_decompositions() -> dict[Any, Any]:
     table = dict(get_decomposition_table())
     # PyTorch's addmm would widen its operands, and pass for a product that is meant to be f32.
     table.pop(aten.addmm.default, None)
+    table[aten.mv.default] = multiply_by_vector
     for op in aten.index_put.default, aten._unsafe_index_put.default:
         table[op] = functools.partial(_flatten_indices, op)
     return table

@@ -4,6 +4,7 @@ A rule returns None for a form that it does not know, and the node is then opaqu
 """
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,6 +46,8 @@ _COMPARISONS = (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
 _RESHAPES = (aten.view, aten.reshape, aten._unsafe_view, aten.unsqueeze, aten.squeeze)
 _COPIES = (aten.clone, aten.alias)
 PRODUCTS = (aten.mm, aten.bmm, aten.addmm, aten.baddbmm)
+# By name, since libraries have their own versions of these.
+_CLOSED = re.compile(r"mm(_|$)|attention|rnn")
 
 
 def get_packet(node: fx.Node) -> Any:
@@ -233,11 +236,12 @@ def _product(w: Writer, node: fx.Node) -> Term | None:
     return _round(w, y)
 
 
-def _convolve(w: Writer, node: fx.Node) -> Term:
-    """It stays as it is, but the report should list it."""
-    term = w.write("convolution", [*map(w.use, node.all_input_nodes)], get_type(get_value(node)))
-    w.parts[-1].is_opaque = True
-    return term
+def describe_closed_product(node: fx.Node) -> str | None:
+    """For the report, if the node multiplies matrices and has to stay as it is."""
+    name = str(get_packet(node))
+    if name.startswith("aten.convolution"):
+        return "a convolution"
+    return f"inside the op {name}" if _CLOSED.search(name) else None
 
 
 _RULES: dict[Any, Callable[[Writer, fx.Node], Any]] = {
@@ -247,7 +251,6 @@ _RULES: dict[Any, Callable[[Writer, fx.Node], Any]] = {
     **dict.fromkeys([aten.sum, aten.mean, aten.amax, aten.var_mean], _reduce),
     **dict.fromkeys([aten.full, aten.scalar_tensor], _fill),
     **dict.fromkeys(PRODUCTS, _product),
-    aten.convolution: _convolve,
     aten.expand: _expand,
     aten.permute: _permute,
     aten.where: _where,

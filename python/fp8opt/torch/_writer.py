@@ -83,9 +83,8 @@ class Writer:
         )
         return Term(f"%{number}", type_, number)
 
-    def write_opaque(self, operands: Sequence[Term], type_: Type, effects: bool = False) -> Term:
-        flag = f"has_side_effect = {str(effects).lower()}"
-        term = self.write("custom_call", operands, type_, 'call_target_name = "torch"', flag)
+    def write_opaque(self, operands: Sequence[Term], type_: Type, *attributes: str) -> Term:
+        term = self.write("custom_call", operands, type_, 'call_target_name = "torch"', *attributes)
         self.parts[-1].is_opaque = True
         return term
 
