@@ -32,6 +32,7 @@ include(GNUInstallDirs)
 include(cmake/Ccache.cmake)
 enable_testing()
 
+add_subdirectory(lib/Report)
 add_subdirectory(runtime)
 if(FP8_BUILD_COMPILER)
   include(cmake/Compiler.cmake)

@@ -1,4 +1,5 @@
 #include "fp8/Conversion/Passes.h"
+#include "fp8/Dialect/FP8/IR/StoredReport.h"
 #include "fp8/Target/Backend.h"
 
 namespace mlir::fp8 {
@@ -8,6 +9,21 @@ namespace mlir::fp8 {
 
 using namespace mlir;
 using namespace mlir::fp8;
+
+/// Tells the report which kernel runs each product.
+static void nameKernels(ModuleOp module) {
+  std::optional<llvm::json::Object> report = readReport(module);
+  llvm::json::Array *gemms = report ? report->getArray("gemms") : nullptr;
+  module.walk([&](Operation *op) {
+    std::optional<int64_t> index = takeGemmMark(op);
+    auto launch = dyn_cast<LaunchOp>(op);
+    if (index && launch && gemms && size_t(*index) < gemms->size())
+      if (llvm::json::Object *gemm = (*gemms)[*index].getAsObject())
+        (*gemm)["kernel"] = launch.getEntry();
+  });
+  if (report)
+    storeReport(module, std::move(*report));
+}
 
 namespace {
 struct CompileKernels final
@@ -33,7 +49,7 @@ struct CompileKernels final
     SmallVector<KernelOp> kernels;
     getOperation().walk([&](KernelOp kernel) { kernels.push_back(kernel); });
     if (kernels.empty())
-      return;
+      return nameKernels(getOperation());
     FailureOr<SmallVector<KernelImage>> images = compile(kernels);
     if (failed(images))
       return signalPassFailure();
@@ -47,6 +63,7 @@ struct CompileKernels final
       launch->setDiscardableAttrs(kernel->getDiscardableAttrDictionary());
       rewriter.replaceOp(kernel, launch);
     }
+    nameKernels(getOperation());
   }
 };
 } // namespace

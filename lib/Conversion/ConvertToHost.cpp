@@ -63,6 +63,8 @@ public:
   LogicalResult convert(Operation *op) {
     if (isa<ReadScaleOp, RecordAmaxOp>(op))
       return op->emitOpError("has no state yet: run fp8-thread-state first");
+    if (isa<ObserveOp>(op))
+      return op->emitOpError("has no result yet: run fp8-record-stats first");
     if (isa<KernelOp, YieldOp>(op))
       return op->emitOpError("has no code yet: run fp8-compile-kernels first");
 

@@ -28,6 +28,8 @@ llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
   pm.addPass(createNarrowCollectives({text}));
   if (options->has("msamp-level"))
     pm.addPass(createPackOptimizer({text}));
+  if (options->getSwitch("stats"))
+    pm.addPass(createRecordStats());
   pm.addPass(createThreadState());
   pm.addPass(createFoldConstants());
 

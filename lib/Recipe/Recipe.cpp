@@ -192,12 +192,6 @@ Expected<Recipe> Recipe::get(const Options &options) {
   return recipe;
 }
 
-static Error checkAvailable(const Options &options) {
-  if (options.getSwitch("stats"))
-    return makeError("option 'stats' is not available in this release");
-  return Error::success();
-}
-
 static Error checkLevel(const Options &options) {
   StringRef level = options.getText("msamp-level");
   int64_t stage = options.getInteger("zero-stage", 0);
@@ -235,9 +229,10 @@ static Error checkTarget(const Options &options) {
                          "the target is {1}",
                          name, target);
   StringRef report = options.getText("report", ".json");
-  if (!report.ends_with_insensitive(".json"))
-    return makeError("option 'report' takes a .json file, but got '{0}'",
-                     report);
+  if (!report.ends_with_insensitive(".json") &&
+      !report.ends_with_insensitive(".html"))
+    return makeError(
+        "option 'report' takes a .json or .html file, but got '{0}'", report);
   return Error::success();
 }
 
@@ -255,9 +250,7 @@ Expected<Options> fp8::resolveOptions(const Options &options) {
     cantFail(merged.set("target", merged.getText("default-target")));
   if (merged.getSwitch("use-te") && !merged.has("recipe"))
     cantFail(merged.set("recipe", "delayed"));
-  Error error = checkAvailable(merged);
-  if (!error)
-    error = checkLevel(merged);
+  Error error = checkLevel(merged);
   if (!error)
     error = checkTarget(merged);
   if (!error)

@@ -124,9 +124,16 @@ static FailureOr<std::string> describe(ModuleOp module, func::FuncOp entry) {
                            {"arguments", std::move(arguments)},
                            {"results", std::move(results)},
                            {"state", std::move(state)}};
-  auto layout = module->getAttrOfType<StringAttr>(kStateLayoutAttr);
-  if (layout && json::isUTF8(layout))
-    description["state_layout"] = layout.getValue();
+  auto copy = [&](StringRef attribute, StringRef key) {
+    auto text = module->getAttrOfType<StringAttr>(attribute);
+    if (text && json::isUTF8(text))
+      description[key] = text.getValue();
+  };
+  copy(kStateLayoutAttr, "state_layout");
+  copy(kReportAttr, "report");
+  if (unsigned count = entry.getNumResults() - *numState;
+      count > 0 && entry.getResultAttr(count - 1, kStatsAttr))
+    copy(kStatsLayoutAttr, "stats_layout");
   return llvm::formatv("{0}", json::Value(std::move(description))).str();
 }
 

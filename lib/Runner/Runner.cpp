@@ -63,6 +63,9 @@ public:
       return error;
     if (Error error = loadState())
       return error;
+    if (!request.report.empty())
+      if (Error error = step->getReport().takeError())
+        return error;
     if (request.compare.empty())
       return Error::success();
     if (Error error = Step::compile(context, request.compare, request.entry)
@@ -96,6 +99,8 @@ public:
       if (Error error =
               toError(fp8StateSave(step->getState(), request.state.c_str())))
         return error;
+    if (Error error = writeReport())
+      return error;
     if (done < numSteps)
       return makeError("interrupted; the outputs and the state are those of "
                        "step {0}",
@@ -112,12 +117,33 @@ private:
 
   Error checkFilesDiffer() const {
     llvm::StringSet<> paths;
-    if (!request.state.empty())
-      paths.insert(makeAbsolute(request.state));
+    SmallVector<StringRef> written{request.state, request.report};
     for (const Output &output : outputs)
-      if (output.path != "-" && !paths.insert(makeAbsolute(output.path)).second)
-        return makeError("'{0}' would be written twice", output.path);
+      written.push_back(output.path);
+    for (StringRef path : written)
+      if (!path.empty() && path != "-" &&
+          !paths.insert(makeAbsolute(path)).second)
+        return makeError("'{0}' would be written twice", path);
     return Error::success();
+  }
+
+  /// Statistics get a summary even without a file.
+  Error writeReport() const {
+    if (request.report.empty() && !step->hasStats)
+      return Error::success();
+    Expected<std::string> report = step->getReport();
+    if (!report)
+      return report.takeError();
+    Expected<std::string> summary = takeText([&](char **text) {
+      return fp8ReportSummarize(report->data(), report->size(), text);
+    });
+    if (!summary)
+      return summary.takeError();
+    llvm::errs() << *summary;
+    return toError(request.report.empty()
+                       ? nullptr
+                       : fp8ReportSave(report->data(), report->size(),
+                                       request.report.c_str()));
   }
 
   Error loadState() {
@@ -202,10 +228,29 @@ static Error checkFlags(const Request &request) {
   if (!request.sharedLibrary.empty() &&
       (request.steps || !request.inputs.empty() || !request.outputs.empty() ||
        !request.feeds.empty() || !request.state.empty() ||
-       !request.compare.empty()))
+       !request.compare.empty() || !request.report.empty()))
     return makeError("--emit-shared runs nothing, so it takes no other flag "
                      "than --entry");
-  return Error::success();
+  StringRef report = request.report;
+  if (report.empty())
+    return Error::success();
+  if (!report.ends_with_insensitive(".html") &&
+      !report.ends_with_insensitive(".json"))
+    return makeError("--report takes a .html or .json file, but got '{0}'",
+                     report);
+  return checkWritable(report);
+}
+
+Error runner::printState(const std::string &path) {
+  Fp8State *state;
+  if (Error error = toError(fp8StateCreateFromFile(path.c_str(), &state)))
+    return error;
+  Expected<std::string> table =
+      takeText([&](char **text) { return fp8StateSummarize(state, text); });
+  fp8StateDestroy(state);
+  if (table)
+    llvm::outs() << *table;
+  return table.takeError();
 }
 
 static Error emitShared(MLIRContext &context, const Request &request) {

@@ -1,5 +1,6 @@
 #include "Step.h"
 #include "Lower.h"
+#include "fp8/Dialect/FP8/IR/FP8Ops.h"
 #include "fp8/Support/System.h"
 #include "mlir/ExecutionEngine/ExecutionEngine.h"
 #include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
@@ -39,6 +40,16 @@ llvm::Error runner::toError(Fp8Status *status) {
   llvm::Error error = makeError("{0}", fp8StatusGetMessage(status));
   fp8StatusDestroy(status);
   return error;
+}
+
+Expected<std::string>
+runner::takeText(function_ref<Fp8Status *(char **)> write) {
+  char *text;
+  if (llvm::Error error = toError(write(&text)))
+    return error;
+  std::string copy = text;
+  fp8TextDestroy(text);
+  return copy;
 }
 
 struct Step::Code {
@@ -100,6 +111,7 @@ Expected<std::unique_ptr<Step>> Step::compile(MLIRContext &context,
   if (!lowered)
     return lowered.takeError();
   std::unique_ptr<Step> step(new Step);
+  step->hasStats = lowered->module.get()->hasAttr(kStatsLayoutAttr);
   Expected<const Fp8StepCode *> code = step->code->compile(*lowered);
   if (!code)
     return makeError("cannot compile '{0}': {1}", path,

@@ -4,7 +4,7 @@
 #define FP8_LIB_RUNNER_STEP_H
 
 #include "fp8/Runner/Array.h"
-#include "fp8rt/step.h"
+#include "fp8rt/report.h"
 
 namespace mlir {
 class MLIRContext;
@@ -28,6 +28,8 @@ llvm::Expected<size_t> findParameter(ArrayRef<Parameter> parameters,
                                      StringRef key, StringRef kind);
 
 llvm::Error toError(Fp8Status *status);
+/// Calls a function of the runtime that writes text.
+llvm::Expected<std::string> takeText(function_ref<Fp8Status *(char **)> write);
 
 class Step {
 public:
@@ -38,8 +40,13 @@ public:
   /// `inputs` may be among `values`.
   llvm::Error run(ArrayRef<ArrayView> inputs);
   Fp8State *getState() { return fp8StepGetState(handle); }
+  llvm::Expected<std::string> getReport() const {
+    return takeText(
+        [&](char **text) { return fp8StepGetReport(handle, text); });
+  }
 
   SmallVector<Parameter> arguments, results;
+  bool hasStats = false;
   /// The results of the last run.
   SmallVector<ArrayView> values;
 

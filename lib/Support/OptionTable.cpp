@@ -126,9 +126,9 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
       {"tuning", target, K::Text, "",
        "A file of timed plans for GPU kernels, from python -m fp8opt.tune"},
 
-      {"report", output, K::Text, "", "A .json file for the report"},
+      {"report", output, K::Text, "", "A .json or .html file for the report"},
       {"stats", output, K::Switch, "",
-       "Record statistics of each tensor. Not available yet"},
+       "Record what each tensor loses to FP8, step by step. Default: off"},
   };
   return table;
 }

@@ -11,5 +11,5 @@ fp8_add_library(FP8Transforms
   PackOptimizer/Branches.cpp PackOptimizer/Gradients.cpp PackOptimizer/Kernels.cpp
   PackOptimizer/PackOptimizer.cpp PackOptimizer/Partitioner.cpp PackOptimizer/Signature.cpp
   PackOptimizer/Storage.cpp PackOptimizer/Update.cpp
-  ReuseWeights.cpp ThreadState.cpp WriteReport.cpp
-  USES FP8Analysis FP8Recipe)
+  Collector.cpp RecordStats.cpp ReuseWeights.cpp ThreadState.cpp WriteReport.cpp
+  USES FP8Analysis FP8Recipe FP8Report)

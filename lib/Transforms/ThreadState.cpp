@@ -1,3 +1,4 @@
+#include "Collector.h"
 #include "Devices/StateGroups.h"
 #include "Devices/Traffic.h"
 #include "fp8/Analysis/Fragment.h"
@@ -13,10 +14,6 @@ using namespace mlir;
 using namespace mlir::fp8;
 
 namespace {
-/// The amax bits of some slots, with one i32 for each state along the last
-/// axis. They are spread, so that no device hears of another's before the end.
-using Observations = llvm::MapVector<SlotAttr, Value>;
-
 class Threader {
 public:
   Threader(func::FuncOp entry, const Host &host)
@@ -28,18 +25,10 @@ public:
   void run();
 
 private:
-  LogicalResult checkPlace(Operation *op) const;
   LogicalResult addSlot(Operation *op);
   void appendState(StateGroup &group);
 
   void replaceRead(ReadScaleOp op);
-  Value observe(RecordAmaxOp op);
-  Observations gather(Block &block);
-  void gatherFrom(Operation *op, Observations &outer);
-  Value spread(Value vector);
-  Value none(int64_t count);
-  Value concatenate(ArrayRef<SlotAttr> slots, const Observations &observations);
-  void combine(Observations &observations, SlotAttr slot, Value bits);
 
   func::FuncOp entry;
   ModuleOp module;
@@ -56,20 +45,6 @@ private:
   bool updates = false;
 };
 } // namespace
-
-LogicalResult Threader::checkPlace(Operation *op) const {
-  for (Operation *inner = op; inner->getParentOp() != entry;
-       inner = inner->getParentOp()) {
-    Operation *parent = inner->getParentOp();
-    OpKind kind = host.getKind(parent);
-    if (kind != OpKind::Branch && kind != OpKind::PerDevice &&
-        (kind != OpKind::Loop ||
-         inner->getBlock() != &host.getLoopBody(parent)))
-      return op->emitOpError("must be in the entry function, or in the body of "
-                             "one of its loops, branches or per-device ops");
-  }
-  return success();
-}
 
 LogicalResult Threader::addSlot(Operation *op) {
   auto slot = op->getAttrOfType<SlotAttr>("slot");
@@ -106,7 +81,7 @@ LogicalResult Threader::collect() {
     if (auto read = dyn_cast<ReadScaleOp>(op))
       reads.push_back(read);
     updates |= isa<RecordAmaxOp>(op);
-    return checkPlace(uses.emplace_back(op));
+    return Collector::checkPlace(uses.emplace_back(op), entry, host);
   });
   if (placed.wasInterrupted())
     return failure();
@@ -163,99 +138,6 @@ void Threader::replaceRead(ReadScaleOp op) {
   op.erase();
 }
 
-/// Gives each device that the builder's block runs on an entry with `vector`.
-Value Threader::spread(Value vector) {
-  Spread axes = ranks.getSpread(b.getBlock());
-  int64_t count = typeOf(vector).getNumElements();
-  return b.broadcast(b.reshape(vector, joinAxes(Axes(axes.size(), 1), count)),
-                     b.getSizes(joinAxes(axes, count)));
-}
-
-Value Threader::none(int64_t count) {
-  return b.zeros(joinAxes(ranks.getSpread(b.getBlock()), count),
-                 b.getI32Type());
-}
-
-void Threader::combine(Observations &observations, SlotAttr slot, Value bits) {
-  Value &known = observations[slot];
-  known = known ? b.max(known, bits) : bits;
-}
-
-Value Threader::observe(RecordAmaxOp op) {
-  b.setInsertionPoint(op);
-  int64_t count = op.getSlot().getCount(),
-          part = op.getAmax().getType().getNumElements();
-  Value bits = b.bitcast(op.getAmax(), b.getI32Type());
-  if (op.getIndex())
-    bits = b.writeEntry(b.zeros({count / part, part}, b.getI32Type()),
-                        b.reshape(bits, ArrayRef(part)), op.getIndex());
-  return spread(bits);
-}
-
-Value Threader::concatenate(ArrayRef<SlotAttr> slots,
-                            const Observations &observations) {
-  auto parts = llvm::map_to_vector(slots, [&](SlotAttr slot) {
-    Value bits = observations.lookup(slot);
-    return bits ? bits : none(slot.getCount());
-  });
-  return b.concatenate(parts, typeOf(parts.front()).getRank() - 1);
-}
-
-/// Brings the records in the regions of `op` out as one more result.
-void Threader::gatherFrom(Operation *op, Observations &outer) {
-  DenseMap<Block *, Observations> inner;
-  llvm::SetVector<SlotAttr> slots;
-  for (Region &region : op->getRegions()) {
-    Observations found = gather(region.front());
-    slots.insert_range(llvm::make_first_range(found));
-    inner[&region.front()] = std::move(found);
-  }
-  if (slots.empty())
-    return;
-  auto yield = [&](Block &block) {
-    return concatenate(slots.getArrayRef(), inner[&block]);
-  };
-
-  Value all;
-  if (host.getKind(op) == OpKind::Branch) {
-    all = b.addResult(op, yield);
-  } else if (host.getKind(op) == OpKind::PerDevice) {
-    Block &body = op->getRegion(0).front();
-    auto yieldBody = [&] { return yield(body); };
-    all = ranks.getSpread(&body).empty()
-              ? spread(b.reduceMax(b.gatherResult(op, yieldBody), 0))
-              : ranks.collectives->addSpreadResult(b, op, yieldBody);
-  } else {
-    int64_t count = 0;
-    for (SlotAttr slot : slots)
-      count += slot.getCount();
-    b.setInsertionPoint(op);
-    all = b.addCarries(op, none(count), [&](ValueRange soFar) {
-      return SmallVector<Value>{b.max(soFar[0], yield(host.getLoopBody(op)))};
-    })[0];
-  }
-  int64_t start = 0;
-  for (SlotAttr slot : slots) {
-    combine(outer, slot, takePart(b, all, start, slot.getCount()));
-    start += slot.getCount();
-  }
-}
-
-Observations Threader::gather(Block &block) {
-  Observations observations;
-  for (Operation &op : llvm::make_early_inc_range(block)) {
-    if (auto record = dyn_cast<RecordAmaxOp>(op)) {
-      combine(observations, record.getSlot(), observe(record));
-      record.erase();
-    } else if (llvm::is_contained(
-                   {OpKind::Loop, OpKind::Branch, OpKind::PerDevice},
-                   host.getKind(&op))) {
-      gatherFrom(&op, observations);
-    }
-  }
-  return observations;
-}
-
 void Threader::run() {
   SmallVector<Value> state;
   for (StateGroup &group : groups) {
@@ -264,13 +146,22 @@ void Threader::run() {
   }
   for (ReadScaleOp read : reads)
     replaceRead(read);
-  Observations observations = gather(entry.front());
+  Collector collector(b, host, ranks);
+  entry.walk([&](RecordAmaxOp op) {
+    b.setInsertionPoint(op);
+    collector.add(op, {op.getSlot(), op.getSlot().getCount()}, op.getAmax(),
+                  op.getIndex());
+  });
+  collector.gather(entry);
 
   Operation *terminator = &entry.front().back();
   b.setInsertionPoint(terminator);
   if (updates) {
     auto bits = llvm::map_to_vector(groups, [&](const StateGroup &group) {
-      return concatenate(group.slots, observations);
+      return collector.concatenate(
+          llvm::map_to_vector(group.slots, [](SlotAttr slot) {
+            return Collector::Channel(slot, slot.getCount());
+          }));
     });
     state = commitState(b, host, ranks, groups, bits);
   }

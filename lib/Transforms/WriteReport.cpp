@@ -1,6 +1,7 @@
+#include "fp8/Dialect/FP8/IR/StoredReport.h"
+#include "fp8/Report/Page.h"
 #include "fp8/Support/System.h"
 #include "fp8/Transforms/Passes.h"
-#include "llvm/Support/JSON.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_WRITEREPORT
@@ -32,25 +33,26 @@ struct WriteReport final
   using WithOptions::WithOptions;
 
   llvm::Error run(ModuleOp module) {
-    auto text = module->getAttrOfType<StringAttr>(kReportAttr);
-    auto report =
-        llvm::expectedToOptional(llvm::json::parse(text ? text.strref() : ""));
-    if (!report || !report->getAsObject())
+    std::optional<llvm::json::Object> report = readReport(module);
+    if (!report)
       return makeError("the module has no report: run fp8-apply-recipe first");
     StringRef target = options.getText("target", "portable");
-    complete(*report->getAsObject(), target);
-
-    Builder b(module);
-    module->setAttr(kReportAttr,
-                    b.getStringAttr(llvm::formatv("{0}", *report)));
+    complete(*report, target);
+    storeReport(module, *report);
     if (target != "dialect") {
+      Builder b(module);
       module->setAttr(kVersionAttr, b.getI32IntegerAttr(1));
       module->setAttr(kTargetAttr, b.getStringAttr(target));
     }
-    if (!options.has("report"))
+    StringRef path = options.getText("report");
+    if (path.empty())
       return llvm::Error::success();
-    return writeFile(options.getText("report"),
-                     llvm::formatv("{0:2}\n", *report).str());
+    std::string text =
+        llvm::formatv("{0:2}\n", llvm::json::Value(std::move(*report)));
+    std::optional<std::string> contents =
+        path.ends_with_insensitive(".json") ? text : report::renderPage(text);
+    return contents ? writeFile(path, *contents)
+                    : makeError("the module's report is damaged");
   }
 
   void runOnOperation() override {

@@ -54,7 +54,7 @@ class Frozen:
         if not is_eager():
             # An outer jit makes constants of them, which XLA must not fold into wide ones.
             state, params = jax.lax.optimization_barrier((state, params))
-        results, _, program = self._step._run_pure(state, (params, *args), kwargs)
+        results, _, _, program = self._step._run_pure(state, (params, *args), kwargs)
         self._check(program)
         return results
 
@@ -62,6 +62,10 @@ class Frozen:
     def report(self) -> dict[str, Any]:
         """What was converted in the latest call, and why the rest was not."""
         return self._step.report
+
+    def save_report(self, path: PathLike, /, *, quiet: bool = False) -> None:
+        """Writes the report as one .html page, or as .json, and prints a short table."""
+        self._step.save_report(path, quiet=quiet)
 
     def save(self, path: PathLike, /, *args: Any, **kwargs: Any) -> None:
         """Writes a module that holds the weights, for these arguments or else the latest call."""

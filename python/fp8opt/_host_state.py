@@ -3,14 +3,13 @@
 import ctypes
 import functools
 import json
-import os
 import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fp8opt._files import PathLike
-from fp8opt._runtime import Buffer, call, library
+from fp8opt._runtime import Buffer, call, call_for_text, encode_path, library
 
 
 class Slot(NamedTuple):
@@ -91,24 +90,25 @@ class HostState:
         return library().fp8StateGetBuffer(self, ctypes.c_size_t(index)).data
 
 
-def _encode(path: PathLike) -> bytes:
-    encoded = os.fsencode(path)
-    if b"\0" in encoded:
-        raise ValueError("a path cannot hold a NUL byte")
-    return encoded
-
-
 def read_file(path: PathLike) -> tuple[Layout, list[np.ndarray]]:
-    host = HostState("fp8StateCreateFromFile", _encode(path))
+    host = HostState("fp8StateCreateFromFile", encode_path(path))
     arrays = host.layout.zeros()
     for index, array in enumerate(arrays):
         ctypes.memmove(array.ctypes.data, host.address(index), array.nbytes)
     return host.layout, arrays
 
 
-def write_file(path: PathLike, layout: Layout, values: list[Any]) -> None:
+def _fill(layout: Layout, values: list[Any]) -> HostState:
     host = HostState.create(layout.text)
     for index, (array, value) in enumerate(zip(layout.zeros(), values, strict=True)):
         array[...] = np.asarray(value).reshape(array.shape)
         ctypes.memmove(host.address(index), array.ctypes.data, array.nbytes)
-    call("fp8StateSave", host, _encode(path))
+    return host
+
+
+def write_file(path: PathLike, layout: Layout, values: list[Any]) -> None:
+    call("fp8StateSave", _fill(layout, values), encode_path(path))
+
+
+def summarize(layout: Layout, values: list[Any]) -> str:
+    return call_for_text("fp8StateSummarize", _fill(layout, values)).rstrip()

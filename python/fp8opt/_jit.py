@@ -3,6 +3,7 @@
 import difflib
 import functools
 import inspect
+import os
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, overload
@@ -44,6 +45,8 @@ def jit(
     step = Step(
         builder.build, (function, _options.to_text(fp8_options)), function, jit_options, state
     )
+    if "report" in fp8_options:
+        step._report_path = os.path.abspath(fp8_options["report"])
     return functools.update_wrapper(step, function, updated=())
 
 

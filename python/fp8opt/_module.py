@@ -99,6 +99,7 @@ class Module:
         layout = _get_attribute(module, "fp8.state_layout")
         self.layout = HostState.create(layout).layout if layout else EMPTY
         self.num_state = 3 * len(self.layout.json["groups"])
+        self.stats_layout: str | None = _get_attribute(module, "fp8.stats_layout")
         packing = json.loads(_get_attribute(module, "fp8.packing", '{"version": 1}'))
         _check_version("its packing", packing["version"], latest=2)
         self.stored = [StoredEntry(**entry) for entry in packing.get("stored", [])]
@@ -163,7 +164,12 @@ class Module:
     def results(self) -> list[ArrayType]:
         """What the function returned before it was compiled."""
         results = self.functions["main"].results
-        return self._restore(results[: len(results) - self.num_state], 1)
+        return self._restore(results[: self.num_own_results], 1)
+
+    @property
+    def num_own_results(self) -> int:
+        """Those of @main that come before its statistics and its state."""
+        return len(self.functions["main"].results) - self.num_state - bool(self.stats_layout)
 
     def extract(self, entry: str) -> ir.Module:
         """Parses into the current context, with `entry` as @main and no other entry."""
@@ -201,7 +207,7 @@ class Module:
         """A module with no state, whose @main has `constants` in place of some arguments."""
         with mlir.make_ir_context(), ir.Location.unknown():
             module = self.extract("main")
-            for name in ("fp8.state_layout", "fp8.packing"):
+            for name in ("fp8.state_layout", "fp8.stats_layout", "fp8.packing"):
                 if name in module.operation.attributes:
                     del module.operation.attributes[name]
             _bind_arguments(_functions(module)["main"], constants, len(self.results))

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import json
+import os
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 
 from fp8opt import _home
 from fp8opt._errors import Error
+from fp8opt._files import PathLike
 
 _DTYPES = {
     "f32": np.float32,
@@ -50,6 +52,22 @@ def call(name: str, *arguments: Any) -> None:
         message = library().fp8StatusGetMessage(status).decode(errors="replace")
         library().fp8StatusDestroy(status)
         raise Error(message)
+
+
+def call_for_text(name: str, *arguments: Any) -> str:
+    """Calls a C function whose last parameter is `outText`."""
+    text = ctypes.c_char_p()
+    call(name, *arguments, ctypes.byref(text))
+    copy = text.value or b""
+    library().fp8TextDestroy(text)
+    return copy.decode()
+
+
+def encode_path(path: PathLike) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError("a path cannot hold a NUL byte")
+    return encoded
 
 
 class Buffer(ctypes.Structure):

@@ -14,7 +14,7 @@ from jax.experimental import multihost_utils
 
 from fp8opt._errors import Error, warn
 from fp8opt._files import PathLike
-from fp8opt._host_state import EMPTY, Layout, Slot, read_file, write_file
+from fp8opt._host_state import EMPTY, Layout, Slot, read_file, summarize, write_file
 
 Pair = tuple[Slot | None, Slot | None]
 
@@ -68,6 +68,10 @@ class State:
         """Each slot's scale by `<site>/<tensor>`, or 0 if it was never updated."""
         scales = [to_host(array) for array in self._arrays[::3]]
         return {slot.name: float(scales[slot.group][slot.row]) for slot in self._layout.slots}
+
+    def table(self) -> str:
+        """Each slot's scale, amax and steps, for printing."""
+        return summarize(self._layout, [to_host(array) for array in self._arrays])
 
     def __repr__(self) -> str:
         return f"<fp8opt.State with {len(self._layout.slots)} slots>"

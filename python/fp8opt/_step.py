@@ -5,11 +5,11 @@ import json
 import threading
 import types
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
-from fp8opt import _packing, _state, _storage
+from fp8opt import _packing, _report, _state, _storage
 from fp8opt._arguments import Args, Call, Kwargs, Selection, find_sharding, is_eager
 from fp8opt._errors import Error, warn
 from fp8opt._files import PathLike
@@ -29,6 +29,13 @@ class _Running(threading.local):
 
     arguments: tuple[Args, Kwargs] = ((), {})
     program: Program | None = None
+
+
+class _Outcome(NamedTuple):
+    results: Any
+    updated: State | None
+    stats: Any
+    program: Program
 
 
 class Step:
@@ -62,23 +69,29 @@ class Step:
         self._running = _Running()
         self._latest: Program | None = None
         self._warned: set[Program] = set()
+        self._stats: _report.Stats | None = None
+        self._report_path: str | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not is_eager():
             return self._call_traced(args, kwargs)
-        state = self.state
-        results, updated, self._latest = self._dispatch(Step._trace_prepared, args, kwargs)
-        if updated is not None:
-            _state.assign(state, updated)
-        return results
+        return self._keep(self.state, self._dispatch(Step._trace_prepared, args, kwargs))
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     @property
     def report(self) -> dict[str, Any]:
-        """What was converted in the latest call, and why the rest was not."""
-        return json.loads(self._get_latest().module.report)
+        """What the latest call converted, and why not the rest; with `stats`, of all calls."""
+        module = self._get_latest().module
+        report = json.loads(module.report)
+        if module.stats_layout:
+            report["stats"] = self._stats.describe() if self._stats else []
+        return report
+
+    def save_report(self, path: PathLike, /, *, quiet: bool = False) -> None:
+        """Writes the report as one .html page, or as .json, and prints a short table."""
+        _report.save(self.report, path, quiet)
 
     def init(self, /, *args: Any, **kwargs: Any) -> State:
         """Compiles for these arguments, runs nothing, and returns the initial state for `apply`."""
@@ -95,7 +108,7 @@ class Step:
             raise TypeError(f"apply takes a state from init first, but got {type(state).__name__}")
         if state._unchecked and is_eager():
             _state.bind(state, self._build(Call(self._static, args, kwargs)).module.layout)
-        results, updated, program = self._run_pure(state, args, kwargs)
+        results, updated, _, program = self._run_pure(state, args, kwargs)
         _warn_if_unreduced(program)
         if program not in self._warned and is_eager():
             _state.warn_if_uncalibrated(state, program.module.calibrated_layout)
@@ -108,7 +121,7 @@ class Step:
         if any(map(_packing.Packed.is_packed, call.leaves)):
             raise Error("these arguments are already packed")
         if is_eager():
-            _, _, program = self._dispatch(Step._trace_nothing, args, kwargs)
+            program = self._dispatch(Step._trace_nothing, args, kwargs).program
         else:
             program = self._build(call)
             _refuse_traced_state(program, "pack the weights outside the traced function")
@@ -172,7 +185,7 @@ class Step:
             is_each = isinstance(shardings, tuple | list)
             options["in_shardings"] = (None, *(shardings if is_each else [shardings] * count))
         if "out_shardings" in options:
-            options["out_shardings"] = (options["out_shardings"], None, None)
+            options["out_shardings"] = _Outcome(options["out_shardings"], None, None, None)  # type: ignore[arg-type]
         if trace is Step._trace_nothing:
             options = self._static.after_state("static")
         return self._jits.setdefault(key, jax.jit(function, **options))
@@ -216,11 +229,30 @@ class Step:
 
     def _run_pure(self, state: State, args: Args, kwargs: Kwargs) -> Any:
         outcome = self._get_jit(Step._trace_pure, args)(state, *args, **kwargs)
-        self._latest = outcome[2]
+        self._record(outcome)
         return outcome
 
+    def _keep(self, state: State, outcome: _Outcome) -> Any:
+        self._record(outcome)
+        if outcome.updated is not None:
+            _state.assign(state, outcome.updated)
+        return outcome.results
+
+    def _record(self, outcome: _Outcome) -> None:
+        self._latest, figures = outcome.program, outcome.stats
+        if figures is None:
+            return
+        if self._report_path and not self._stats:
+            _report.save_at_exit(lambda: self.report, self._report_path)
+        stats = self._stats = self._stats or _report.Stats()
+        layout = outcome.program.module.stats_layout or ""
+        if isinstance(figures, jax.core.Tracer):
+            jax.debug.callback(lambda values: stats.add(layout, lambda: values), figures)
+        else:
+            stats.add(layout, functools.partial(_state.to_host, figures))
+
     def _call_traced(self, args: Args, kwargs: Kwargs) -> Any:
-        results, _, program = self._run_pure(State(), args, kwargs)
+        results, _, _, program = self._run_pure(State(), args, kwargs)
         _refuse_traced_state(
             program, "use `results, state = step.apply(state, *args)`, from step.init(*args)"
         )
@@ -240,7 +272,7 @@ class Step:
             raise Error(f"pack returns positional arguments, so pass {call.name_leaf(last)} as one")
         return call.replace_leaves(_packing.pack(program, self._owner, state, call.leaves))[0]
 
-    def _trace_nothing(self, state: State, call: Call) -> tuple[None, None, Program]:
+    def _trace_nothing(self, state: State, call: Call) -> _Outcome:
         """Finds the program through jax.jit's cache."""
         running = self._running
         if running.program is None:
@@ -249,24 +281,23 @@ class Step:
                 running.program = self._prepare(Call(self._static, *running.arguments))
             if self.state._arrays is not arrays:
                 raise _StateChanged
-        return None, None, running.program
+        return _Outcome(None, None, None, running.program)
 
-    def _trace_prepared(self, state: State, call: Call) -> tuple[Any, State | None, Program]:
-        return self._trace(self._trace_nothing(state, call)[2], state, call)
+    def _trace_prepared(self, state: State, call: Call) -> _Outcome:
+        return self._trace(self._trace_nothing(state, call).program, state, call)
 
-    def _trace_pure(self, state: State, call: Call) -> tuple[Any, State | None, Program]:
+    def _trace_pure(self, state: State, call: Call) -> _Outcome:
         return self._trace(self._build(call), state, call)
 
-    def _trace(
-        self, program: Program, state: State, call: Call
-    ) -> tuple[Any, State | None, Program]:
+    def _trace(self, program: Program, state: State, call: Call) -> _Outcome:
         module, layout = program.module, program.module.layout
         operands = _packing.to_operands(program, self._owner, call.leaves, call.name_leaf)
         outputs = program.call("main", *operands, *_state.gather(state, layout))
-        count = len(outputs) - module.num_state
-        updated = _state.scatter(state, layout, outputs[count:]) if layout.updates else None
+        count, arrays = module.num_own_results, outputs[len(outputs) - module.num_state :]
+        stats = outputs[count] if module.stats_layout else None
+        updated = _state.scatter(state, layout, arrays) if layout.updates else None
         results = _storage.from_results(module, call.leaves, outputs[:count])
-        return program.result_tree.unflatten(results), updated, program
+        return _Outcome(program.result_tree.unflatten(results), updated, stats, program)
 
 
 def _refuse_traced_state(program: Program, advice: str) -> None:
@@ -312,10 +343,8 @@ class Compiled:
         self._step, self._compiled = step, compiled
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        results, updated, _ = self._compiled(self._step.state, *args, **kwargs)
-        if updated is not None:
-            _state.assign(self._step.state, updated)
-        return results
+        state = self._step.state
+        return self._step._keep(state, self._compiled(state, *args, **kwargs))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._compiled, name)

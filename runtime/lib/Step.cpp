@@ -6,6 +6,7 @@
 #include "Module.h"
 #include "SharedObject.h"
 #include "State.h"
+#include "Stats.h"
 #include <cstring>
 #include <optional>
 
@@ -46,6 +47,11 @@ struct Fp8Step {
   ModuleEntry entry;
   std::vector<Tensor> arguments, results, stateTensors;
   std::optional<Fp8State> state;
+  Json report;
+  /// The result between the others and the state, if the module has it.
+  std::vector<Tensor> statsTensors;
+  std::string statsLayout;
+  Fp8Stats stats;
   Heap heap;
   std::vector<int64_t> descriptors;
 };
@@ -70,6 +76,18 @@ Fp8Step::Fp8Step(const Fp8StepCode &code) : entry(code.entry) {
   arguments = readTensors(reader, description, "arguments");
   results = readTensors(reader, description, "results");
   stateTensors = readTensors(reader, description, "state");
+  if (description.contains("report"))
+    report = reader.parse(reader.getText(description, "report"));
+  if (description.contains("stats_layout")) {
+    statsLayout = reader.getText(description, "stats_layout");
+    if (results.empty() || results.back().type != "f32" ||
+        results.back().shape.size() != 2)
+      reader.fail("its last result is not its statistics");
+    statsTensors.push_back(results.back());
+    results.pop_back();
+    const std::vector<int64_t> &shape = statsTensors.back().shape;
+    stats.check(statsLayout, size_t(shape[0]) * size_t(shape[1]));
+  }
   if (stateTensors.empty())
     return;
   state.emplace(
@@ -130,7 +148,8 @@ void Fp8Step::run(std::vector<Fp8Buffer> inputs, Fp8Buffer *outResults) {
     pointers.push_back(described.emplace_back(makeDescriptor(input)).data());
 
   size_t numFields = 0;
-  for (const std::vector<Tensor> *list : {&results, &stateTensors})
+  for (const std::vector<Tensor> *list :
+       {&results, &statsTensors, &stateTensors})
     for (const Tensor &tensor : *list)
       numFields += kSizesField + 2 * tensor.shape.size();
   std::vector<int64_t> written(numFields);
@@ -146,6 +165,11 @@ void Fp8Step::run(std::vector<Fp8Buffer> inputs, Fp8Buffer *outResults) {
   };
   for (const Tensor &result : results)
     *outResults++ = take(result);
+  for (const Tensor &tensor : statsTensors) {
+    Fp8Buffer figures = take(tensor);
+    stats.add(statsLayout, static_cast<const float *>(figures.data),
+              countElements(figures));
+  }
   for (size_t i = 0; i < stateTensors.size(); ++i) {
     const Fp8Buffer &kept = inputs[arguments.size() + i];
     std::copy_n(static_cast<const char *>(take(stateTensors[i]).data),
@@ -210,6 +234,20 @@ Fp8TensorInfo fp8StepGetResult(const Fp8Step *step, size_t index) {
 
 Fp8State *fp8StepGetState(Fp8Step *step) {
   return step && step->state ? &*step->state : nullptr;
+}
+
+Fp8Status *fp8StepGetReport(const Fp8Step *step, char **outText) {
+  return guarded([&] {
+    *notNull(outText, "outText") = nullptr;
+    Json report = notNull(step, "step")->report;
+    if (!report.is_object())
+      throw Error(FP8_INVALID_ARGUMENT,
+                  "the module has no report; compile it with fp8-opt "
+                  "--fp8-pipeline first");
+    if (!step->statsTensors.empty())
+      report["stats"] = step->stats.describe();
+    *outText = copyText(report.dump(1) + "\n");
+  });
 }
 
 Fp8Status *fp8StepRun(Fp8Step *step, const Fp8Buffer *arguments,

@@ -52,7 +52,8 @@ def test_a_folder_includes_only_what_it_may_use():
 
 
 def test_the_runtime_includes_neither_llvm_nor_python():
-    names = [name for source, name in list_includes() if find_room(source) == "runtime"]
+    rooms = read_rooms()["runtime"]
+    names = [name for source, name in list_includes() if find_room(source) in rooms]
     assert names and not [name for name in names if name.startswith(("llvm", "mlir", "Python"))]
 
 

@@ -60,12 +60,10 @@ STRUCTURAL = {
     "cpu_isa": ({"target": "cpu"}, "generic"),
     "fuse": ({"target": "cpu"}, False),
     "gemm": ({"target": "cpu"}, "host"),
+    "stats": ({}, True),
 }
 # These name the parts of an optimizer that is not recognized.
 NAMING = {"parameters": "params", "first_moments": "*/mu/*", "second_moments": "*/nu/*"}
-REFUSED = {
-    "stats": True,
-}
 
 
 def test_option_tuning():
@@ -78,7 +76,7 @@ def test_every_option_has_a_case():
     listing = harness.fp8_opt("", "--help").partition("--fp8-pipeline")[2]
     names = re.findall(r"^ {8}--([\w-]+)", re.split(r"\n {0,6}\S", listing)[0], re.MULTILINE)
     own_test = {name.removeprefix("test_option_") for name in globals() if "test_option_" in name}
-    covered = {*NUMERICAL, *SELECTING, *STRUCTURAL, *NAMING, *REFUSED, *own_test}
+    covered = {*NUMERICAL, *SELECTING, *STRUCTURAL, *NAMING, *own_test}
     assert {name.replace("-", "_") for name in names} == covered
 
 
@@ -129,12 +127,6 @@ def test_structural_option(name):
 
     others, value = STRUCTURAL[name]
     assert code({**others, name: value}) != code(others)
-
-
-@pytest.mark.parametrize("name", REFUSED)
-def test_refused_option(name):
-    with pytest.raises(fp8opt.Error, match=f"{name.replace('_', '-')}.* not available"):
-        results(compiled(**{name: REFUSED[name]}))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 #include "fp8rt/kernel.h"
 #include "fp8rt/module.h"
+#include "fp8rt/report.h"
 #include "fp8rt/state.h"
 #include "fp8rt/status.h"
 #include "fp8rt/step.h"

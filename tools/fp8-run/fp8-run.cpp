@@ -2,6 +2,7 @@
 
 #include "../Tool.h"
 #include "fp8/Runner/Runner.h"
+#include "fp8/Support/System.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 
@@ -10,8 +11,7 @@ namespace cl = llvm::cl;
 
 int main(int argc, char **argv) {
   fp8::Tool tool(argc, argv, "fp8-run");
-  cl::opt<std::string> module(cl::Positional, cl::Required,
-                              cl::desc("<linalg module>"));
+  cl::opt<std::string> module(cl::Positional, cl::desc("<linalg module>"));
   cl::list<std::string> inputs(
       "input", cl::value_desc("[argument=]source"),
       cl::desc("@x.npy, @all.safetensors, @all.safetensors:name, "
@@ -37,10 +37,24 @@ int main(int argc, char **argv) {
   cl::opt<std::string> sharedLibrary(
       "emit-shared", cl::value_desc("file"),
       cl::desc("Writes the step as a library for fp8StepLoad"));
+  cl::opt<std::string> report(
+      "report", cl::value_desc("file"),
+      cl::desc("Writes the report, with any statistics, as .html or .json"));
+  cl::opt<std::string> printedState(
+      "print-state", cl::value_desc("file"),
+      cl::desc("Prints a state file as a table, in place of a run"));
   cl::ParseCommandLineOptions(argc, argv, "Runs a linalg module on the CPU\n");
+  if (module.empty() == printedState.empty())
+    return tool.fail(fp8::makeError(
+        "expected either a module or --print-state=FILE; see --help"));
+  if (module.empty()) {
+    llvm::Error error = fp8::runner::printState(printedState);
+    return error ? tool.fail(std::move(error)) : EXIT_SUCCESS;
+  }
 
-  fp8::runner::Request request{module, entry,   state, compare, sharedLibrary,
-                               inputs, outputs, feeds, {},      {}};
+  fp8::runner::Request request{module,        entry,  state,  compare,
+                               sharedLibrary, report, inputs, outputs,
+                               feeds,         {},     {}};
   if (steps.getNumOccurrences())
     request.steps = steps;
   if (tolerance.getNumOccurrences())

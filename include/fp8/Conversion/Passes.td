@@ -8,7 +8,8 @@ include "fp8/Host/PassBase.td"
 def CompileKernels : FP8_PassWithOptions<"fp8-compile-kernels"> {
   let summary = "Compiles each fp8.kernel into an fp8.launch";
   let description = [{
-    Reads `target`, `cpu-isa`, `tuning` and `dump-kernels`.
+    The report gets the name of each product's kernel. Reads `target`, `cpu-isa`,
+    `tuning` and `dump-kernels`.
   }];
 }
 

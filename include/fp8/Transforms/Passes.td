@@ -66,6 +66,16 @@ def PackOptimizer : FP8_PassWithOptions<"fp8-pack-optimizer"> {
   }];
 }
 
+def RecordStats : FP8_Pass<"fp8-record-stats"> {
+  let summary = "Returns statistics of each observed cast";
+  let description = [{
+    Each `fp8.observe`, which `fp8-apply-recipe` makes under `stats`, becomes
+    host ops that compare the codes with the wide values. Their figures leave
+    loops, branches and per-device regions by maximum, for one more result of the
+    entry function. It runs before `fp8-thread-state`, whose results come last.
+  }];
+}
+
 def ThreadState : FP8_Pass<"fp8-thread-state"> {
   let summary = "Makes delayed-scaling state arguments and results";
   let description = [{
@@ -106,7 +116,7 @@ def WriteReport : FP8_PassWithOptions<"fp8-write-report"> {
   let summary = "Completes the report and the module's attributes";
   let description = [{
     It runs last, so that a failed compilation writes no report. Reads `target`
-    and `report`.
+    and `report`, a JSON or an HTML file.
   }];
 }
 

@@ -66,6 +66,10 @@ struct ApplyRecipe final
                        "start from the model's export");
     // The output of target=dialect goes on to another target with its recipe.
     if (module->hasAttr(kReportAttr)) {
+      if (options.getSwitch("stats") && !module->hasAttr(kStatsLayoutAttr))
+        return emitError(module.getLoc(),
+                         "the module has its recipe already, so it is too late "
+                         "for stats; start from the model's export");
       if (options.only(OptionGroup::Recipe).empty())
         return success();
       return emitError(
@@ -98,7 +102,7 @@ struct ApplyRecipe final
         StringAttr::get(&getContext(),
                         buildReport(*sites, *selection, *host, *resolved)));
 
-    Rewriter rewriter(entry, *host, *sites, *selection);
+    Rewriter rewriter(entry, *host, *sites, *selection, *resolved);
     rewriter.build();
     markForDevices(entry, *host, *sites, *selection);
     for (auto &[original, expansion] : expansions) {

@@ -20,7 +20,7 @@ static bool has(const Product &product, Part part) {
 Scaling Rewriter::getAttentionScaling(const Product &product, StringRef name) {
   TensorRole role =
       name.starts_with("d") ? TensorRole::Grad : TensorRole::Input;
-  Scaling scaling{(*selection[product].recipe)[role]};
+  Scaling scaling = makeScaling(product, ("/" + name).str(), role);
   scaling.ignoresBatch = true;
   TensorRecipe &recipe = scaling.recipe;
   // A fused kernel never holds all of S or dP, so it cannot take their amax

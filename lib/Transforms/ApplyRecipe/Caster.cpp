@@ -272,6 +272,11 @@ Quantized Caster::quantize(const Product &product, const Matrix &matrix,
   if (matrix.isWeight)
     cast->setAttr(kWeightAttr, b.getUnitAttr());
   Value codes = cast, scaleInv = scale.getScaleInv();
+  if (scaling.observed)
+    ObserveOp::create(b, scaling.role, matrix.value, codes, scaleInv,
+                      buildIndex(matrix.chosen), block, scaling.observed,
+                      type.getRank() == 3 && !scaling.ignoresBatch,
+                      recipe.isStateful() && !recipe.warmsUp);
   bool isPerTensor = recipe.block.isPerTensor();
   if (matrix.isTransposed) {
     codes = TransposeOp::create(b, codes);

@@ -20,6 +20,9 @@ struct Scaling {
   bool ignoresBatch = false;
   /// Stands in for the tensor's own amax.
   Value sharedAmax = {};
+  /// Under `stats`: the name of each slice of the site, and the tensor's role.
+  ArrayAttr observed = {};
+  TensorRole role = {};
 };
 
 /// An operand as a wide matrix, in the orientation that memory has it.

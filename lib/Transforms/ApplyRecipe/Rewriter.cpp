@@ -1,5 +1,6 @@
 #include "Rewriter.h"
 #include "Residuals.h"
+#include "fp8/Dialect/FP8/IR/StoredReport.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/CSE.h"
@@ -7,15 +8,21 @@
 using namespace mlir;
 using namespace mlir::fp8;
 
-SlotAttr Rewriter::getSlot(const Site &site, StringRef suffix, TensorRole role,
-                           const TensorRecipe &recipe) {
-  // Slices of the slot are named as sites are, with an expert's index last.
-  SmallVector<Attribute> slices;
+/// Slices are named as sites are, with an expert's index last.
+static SmallVector<std::string> getSliceSuffixes(const Site &site) {
+  SmallVector<std::string> suffixes;
   for (const Axes &position : site.positions)
     for (int64_t expert : llvm::seq(site.batch))
-      slices.push_back(
-          b.getStringAttr(Site::getSuffix(position) +
-                          (site.isBatched ? Site::getSuffix(expert) : "")));
+      suffixes.push_back(Site::getSuffix(position) +
+                         (site.isBatched ? Site::getSuffix(expert) : ""));
+  return suffixes;
+}
+
+SlotAttr Rewriter::getSlot(const Site &site, StringRef suffix, TensorRole role,
+                           const TensorRecipe &recipe) {
+  SmallVector<Attribute> slices;
+  for (const std::string &slice : getSliceSuffixes(site))
+    slices.push_back(b.getStringAttr(slice));
   bool isWhole = !site.isBatched && site.positions.front().empty();
   MLIRContext *context = b.getContext();
   return SlotAttr::get(context, b.getStringAttr(site.base + suffix), role,
@@ -32,10 +39,30 @@ bool Rewriter::mayRecord(const Product &product) const {
          (sites.hasGradients || selection[product].calibrates);
 }
 
+/// All but its slots. `suffix` names one of attention's tensors.
+Scaling Rewriter::makeScaling(const Product &product, StringRef suffix,
+                              TensorRole role) {
+  const Decision &decision = selection[product];
+  Scaling scaling{(*decision.recipe)[role]};
+  if (!options.getSwitch("stats") || product.recomputed)
+    return scaling;
+  const Site &site = *product.site;
+  SmallVector<Attribute> names;
+  for (auto [i, slice] : llvm::enumerate(getSliceSuffixes(site))) {
+    bool isKept =
+        !decision.keptSlices.empty() && decision.keptSlices[i / site.batch];
+    names.push_back(
+        b.getStringAttr(isKept ? "" : (site.base + suffix + slice).str()));
+  }
+  scaling.observed = b.getArrayAttr(names);
+  scaling.role = role;
+  return scaling;
+}
+
 Scaling Rewriter::getScaling(const Product &product, unsigned side) {
   TensorRole role = product.tensors[side];
   const Site &site = *product.site;
-  Scaling scaling{(*selection[product].recipe)[role]};
+  Scaling scaling = makeScaling(product, "", role);
   if (!scaling.recipe.isStateful())
     return scaling;
 
@@ -160,6 +187,8 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
       DotOp::create(b, RankedTensorType::get(shape, element), lhs.codes,
                     lhs.scaleInv, rhs.codes, rhs.scaleInv, lhs.block, rhs.block,
                     decision.recipe->splitsAccumulator(getGemm(product)));
+  if (auto number = numbers.find(&product); number != numbers.end())
+    matrix.setLoc(markGemm(matrix.getLoc(), number->second));
   return {&product, matrix, replaced};
 }
 
@@ -223,6 +252,9 @@ void Rewriter::rewriteLayer(const Site &site) {
 }
 
 void Rewriter::build() {
+  if (options.getText("target", "portable") != "portable")
+    for (auto [i, product] : llvm::enumerate(sites.products))
+      numbers[&product] = i;
   for (const Site &site : sites.sites)
     site.isAttention ? rewriteAttention(site) : rewriteLayer(site);
 }

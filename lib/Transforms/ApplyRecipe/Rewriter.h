@@ -10,10 +10,10 @@ namespace mlir::fp8 {
 class Rewriter {
 public:
   Rewriter(func::FuncOp entry, const Host &host, const Sites &sites,
-           const Selection &selection)
+           const Selection &selection, const Options &options)
       : entry(entry), host(host), sites(sites), selection(selection),
-        builder(host.makeBuilder(&entry.front().back())), b(*builder),
-        caster(host, selection, b) {}
+        options(options), builder(host.makeBuilder(&entry.front().back())),
+        b(*builder), caster(host, selection, b) {}
 
   /// Builds the FP8 ops beside the original ones.
   void build();
@@ -31,6 +31,8 @@ private:
 
   // Rewriter.cpp
   void rewriteLayer(const Site &site);
+  Scaling makeScaling(const Product &product, StringRef suffix,
+                      TensorRole role);
   Scaling getScaling(const Product &product, unsigned side);
   SlotAttr getSlot(const Site &site, StringRef suffix, TensorRole role,
                    const TensorRecipe &recipe);
@@ -52,9 +54,12 @@ private:
   const Host &host;
   const Sites &sites;
   const Selection &selection;
+  const Options &options;
   std::unique_ptr<HostBuilder> builder;
   HostBuilder &b;
   Caster caster;
+  /// Each product's place in the report, if that is to name kernels.
+  DenseMap<const Product *, int64_t> numbers;
   /// Applied last, so that the analysis stays true until then.
   SmallVector<std::pair<Value, Value>> replacements;
   DenseSet<std::tuple<const Site *, unsigned, Value, Block *>> recorded;

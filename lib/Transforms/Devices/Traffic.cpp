@@ -1,5 +1,5 @@
 #include "Traffic.h"
-#include "fp8/Transforms/StoredReport.h"
+#include "fp8/Dialect/FP8/IR/StoredReport.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 

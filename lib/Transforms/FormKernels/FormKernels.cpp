@@ -1,7 +1,7 @@
 #include "Grouper.h"
 #include "Traffic.h"
+#include "fp8/Dialect/FP8/IR/StoredReport.h"
 #include "fp8/Transforms/Passes.h"
-#include "fp8/Transforms/StoredReport.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_FORMKERNELS

@@ -1,6 +1,6 @@
 #include "Signature.h"
+#include "fp8/Dialect/FP8/IR/StoredReport.h"
 #include "fp8/Transforms/Passes.h"
-#include "fp8/Transforms/StoredReport.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"

@@ -145,7 +145,7 @@ class _Graph:
         _check_is_whole(report["recipe"], self._names.others)
         layout = Layout.of(text) if (text := result.get_text("fp8.state_layout")) else EMPTY
         paths = [name.replace(".", "/") for name in self._names.own]
-        self.compiled = Compiled(report, layout, paths, device)
+        self.compiled = Compiled(report, layout, paths, device, result.get_text("fp8.stats_layout"))
         if layout.slots or any(gemm["converted"] for gemm in report["gemms"]):
             emit = Emitter(module, get_value(products[0]).fake_mode, device)
             module.graph = Rebuilder(self._description, result, layout, emit).run()

@@ -3,7 +3,9 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import itertools
+import json
 import re
 import threading
 import weakref
@@ -15,6 +17,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from fp8opt._errors import Error, warn
 from fp8opt._host_state import Layout
+from fp8opt._report import Stats
 
 # What may follow a parameter's path in the name of a site.
 _SUFFIX = re.compile(r"(#\d+|\[\d+\]|/attn)*")
@@ -44,6 +47,8 @@ class Record:
     file: str | None = None
     # The last call that had a site for it.
     binding: "Binding | None" = None
+    # Its sites go by their suffixes.
+    stats: Stats | None = None
 
 
 def get_record(parameter: torch.Tensor) -> Record:
@@ -66,6 +71,7 @@ class Compiled(NamedTuple):
     # Of each weight, as sites spell them.
     paths: list[str]
     device: torch.device
+    stats_layout: str | None
 
 
 class _Slot(NamedTuple):
@@ -93,6 +99,7 @@ class Binding:
         self._zeros = [torch.from_numpy(a).to(compiled.device) for a in compiled.layout.zeros()]
         self._calls: collections.deque[Any] = collections.deque(maxlen=_REMEMBERED_CALLS)
         self._has_warned = False
+        self._observed = self._divide_stats(compiled.stats_layout) if compiled.stats_layout else []
 
     def locate(self, site: str) -> tuple[Record, str]:
         """The record that holds a site, and the site's suffix."""
@@ -103,6 +110,25 @@ class Binding:
         record, suffix = self.locate(slot["site"])
         name = f"{slot['site']}/{slot['tensor']}"
         return _Slot(record, (suffix, slot["tensor"]), slot["format"], name)
+
+    def _divide_stats(self, layout: str) -> list[tuple[Record, list[int], str]]:
+        """For each record, its rows of the statistics, and a layout of those alone."""
+        whole = json.loads(layout)
+        parts: dict[int, tuple[Record, dict[int, Any]]] = {}
+        for index, row in enumerate(whole["rows"]):
+            if row:
+                record, suffix = self.locate(row["site"])
+                parts.setdefault(id(record), (record, {}))[1][index] = {**row, "site": suffix}
+        return [
+            (record, list(rows), json.dumps({**whole, "rows": list(rows.values())}))
+            for record, rows in parts.values()
+        ]
+
+    def record_stats(self, figures: torch.Tensor) -> None:
+        on_host = functools.cache(lambda: figures.cpu().numpy())
+        for record, rows, layout in self._observed:
+            record.stats = record.stats or Stats()
+            record.stats.add(layout, functools.partial(lambda rows: on_host()[rows], rows))
 
     @contextlib.contextmanager
     def run(self) -> Iterator[None]:

@@ -88,6 +88,10 @@ def _write(ticket: torch.Tensor, group: int, arrays: Sequence[torch.Tensor]) -> 
     _binding.find(int(ticket)).write(group, [array.clone() for array in arrays])
 
 
+def _record_stats(ticket: torch.Tensor, figures: torch.Tensor) -> None:
+    _binding.find(int(ticket)).record_stats(figures.clone())
+
+
 launch = _define(
     "launch(Tensor[] inputs, str kernel) -> Tensor[]",
     _launch,
@@ -114,4 +118,11 @@ write_state = _define(
     lambda *_: None,
     torch.Tag.cudagraph_unsafe,
 )
+record_stats = _define(
+    "record_stats(Tensor ticket, Tensor figures) -> ()",
+    _record_stats,
+    lambda *_: None,
+    torch.Tag.cudagraph_unsafe,
+)
 torch.fx.node.has_side_effect(write_state)
+torch.fx.node.has_side_effect(record_stats)

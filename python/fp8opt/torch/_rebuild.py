@@ -75,8 +75,12 @@ class Rebuilder:
             for node, value in zip(outputs, self._module.results, strict=False)
         }
         self._keep_apart(results)
+        added = self._module.results[len(outputs) :]
+        if self._module.get_text("fp8.stats_layout"):
+            figures = self._get_node(added.pop(0))
+            self._emit_in_pass(self._is_joint, _ops.record_stats, self._get_ticket(), figures)
         if self._layout.updates:
-            self._commit(self._module.results[len(outputs) :])
+            self._commit(added)
         emit.copy(self._description.graph.output_node(), results)
         _save_between_checkpoints(emit.graph)
         emit.graph.set_codegen(self._description.graph._codegen)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from fp8opt import _report
 from fp8opt._errors import Error
 from fp8opt._files import PathLike
-from fp8opt._host_state import Layout, read_file, write_file
+from fp8opt._host_state import Layout, read_file, summarize, write_file
 from fp8opt.torch._binding import Cell, Record, get_record, split_site
 from fp8opt.torch._names import list_parameters
 
@@ -44,6 +45,13 @@ class State:
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file, replacing any old one atomically."""
+        write_file(path, *self._join())
+
+    def table(self) -> str:
+        """Each slot's scale, amax and steps, for printing."""
+        return summarize(*self._join())
+
+    def _join(self) -> tuple[Layout, list[np.ndarray]]:
         by_length: dict[int, list[tuple[str, str, Cell]]] = {}
         for entry in self._list():
             by_length.setdefault(entry[2].arrays[1].shape[1], []).append(entry)
@@ -54,8 +62,7 @@ class State:
             for index in range(3):
                 rows = [cell.arrays[index][cell.row].cpu().numpy() for _, _, cell in entries]
                 arrays.append(np.stack(rows))
-        layout = Layout.of(json.dumps({"version": 1, "updates": True, "groups": groups}))
-        write_file(path, layout, arrays)
+        return Layout.of(json.dumps({"version": 1, "updates": True, "groups": groups})), arrays
 
     def load(self, path: PathLike, *, strict: bool = True) -> None:
         """Replaces every slot with the file's. A failure changes nothing.
@@ -134,7 +141,19 @@ def report(model: torch.nn.Module) -> dict[str, Any]:
             if merged and own["recipe"] != merged["recipe"]:
                 gemm.setdefault("recipe", own["recipe"])
         merged = _merge(merged, own) if merged else own
+    if any(binding.compiled.stats_layout for binding in bindings):
+        stats = [
+            {**entry, "site": path + entry["site"]}
+            for path, record in records.items()
+            for entry in (record.stats.describe() if record.stats else [])
+        ]
+        merged["stats"] = sorted(stats, key=lambda entry: -entry["lost"])
     return merged
+
+
+def save_report(model: torch.nn.Module, path: PathLike, *, quiet: bool = False) -> None:
+    """Writes the model's report as one .html page, or as .json, and prints a short table."""
+    _report.save(report(model), path, quiet)
 
 
 def _merge(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:

@@ -38,8 +38,8 @@ FP8_API Fp8Status *fp8StepCreate(const Fp8StepCode *code, Fp8Step **outStep);
 /// Accepts NULL.
 FP8_API void fp8StepDestroy(Fp8Step *step);
 
-/// The scaling state is not among the arguments and results. An index that is
-/// out of range gives a NULL name.
+/// The scaling state and the statistics are not among the arguments and
+/// results. An index that is out of range gives a NULL name.
 FP8_API size_t fp8StepGetNumArguments(const Fp8Step *step);
 FP8_API Fp8TensorInfo fp8StepGetArgument(const Fp8Step *step, size_t index);
 FP8_API size_t fp8StepGetNumResults(const Fp8Step *step);

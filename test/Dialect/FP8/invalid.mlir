@@ -236,3 +236,27 @@ module attributes {fp8.a = #fp8.slot<"\FF", input, e4m3, margin = 0, <history_le
 
 // expected-error@+1 {{expects the slices to be one or more strings}}
 module attributes {fp8.a = #fp8.slot<"w", input, e4m3, margin = 0, <history_len = 4, interval = 1, most_recent = false, pow2 = false>, slices = [0]>} {}
+
+// -----
+
+func.func @observe_without_a_batch(%x: tensor<4x8xf32>, %codes: tensor<4x8xf8E4M3FN>, %s: tensor<f32>) {
+  // expected-error @+1 {{expects a batch axis of a known size, but got 'tensor<4x8xf32>'}}
+  fp8.observe input %x, %codes, %s {by_batch, sites = ["w"]} : tensor<4x8xf32>, tensor<4x8xf8E4M3FN>, tensor<f32>
+  return
+}
+
+// -----
+
+func.func @observe_too_few(%x: tensor<4x8xf32>, %codes: tensor<4x8xf8E4M3FN>, %s: tensor<f32>) {
+  // expected-error @+1 {{expects a matrix for each of 2 sites, or with an index an equal part of them, but got 1}}
+  fp8.observe input %x, %codes, %s {sites = ["w[0]", "w[1]"]} : tensor<4x8xf32>, tensor<4x8xf8E4M3FN>, tensor<f32>
+  return
+}
+
+// -----
+
+func.func @observe_with_other_blocks(%x: tensor<4x8xf32>, %codes: tensor<4x8xf8E4M3FN>, %s: tensor<4x1xf32>) {
+  // expected-error @+1 {{expects one scale for each block}}
+  fp8.observe input %x, %codes, %s {sites = ["w"]} : tensor<4x8xf32>, tensor<4x8xf8E4M3FN>, tensor<4x1xf32>
+  return
+}

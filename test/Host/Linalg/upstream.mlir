@@ -11,7 +11,7 @@
 // RUN: cat %t | %{lower} | FileCheck %s --check-prefix=CPU
 
 // A module that stopped at FP8 ops still knows its host.
-// RUN: fp8-opt %s --fp8-pipeline='target=dialect' | fp8-opt --fp8-pipeline='target=cpu' | diff - %t
+// RUN: fp8-opt %s --fp8-pipeline='target=dialect' --mlir-print-debuginfo | fp8-opt --fp8-pipeline='target=cpu' | diff - %t
 
 // PORTABLE-NOT: fp8ModuleLaunch
 // PORTABLE:     define {{.*}} @main(

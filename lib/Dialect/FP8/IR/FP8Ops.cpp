@@ -129,16 +129,20 @@ LogicalResult UpdateScaleOp::verify() {
   return success();
 }
 
-static LogicalResult verifyAccess(Operation *op, SlotAttr slot, Value index,
-                                  ShapedType values) {
-  int64_t count = values.getNumElements();
-  if (index ? count > 0 && slot.getCount() % count == 0
-            : count == slot.getCount())
+/// Checks that `count` of `total` things are all of them, or one indexed part.
+static LogicalResult verifyAccess(Operation *op, int64_t count, Value index,
+                                  int64_t total, const Twine &things) {
+  if (index ? count > 0 && total > 0 && total % count == 0 : count == total)
     return success();
   return op->emitOpError()
-         << "expects the slot's " << slot.getCount()
-         << " states, or with an index an equal part of them, but got "
-         << count;
+         << "expects " << things
+         << ", or with an index an equal part of them, but got " << count;
+}
+
+static LogicalResult verifyAccess(Operation *op, SlotAttr slot, Value index,
+                                  ShapedType values) {
+  return verifyAccess(op, values.getNumElements(), index, slot.getCount(),
+                      "the slot's " + Twine(slot.getCount()) + " states");
 }
 
 LogicalResult ReadScaleOp::verify() {
@@ -147,6 +151,18 @@ LogicalResult ReadScaleOp::verify() {
 
 LogicalResult RecordAmaxOp::verify() {
   return verifyAccess(*this, getSlot(), getIndex(), getAmax().getType());
+}
+
+LogicalResult ObserveOp::verify() {
+  RankedTensorType type = getInput().getType();
+  if (getByBatch() && (type.getRank() != 3 || type.getDimSize(0) < 1))
+    return emitOpError() << "expects a batch axis of a known size, but got "
+                         << type;
+  if (failed(verifyBlocks(*this, getCodes(), getBlockAttr(), getScaleInv())))
+    return failure();
+  return verifyAccess(*this, getNumObserved(), getIndex(), getSites().size(),
+                      "a matrix for each of " + Twine(getSites().size()) +
+                          " sites");
 }
 
 LogicalResult BroadcastOp::verify() {

@@ -27,9 +27,12 @@ namespace mlir::fp8 {
 constexpr StringLiteral kVersionAttr = "fp8.version",
                         kTargetAttr = "fp8.target", kReportAttr = "fp8.report",
                         kStateLayoutAttr = "fp8.state_layout",
+                        kStatsLayoutAttr = "fp8.stats_layout",
                         kPackingAttr = "fp8.packing";
 /// Marks the arguments and results that are state.
 constexpr StringLiteral kStateAttr = "fp8.state";
+/// Marks the result that holds a step's statistics.
+constexpr StringLiteral kStatsAttr = "fp8.stats";
 /// Marks the quantize ops of weights.
 constexpr StringLiteral kWeightAttr = "fp8.weight";
 /// On a kernel or a launch: pairs of a result's index and an operand's. The

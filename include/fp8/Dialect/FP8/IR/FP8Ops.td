@@ -211,6 +211,39 @@ def FP8_RecordAmaxOp : FP8_Op<"record_amax", [MemoryEffects<[MemWrite]>]> {
   let hasVerifier = 1;
 }
 
+def FP8_ObserveOp : FP8_Op<"observe", [
+    MemoryEffects<[MemWrite]>, AllShapesMatch<["input", "codes"]>]> {
+  let summary = "Asks for statistics of a cast";
+  let description = [{
+    `codes` and `scale_inv` stand for `input`, which is the tensor `role` of one of
+    `sites`. With `by_batch`, each entry of its batch axis is a site of its own.
+    The index is as for `fp8.read_scale`, and an empty name stands for a site
+    that is not reported. `delayed` says that the scale comes from earlier steps.
+    `fp8-record-stats` turns all these ops into one result.
+
+    ```mlir
+    fp8.observe input %x, %codes, %scale_inv {sites = ["fc/kernel"]}
+        : tensor<4x8xbf16>, tensor<4x8xf8E4M3FN>, tensor<f32>
+    ```
+  }];
+  let arguments = (ins FP8_TensorRole:$role, FP8_WideMatrix:$input,
+                       FP8_CodeMatrix:$codes, FP8_InverseScales:$scale_inv,
+                       FP8_SlotIndex:$index, FP8_Block:$block,
+                       StrArrayAttr:$sites, UnitAttr:$by_batch,
+                       UnitAttr:$delayed);
+  let assemblyFormat = [{
+    $role $input `,` $codes `,` $scale_inv (`[` $index^ `:` type($index) `]`)?
+    attr-dict `:` type($input) `,` type($codes) `,` type($scale_inv)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The number of sites that one run of the op observes.
+    int64_t getNumObserved() {
+      return getByBatch() ? getInput().getType().getDimSize(0) : 1;
+    }
+  }];
+}
+
 def FP8_KernelOp : FP8_Op<"kernel", [
     Pure, IsolatedFromAbove, SingleBlock]> {
   let summary = "Ops that run as one launch";
