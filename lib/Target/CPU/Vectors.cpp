@@ -41,6 +41,14 @@ static Expr narrowF16(Expr values) {
 
 Expr widen(Expr stored, Type type) {
   Emitter &e = stored.getEmitter();
+  if (type.isBF16() && e.isa.has("avx512vbmi") && stored.getLanes() >= 32) {
+    // One shuffle of bytes, whose mask joins that of a later magnitude.
+    Expr bytes = stored.as(e.i8);
+    Expr placed =
+        shuffle(bytes, bytes, 4 * stored.getLanes(),
+                [](int64_t lane) { return lane / 4 * 2 + (lane % 4 != 2); });
+    return (placed.as(e.i32) & -0x10000).as(e.f32);
+  }
   if (type.isBF16())
     return (stored.to(e.i32) << 16).as(e.f32);
   return e.isa.hasF16() ? stored.as(type).to(e.f32) : widenF16(stored);

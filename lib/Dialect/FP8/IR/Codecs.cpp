@@ -126,9 +126,11 @@ Value fp8::buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
         .to<arith::TruncFOp>(getCodeType(b.getContext(), format))
         .to<arith::BitcastOp>(b.getI8Type());
   }
-  Lanes isFinite = (input.bits() & kMagnitudeMask) < kInfinity;
-  Lanes scaled = input.apply<arith::MulFOp>({b, scale}).bits();
-  Lanes magnitude = (scaled & kMagnitudeMask).min(bitsOf(getLargest(format)));
+  // A scale is positive, so the sign can go around it.
+  Lanes bits = input.bits(), size = bits & kMagnitudeMask;
+  Lanes isFinite = size < kInfinity;
+  Lanes scaled = size.asReal().apply<arith::MulFOp>({b, scale}).bits();
+  Lanes magnitude = scaled.min(bitsOf(getLargest(format)));
 
   if (format != Format::HiF8 && casts == Casts::Native) {
     // IREE's conversion gives 0 where a subnormal rounds up to a normal value.
@@ -136,13 +138,13 @@ Value fp8::buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
     int32_t least = narrow.leastExponent << kMantissaBits;
     magnitude = (magnitude < least - (1 << narrow.shift))
                     .select(magnitude, magnitude.max(least));
-    Lanes code = (magnitude | (scaled & ~kMagnitudeMask))
+    Lanes code = (magnitude | (bits & ~kMagnitudeMask))
                      .asReal()
                      .to<arith::TruncFOp>(getCodeType(b.getContext(), format))
                      .to<arith::BitcastOp>(b.getI8Type());
     return isFinite.select(code, code.byte(0x7f));
   }
-  Lanes sign = (scaled >> 24) & 0x80;
+  Lanes sign = (bits >> 24) & 0x80;
   if (format != Format::HiF8) {
     Lanes code = encodeMiniFloat(magnitude, MiniFloat(format)) | sign;
     return isFinite.select(code, 0x7f).lowByte();
