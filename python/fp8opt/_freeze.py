@@ -44,7 +44,7 @@ class Frozen:
             raise Error("the frozen parameters cannot be donated")
         # Copies, because a train step may go on to donate or update the originals.
         self._state = jax.tree.map(lambda a: jnp.asarray(_state.to_host(a)), self._step.state)
-        self._params = jax.tree.map(jnp.array, params)
+        self._params = jax.tree.map(jnp.array, _packing.unpack(params))
         self._is_packed = False
         self._checked: set[Program] = set()
 

@@ -124,7 +124,8 @@ class Step:
             program = self._dispatch(Step._trace_nothing, args, kwargs).program
         else:
             program = self._build(call)
-            _refuse_traced_state(program, "pack the weights outside the traced function")
+            if not program.module.stored:
+                _refuse_traced_state(program, "pack the weights outside the traced function")
         self._latest = program
         return self._pack(program, self.state, call)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -142,7 +143,19 @@ def _run_pack(program: Program, tensors: Any, others: Any) -> list[Any]:
     return program.call("pack", *tensors)
 
 
+def _introduce_to_flax() -> None:
+    """Its checkpoints take only the nodes that it knows, and we do not depend on it."""
+    if serialization := sys.modules.get("flax.serialization"):
+        serialization.register_serialization_state(
+            Stored,
+            lambda stored: dict(stored.arrays),
+            lambda like, saved: Stored(like.original, {name: saved[name] for name in like.arrays}),
+            override=True,
+        )
+
+
 def pack(program: Program, leaves: Sequence[Any]) -> list[Any]:
+    _introduce_to_flax()
     entries = program.module.stored
     others = [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
     arrays = iter(_run_pack(program, [leaves[entry.argument] for entry in entries], others))

@@ -222,8 +222,9 @@ def test_memory_at_o2(target):
     with pytest.warns(UserWarning, match="no matrix product"):
         step, *state = start(optimizer, apply, params, params, **options)
         compiled = step.lower(*state, params).compile()
-    # XLA may hold the new moments beside the old ones, in 3 bytes.
-    assert compiled.memory_analysis().temp_size_in_bytes / (k * n) < 3.1
+    # Without kernels, XLA may hold the new moments beside the old ones, in 3 bytes.
+    limit = 3.1 if target == "portable" else 0.1
+    assert compiled.memory_analysis().temp_size_in_bytes / (k * n) < limit
 
 
 @pytest.fixture(scope="module")
@@ -256,6 +257,16 @@ def test_state_resumes_from_orbax(trained, tmp_path):
     assert_same_bits(msamp.train(step, *restored, batches), end)
 
 
+def test_state_resumes_from_flax_bytes_into_an_abstract_tree(trained):
+    from flax import serialization
+
+    step, middle, batches, end = trained
+    params = msamp.linear_params()
+    like = jax.eval_shape(step.pack, params, Adam("O3").optax().init(params), batches[0])[:2]
+    restored = serialization.from_bytes(like, serialization.to_bytes(middle))
+    assert_same_bits(msamp.train(step, *restored, batches), end)
+
+
 def test_state_resumes_from_an_ordinary_checkpoint(trained):
     step, middle, batches, end = trained
     wide = step.unpack(*middle)
@@ -283,7 +294,7 @@ def test_evaluation_takes_packed_parameters(trained):
     y = product(as_fp8(x), as_fp8(wide["w"])) + wide["b"]
     assert float(evaluate(params, batches[0])) == pytest.approx((y * dy).sum(), abs=1e-3)
     assert "no optimizer" in evaluate.report["notes"][-1]
-    serve = fp8opt.freeze(msamp.linear_loss, wide, state=step.state, **LEVELS["O3"])
+    serve = fp8opt.freeze(msamp.linear_loss, params, state=step.state, **LEVELS["O3"])
     assert float(serve(batches[0])) == pytest.approx((y * dy).sum(), abs=1e-3)
 
 

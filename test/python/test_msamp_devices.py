@@ -1,8 +1,9 @@
-"""MS-AMP's levels on two host devices, with ZeRO."""
+"""MS-AMP's levels on host devices, with ZeRO."""
 
 import re
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -10,7 +11,9 @@ from jax.sharding import AxisType, Mesh, NamedSharding
 
 import fp8opt
 import layers
+import meshes
 import msamp
+from msamp import LEVELS
 
 P = jax.P
 WHOLE = P()
@@ -99,12 +102,99 @@ def test_o3_partitions_master_weights_and_moments(make, axis_type, tolerance, on
     assert 3.5 < packed / (4 * WIDTH**2) <= 3.7
     assert step.report["optimizer"]["data_axis"] == "data"
     assert step.report["optimizer"]["bytes_after"] + 4 == packed
+    sums_are_wide = any("XLA sums gradients" in note for note in step.report["notes"])
+    assert sums_are_wide == (make(mesh) is PLAIN)
     # Only bytes are gathered: no master weight, and no moment.
     gathered = re.findall(r"= (\w+)\[([\d,]+)\]\S* all-gather", text)
     large = {
         kind for kind, shape in gathered if np.prod(np.int64(shape.split(","))) >= 2 * WIDTH**2
     }
     assert large and large <= {"s8", "u8"}
+
+
+@exhaustive
+def test_o3_beside_tensor_parallelism_on_a_2x2_mesh(on_one_device):
+    mesh = meshes.make(data=2, model=2)
+    specs = {(2 * WIDTH,): ["model"], (WIDTH, 2 * WIDTH): [None, "model"], (): []}
+    state = jax.tree.map(lambda a: meshes.put(a, mesh, *specs.get(a.shape, ["model"])), initial())
+    step, batches = fp8opt.jit(PLAIN, **O3), meshes.put(BATCHES, mesh, "data")
+    *state, _ = msamp.train(step, *step.pack(*state, batches[0])[:2], batches)
+    assert_near(step, state[0], on_one_device, 0.02)
+    assert 3.5 < msamp.bytes_on_first_device(state) / (2 * WIDTH**2) <= 3.7
+    assert step.unpack(state[0])[0]["up"].sharding.spec == P(None, "model")
+
+
+def test_an_average_inside_shard_map_reads_the_master_weights():
+    inner = msamp.make_step(msamp.mlp_loss, optax.adam(0.0), averaged)
+
+    def function(params, opt_state, average, x):
+        params, opt_state, _ = inner(params, opt_state, x)
+        return params, opt_state, optax.incremental_update(params, average, 0.5)
+
+    specs = {"in_specs": (P(), P(), P(), P("data")), "out_specs": P()}
+    sharded = jax.shard_map(function, mesh=make_mesh(), check_vma=False, **specs)
+    step, params = fp8opt.jit(sharded, target="portable", **LEVELS["O3"]), msamp.mlp_params()
+    arguments = params, optax.adam(0.0).init(params), params, msamp.normal(0, 16, 32)
+    average = step(*step.pack(*meshes.put(arguments, make_mesh())))[2]
+    np.testing.assert_allclose(average["up"], params["up"], rtol=2**-11, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("spec", "target"), [(P(None, "data"), "portable"), meshes.slow(P(), "cpu")]
+)
+def test_each_layer_of_a_stack_has_its_scales_on_any_devices(spec, target):
+    """One scale for the stack would round the second layer's gradient to zero."""
+    gains, optimizer = np.float32([1, 2**-24]), optax.adam(0.01)
+
+    def loss(stack, x):
+        def layer(_, each):
+            return None, each[1] * jnp.sum(jnp.tanh(x @ each[0]))
+
+        return jax.lax.scan(layer, None, (stack, gains))[1].sum()
+
+    def summed(_):
+        def local(stack, x):
+            if spec == P():
+                return jax.lax.psum(jax.value_and_grad(loss)(stack, x), "data")
+            whole = jax.lax.all_gather(stack, "data", axis=1, tiled=True)
+            value, grads = jax.value_and_grad(loss)(whole, x)
+            return value, jax.lax.psum_scatter(grads, "data", scatter_dimension=1, tiled=True)
+
+        specs = {"in_specs": (spec, P("data")), "out_specs": (P(), spec)}
+        return jax.shard_map(local, mesh=make_mesh(), check_vma=False, **specs)
+
+    stack, x = msamp.normal(0, 2, 32, 32) / 8, msamp.normal(1, 16, 32)
+    step = fp8opt.jit(msamp.make_step(loss, optimizer, summed), target=target, **LEVELS["O2"])
+    _, opt_state, _ = step(*step.pack(stack, optimizer.init(stack), x))
+    (entry,) = (c for c in step.report["communication"]["collectives"] if c["tensor"] == "gradient")
+    assert entry["converted"]
+    moments = msamp.moments(step.unpack(opt_state))[0]
+    for moment, gradient in zip(moments, jax.grad(loss)(stack, x), strict=True):
+        assert layers.distance(10 * moment, gradient) < 0.15
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_sharded_layers_and_experts_are_stored_as_on_one_device(axis):
+    def experts(w, x):
+        return jnp.einsum("emk,ekn->emn", x, w)
+
+    def fully_sharded_layers(w, x):
+        def layer(x, shard):
+            return x @ jax.lax.all_gather(shard, "data", tiled=True), None
+
+        return jax.lax.scan(layer, x, w)[0]
+
+    local = jax.shard_map(
+        (experts, fully_sharded_layers)[axis],
+        mesh=make_mesh(),
+        in_specs=(P(*[None] * axis, "data"), P("data")),
+        out_specs=P("data"),
+    )
+    w, optimizer = msamp.normal(0, 4, 32, 32), optax.adam(0.01)
+    function = msamp.make_step(lambda w, x: local(w, jnp.tanh(x)).sum(), optimizer)
+    step = fp8opt.jit(function, target="portable", **LEVELS["O2"])
+    step.init(w, optimizer.init(w), msamp.normal(1, 4, 16, 32))
+    assert step.report["optimizer"]["parameters"][0]["weight"]["scales"] == 4
 
 
 @exhaustive

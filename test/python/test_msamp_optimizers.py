@@ -72,6 +72,7 @@ ADAMS = {
         optax.chain(optax.clip_by_global_norm(0.1), optax.adamw(SCHEDULE, mask=is_matrix))
     ),
     "clipped updates": of_optax(optax.chain(optax.adam(0.01), optax.clip_by_global_norm(0.1))),
+    "no momentum": of_optax(optax.adam(0.01, b1=0.0)),
     "injected": of_optax(optax.inject_hyperparams(optax.adamw)(SCHEDULE)),
     "bf16 nesterov": of_optax(optax.nadam(0.01, mu_dtype=jnp.bfloat16)),
     "zero_nans": of_optax(optax.chain(optax.zero_nans(), optax.adam(0.01, eps_root=1e-16))),
@@ -129,6 +130,15 @@ def test_the_arithmetic_is_kept(name):
     assert_trains_alike(*ADAMS[name])
 
 
+def test_an_update_that_no_kernel_can_hold_is_left_to_the_host():
+    def in_f64(p, m, v, g, t):
+        wide, m, v = textbook(p.astype(jnp.float64), m, v, g, t)
+        return wide.astype(p.dtype), m, v
+
+    with jax.enable_x64():
+        assert_trains_alike(*by_hand(in_f64), target="cpu")
+
+
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_optimizers_are_refused(name):
     optimizer, reason = OTHERS[name]
@@ -136,6 +146,7 @@ def test_other_optimizers_are_refused(name):
         find(*of_optax(optimizer))
 
 
+@pytest.mark.filterwarnings("error:fp8opt")
 def test_frozen_unused_and_scalar_parameters():
     params = {**msamp.mlp_params(), "unused": np.ones((4, 4), np.float32), "gain": np.float32(1)}
     labels = {name: "frozen" if name == "up" else "adam" for name in params}
@@ -165,6 +176,56 @@ def test_other_results_are_left_alone():
     assert msamp.types(new["up"]) == ["float16"]
     assert msamp.types(state["average"]["up"]) == msamp.types(updates["up"]) == ["float32"]
     assert layers.distance(state["average"]["up"] - params["up"], 0.1 * updates["up"]) < 0.05
+
+
+@pytest.mark.filterwarnings("error:fp8opt")
+def test_a_target_network_is_no_second_optimizer():
+    optimizer = optax.adam(0.01)
+
+    def function(params, state, x):
+        step = msamp.make_step(msamp.mlp_loss, optimizer)
+        params, adam, loss = step(params, state["adam"], x * msamp.mlp_loss(state["target"], x))
+        target = optax.incremental_update(params, state["target"], 0.1)
+        return params, {"adam": adam, "target": target}, loss
+
+    found = find(lambda params: {"adam": optimizer.init(params), "target": params}, function)
+    assert {k: each["converted"] for k, each in found.items()} == is_matrix(msamp.mlp_params())
+
+
+def test_a_trained_weight_that_stays_wide_is_warned_about():
+    init, step = of_optax(optax.adam(0.01))
+
+    def with_a_padding_row(params, opt_state, x):
+        params, *others = step(params, opt_state, x)
+        return {**params, "up": params["up"].at[0].set(0)}, *others
+
+    def with_its_own_master(params, state, x):
+        grads = jax.grad(msamp.mlp_loss)(params, x)
+        updates, adam = optax.adam(0.01).update(grads, state["adam"])
+        master = optax.apply_updates(state["master"], updates)
+        return optax.tree.cast(master, jnp.bfloat16), {"adam": adam, "master": master}
+
+    with pytest.warns(UserWarning, match="does not narrow 'up': it has a gradient"):
+        assert set(find(init, with_a_padding_row)) == {"bias", "down"}
+    with pytest.warns(UserWarning, match="does not narrow '(up|down)' and 1 more"):
+        find(lambda params: {"adam": init(params), "master": params}, with_its_own_master)
+
+
+def test_a_branch_that_skips_an_update_may_carry_any_types():
+    init, step = of_optax(optax.adam(0.01))
+    others = np.zeros(3, np.uint8), np.zeros(2, bool), np.ones(2, np.complex64)
+
+    def function(params, state, x):
+        *new, loss = step(params, state[0], x)
+        taken = new[0], (new[1], state[1] + 1, ~state[2], state[3] * 2)
+        return *jax.lax.cond(x[0, 0] > 0, lambda: taken, lambda: (params, state)), loss
+
+    compiled, params = fp8opt.jit(function, **O2), msamp.mlp_params()
+    *state, _ = compiled.pack(params, (init(params), *others), X)
+    msamp.assert_same_bits(compiled(*state, -abs(X))[:2], state)
+    msamp.assert_same_bits(
+        compiled(*state, abs(X))[1][1:], (others[0] + 1, ~others[1], others[2] * 2)
+    )
 
 
 def test_a_step_without_its_optimizer_is_refused():

@@ -35,6 +35,9 @@ findParameters(func::FuncOp entry, const Host &host, const Options &options);
 /// The path of an argument, as in the names of sites.
 std::string getParameterName(BlockArgument argument);
 
+/// The tensor that `part` is a view or a constant slice of.
+Value findWhole(const Host &host, Value part);
+
 /// What the uses of a parameter lead to. Recipes must have been applied.
 struct WeightUses {
   /// Follows all uses of `argument`, or just `only`.
@@ -43,7 +46,7 @@ struct WeightUses {
 
   /// It is quantized as the weight of a product.
   bool isCast = false;
-  /// A product or a lookup reads it in high precision.
+  /// Something else reads it, such as a lookup, a norm or a result.
   bool isReadWide = false;
   /// The leading axes that choose a layer or an expert.
   int64_t layerAxes = 0;

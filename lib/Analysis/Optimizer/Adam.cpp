@@ -44,6 +44,9 @@ static Terms add(Terms a, const Terms &b) {
 }
 
 static Terms multiply(const Terms &a, const Terms &b) {
+  // A rate of 0, as GANs give to b1, is a coefficient like any other.
+  if (a.empty() || b.empty())
+    return isCoefficient(add(a, b)) ? Terms() : add(a, b);
   Terms products;
   for (const Term &x : a) {
     for (const Term &y : b) {

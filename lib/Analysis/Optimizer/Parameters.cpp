@@ -5,6 +5,7 @@
 #include "fp8/Analysis/Flow.h"
 #include "fp8/Support/Glob.h"
 #include "fp8/Support/System.h"
+#include "llvm/ADT/SetOperations.h"
 #include <deque>
 
 using namespace mlir;
@@ -281,13 +282,18 @@ std::string Matcher::explain(BlockArgument weight,
 }
 
 LogicalResult Matcher::refuseOthers() {
+  DenseSet<Value> gradients;
+  for (const Parameter &parameter : parameters)
+    gradients.insert_range(lineages[parameter.weight.result].sources);
   for (BlockArgument weight : entry.getArguments()) {
     if (takenArguments.contains(weight) && !rescaled.contains(weight))
       continue;
     for (unsigned result : results.lookup(weight)) {
-      // A frozen weight is returned with zeros added.
+      // Neither a frozen weight nor an average of trained ones, such as a
+      // target network, has a gradient of its own.
       const Lineage &lineage = lineages[result];
-      if (lineage.sources.empty() || !WeightUses::find(host, weight).isCast)
+      if (llvm::set_is_subset(lineage.sources, gradients) ||
+          !WeightUses::find(host, weight).isCast)
         continue;
       return emitError(entry.getLoc())
              << "the optimizer of '" << getParameterName(weight)

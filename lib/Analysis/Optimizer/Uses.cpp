@@ -17,49 +17,85 @@ static int64_t countLeadingAxes(ArrayRef<int64_t> shape, int64_t count) {
   return 0;
 }
 
+/// The leading axes of the root that an index, or the first axis of the value,
+/// runs along. Unlike a count of entries, that holds for a device's shard too.
+static int64_t countLeadingAxes(const Origin &origin) {
+  Pieces pieces = origin.slicedPieces;
+  pieces.append(origin.axes.front());
+  int64_t axes = 0;
+  for (auto [axis, size] :
+       llvm::enumerate(typeOf(origin.root).getShape().drop_back())) {
+    if (llvm::any_of(pieces, [&, axis = int64_t(axis)](Piece piece) {
+          return piece.axis == axis && piece.stride == 1;
+        }))
+      axes = axis + 1;
+    else if (size != 1)
+      break;
+  }
+  return axes;
+}
+
+Value fp8::findWhole(const Host &host, Value part) {
+  for (;;) {
+    Value root = Origin::trace(host, part).root;
+    Operation *op = root.getDefiningOp();
+    if (!op || op->getNumResults() != 1 || !host.getFixedStart(root))
+      return root;
+    part = op->getOperand(0);
+  }
+}
+
 WeightUses WeightUses::find(const Host &host, BlockArgument argument,
                             OpOperand *only) {
   WeightUses uses;
   ArrayRef<int64_t> shape = typeOf(argument).getShape();
   DenseSet<int64_t> fixed;
-  auto addLayers = [&](int64_t count) {
-    if (count > 1)
-      uses.layerAxes = std::max(uses.layerAxes, countLeadingAxes(shape, count));
+  auto addLayers = [&](int64_t axes) {
+    uses.layerAxes = std::max(uses.layerAxes, axes);
   };
   walkForward(host, argument, [&](OpOperand &use) {
     Operation *op = use.getOwner();
-    if (only && use.get() == argument && &use != only)
+    Value value = use.get();
+    if (only && value == argument && &use != only)
       return WalkResult::skip();
     if (isa<AmaxOp, QuantizeOp>(op) &&
-        llvm::any_of(use.get().getUsers(), [](Operation *user) {
+        llvm::any_of(value.getUsers(), [](Operation *user) {
           return user->hasAttr(kWeightAttr);
         })) {
       uses.isCast = true;
-      if (typeOf(use.get()).getRank() == 3)
-        addLayers(typeOf(use.get()).getDimSize(0));
+      if (typeOf(value).getRank() == 3 && typeOf(value).getDimSize(0) > 1) {
+        Origin origin = Origin::trace(host, value, op);
+        addLayers(origin.root == argument
+                      ? countLeadingAxes(origin)
+                      : countLeadingAxes(shape, typeOf(value).getDimSize(0)));
+      }
     }
-    OpKind kind = host.getKind(op);
-    bool isRead = kind == OpKind::Lookup || host.getContraction(op);
-    uses.isReadWide |= isRead;
-    if (isRead || kind == OpKind::Reduce ||
-        isa_and_present<FP8Dialect>(op->getDialect()))
+    if (isa_and_present<FP8Dialect>(op->getDialect()))
       return WalkResult::skip();
-    if (op->getNumResults() != 1)
-      return WalkResult::advance();
 
-    Value result = op->getResult(0);
-    std::optional<View> view = host.getView(result);
-    std::optional<int64_t> index = host.getFixedIndex(result);
-    if ((index || (view && view->kind == View::Kind::Index)) &&
-        Origin::trace(host, use.get(), op).root == argument &&
-        typeOf(use.get()).getShape() == shape) {
-      if (index)
-        fixed.insert(*index);
-      if (!index || int64_t(fixed.size()) == shape.front())
-        addLayers(shape.front());
+    Value result = op->getNumResults() == 1 ? op->getResult(0) : Value();
+    std::optional<View> view = result ? host.getView(result) : std::nullopt;
+    OpKind kind = host.getKind(op);
+    if (kind == OpKind::Lookup || kind == OpKind::Reduce ||
+        (kind == OpKind::Broadcast && !view) || host.getContraction(op) ||
+        isa<func::ReturnOp>(op)) {
+      uses.isReadWide = true;
+      return WalkResult::skip();
     }
-    return kind == OpKind::Broadcast && !view ? WalkResult::skip()
-                                              : WalkResult::advance();
+
+    std::optional<int64_t> index =
+        result ? host.getFixedIndex(result) : std::nullopt;
+    if (!index && (!view || view->kind != View::Kind::Index))
+      return WalkResult::advance();
+    Origin origin = Origin::trace(host, value, op);
+    if (origin.root != argument)
+      return WalkResult::advance();
+    // Constants choose layers only if they choose all of them.
+    if (index)
+      fixed.insert(*index);
+    if (!index || int64_t(fixed.size()) == typeOf(value).getDimSize(0))
+      addLayers(countLeadingAxes(origin));
+    return WalkResult::advance();
   });
   return uses;
 }

@@ -1,6 +1,7 @@
 #include "DeviceMarks.h"
 #include "../Devices/Marks.h"
 #include "fp8/Analysis/Flow.h"
+#include "fp8/Analysis/Optimizer.h"
 #include "fp8/Host/Collectives.h"
 
 using namespace mlir;
@@ -76,6 +77,20 @@ findGradient(Value sum, const Host &host, const Collectives &collectives,
   return found;
 }
 
+/// Of a gradient of the weight of `site`. One that is summed inside the loop
+/// over layers lacks that loop's axis.
+static int64_t countLayerAxes(Value gradient, const Site &site,
+                              const Host &host) {
+  const Product &first = site.getFirst();
+  auto weight = dyn_cast<BlockArgument>(findWhole(
+      host, first.dot.op->getOperand(first.tensors[1] == TensorRole::Weight)));
+  int64_t rank = typeOf(gradient).getRank();
+  if (!weight || rank < 3)
+    return 0;
+  return WeightUses::find(host, weight).layerAxes -
+         std::max<int64_t>(typeOf(weight).getRank() - rank, 0);
+}
+
 void fp8::markForDevices(func::FuncOp entry, const Host &host,
                          const Sites &sites, const Selection &selection) {
   const Collectives *collectives = Collectives::get(host);
@@ -107,8 +122,12 @@ void fp8::markForDevices(func::FuncOp entry, const Host &host,
   }
   entry.walk([&](Operation *op) {
     std::optional<Collective> collective = collectives->read(op);
-    if (collective && collective->isSum && op->getNumOperands() == 1)
-      mark(op, kGradientOfAttr,
-           findGradient(op->getOperand(0), host, *collectives, wgrads));
+    if (!collective || !collective->isSum || op->getNumOperands() != 1)
+      return;
+    Value sum = op->getOperand(0);
+    const Site *site = findGradient(sum, host, *collectives, wgrads);
+    mark(op, kGradientOfAttr, site);
+    if (int64_t axes = site ? countLayerAxes(sum, *site, host) : 0; axes > 0)
+      op->setAttr(kLayerAxesAttr, Builder(op).getI64IntegerAttr(axes));
   });
 }

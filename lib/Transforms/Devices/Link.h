@@ -52,7 +52,8 @@ private:
 llvm::Expected<Value> gatherAsCodes(Link &link, const Host &host);
 
 /// What stands for an all-reduce or a reduce-scatter that sums a gradient.
-Value sumAsCodes(Link &link);
+/// Its first `layerAxes` choose a layer, and each layer has a scale.
+Value sumAsCodes(Link &link, int64_t layerAxes);
 
 } // namespace mlir::fp8
 

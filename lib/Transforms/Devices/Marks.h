@@ -14,6 +14,8 @@ constexpr StringLiteral kAmaxAxesAttr = "fp8.amax_axes";
 constexpr StringLiteral kWeightOfAttr = "fp8.weight_of";
 /// On a collective: the site whose weight's gradient it sums.
 constexpr StringLiteral kGradientOfAttr = "fp8.gradient_of";
+/// On the same: how many leading axes choose a layer or an expert.
+constexpr StringLiteral kLayerAxesAttr = "fp8.layer_axes";
 
 /// Whether the slot that `op` reads or records is common along a mesh axis.
 inline bool isAmaxReduced(Operation *op, StringRef axis) {

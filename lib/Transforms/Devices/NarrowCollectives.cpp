@@ -30,7 +30,8 @@ static bool isConsistent(const Collective &collective) {
   return type.clone(shape) == large;
 }
 
-static llvm::Expected<Value> narrow(Link &link, const Host &host) {
+static llvm::Expected<Value> narrow(Link &link, const Host &host,
+                                    int64_t layerAxes) {
   const Collective &collective = link.original;
   if (collective.ranks == 1)
     return makeError("its group has one device");
@@ -42,7 +43,7 @@ static llvm::Expected<Value> narrow(Link &link, const Host &host) {
     return makeError("it does not send one tensor of f32, bf16 or f16");
   if (collective.kind == Kind::AllGather)
     return gatherAsCodes(link, host);
-  return sumAsCodes(link);
+  return sumAsCodes(link, layerAxes);
 }
 
 namespace {
@@ -57,6 +58,8 @@ struct NarrowCollectives final
     bool isGather = collective.kind == Kind::AllGather;
     auto site = dyn_cast_if_present<StringAttr>(
         op->removeAttr(isGather ? kWeightOfAttr : kGradientOfAttr));
+    auto layers =
+        dyn_cast_if_present<IntegerAttr>(op->removeAttr(kLayerAxesAttr));
     if (!site || (!isGather && !collective.isSum))
       return transfer;
     transfer.site = site.str();
@@ -71,7 +74,8 @@ struct NarrowCollectives final
 
     std::unique_ptr<HostBuilder> b = host.makeBuilder(op);
     Link link(collective, *Collectives::get(host), *b);
-    llvm::Expected<Value> result = narrow(link, host);
+    llvm::Expected<Value> result =
+        narrow(link, host, layers ? layers.getValue().getSExtValue() : 0);
     if (!result) {
       transfer.reason = toString(result.takeError());
       return transfer;

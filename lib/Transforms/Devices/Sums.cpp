@@ -13,8 +13,15 @@ using namespace mlir;
 using namespace mlir::fp8;
 using Values = SmallVector<Value>;
 
+/// One scale for a matrix, or for each of a batch.
+static DenseI64ArrayAttr getBlock(Value matrices) {
+  return BlockShape().getAttr(matrices.getContext(),
+                              typeOf(matrices).getRank());
+}
+
 /// Amax, but infinite if `x` holds a NaN: either one means an overflow.
 static Value findPeak(HostBuilder &host, Value x) {
+  int64_t rank = typeOf(x).getRank();
   Type element = getElementTypeOrSelf(x);
   unsigned width = element.getIntOrFloatBitWidth();
   Value magnitudes =
@@ -24,9 +31,11 @@ static Value findPeak(HostBuilder &host, Value x) {
                      b, llvm::maxIntN(width), width);
                  return {arith::AndIOp::create(b, in[0], mask)};
                })[0];
-  Value peak =
-      host.convert(host.bitcast(host.reduceMax(magnitudes, {0, 1}), element),
-                   host.getF32Type());
+  Value peak = host.convert(
+      host.bitcast(host.reduceMax(magnitudes, {rank - 2, rank - 1}), element),
+      host.getF32Type());
+  if (rank > 2)
+    peak = host.reshape(peak, ArrayRef<int64_t>{typeOf(x).getDimSize(0), 1, 1});
   return host.map(peak, [](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
     Value bits = arith::BitcastOp::create(b, b.getI32Type(), in[0]);
     Value infinity = arith::ConstantIntOp::create(b, 0x7F800000, 32);
@@ -61,13 +70,13 @@ static Scales shareScale(Link &link, Value matrix) {
 static Value quantize(HostBuilder &b, Value matrix, Value scale) {
   return QuantizeOp::create(
       b, typeOf(matrix).clone(getCodeType(b.getContext(), Format::E4M3)),
-      matrix, scale, nullptr);
+      matrix, scale, getBlock(matrix));
 }
 
 static Value dequantize(HostBuilder &b, Value codes, Value scaleInv,
                         Type element) {
   return DequantizeOp::create(b, typeOf(codes).clone(element), codes, scaleInv,
-                              nullptr);
+                              getBlock(codes));
 }
 
 /// Adds the rows of `codes` in order, and rounds the sum to codes.
@@ -104,16 +113,25 @@ static Value divide(HostBuilder &b, Value x, const Collective &sum) {
   return b.reshape(x, ArrayRef<int64_t>{ranks, part});
 }
 
-static Value toMatrix(HostBuilder &b, Value x, RankedTensorType like) {
-  int64_t columns = like.getRank() ? like.getShape().back() : 1;
-  return b.reshape(x,
-                   ArrayRef<int64_t>{like.getNumElements() / columns, columns});
+/// With a matrix for each layer, if there are several.
+static Value toMatrix(HostBuilder &b, Value x, RankedTensorType like,
+                      int64_t layerAxes) {
+  int64_t layers = llvm::product_of(like.getShape().take_front(layerAxes)),
+          columns = like.getRank() ? like.getShape().back() : 1;
+  Axes shape{layers, like.getNumElements() / layers / columns, columns};
+  return b.reshape(x, ArrayRef(shape).drop_front(layers == 1));
 }
 
-Value fp8::sumAsCodes(Link &link) {
+Value fp8::sumAsCodes(Link &link, int64_t layerAxes) {
   HostBuilder &b = link.b;
   Operation *op = link.original.op;
-  Value matrix = toMatrix(b, op->getOperand(0), typeOf(op->getOperand(0)));
+  RankedTensorType whole = typeOf(op->getOperand(0));
+  // A rank that gets only some of the layers would need only their scales.
+  int64_t most = link.original.kind == Collective::Kind::AllReduce
+                     ? whole.getRank() - 1
+                     : link.original.axis;
+  layerAxes = std::max<int64_t>(std::min(layerAxes, most), 0);
+  Value matrix = toMatrix(b, op->getOperand(0), whole, layerAxes);
   Scales scales = shareScale(link, matrix);
   Value codes = quantize(b, matrix, scales.scale);
   Type code = getElementTypeOrSelf(codes), byte = b.getI8Type();
@@ -125,7 +143,7 @@ Value fp8::sumAsCodes(Link &link) {
     sum = link.gather(b.reshape(sum, typeOf(sum).getShape().take_back()), 0);
     sum = b.slice(sum, 0, Size(b.getIndexAttr(type.getNumElements())));
   }
-  return b.reshape(dequantize(b, b.bitcast(toMatrix(b, sum, type), code),
-                              scales.scaleInv, type.getElementType()),
+  sum = b.bitcast(toMatrix(b, sum, type, layerAxes), code);
+  return b.reshape(dequantize(b, sum, scales.scaleInv, type.getElementType()),
                    type.getShape());
 }

@@ -1,22 +1,9 @@
 #include "Update.h"
 #include "fp8/Analysis/Flow.h"
-#include "fp8/Analysis/Origin.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
-
-/// Whether `value` was E4M3 already, as a gradient that was reduced as FP8 is.
-static bool isRounded(const Host &host, Value value) {
-  while (Operation *op = Origin::trace(host, value).root.getDefiningOp()) {
-    if (isa<DequantizeOp>(op))
-      return true;
-    if (op->getNumResults() != 1 || !host.getFixedStart(op->getResult(0)))
-      break;
-    value = op->getOperand(0);
-  }
-  return false;
-}
 
 /// Whether the step says itself how `gradient` is laid out, as it does on a
 /// mesh with explicit axes. To partition it would then only add a gather.
@@ -86,7 +73,8 @@ void fp8::roundGradient(HostBuilder &b, const Host &host,
                         StoredValues &stored) {
   Block *entry = parameter.weight.argument.getOwner();
   for (Value sum : findGradientSums(host, parameter)) {
-    if (isRounded(host, sum) ||
+    // One that was reduced as FP8 is rounded already.
+    if (findWhole(host, sum).getDefiningOp<DequantizeOp>() ||
         !isa<Float32Type, BFloat16Type, Float16Type>(getElementTypeOrSelf(sum)))
       continue;
     Layers layers{typeOf(sum).getShape(), layerAxes};

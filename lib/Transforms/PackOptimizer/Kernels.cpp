@@ -24,7 +24,8 @@ public:
         b, RankedTensorType::get(layers.getMatrixScales(), b.getF32Type()),
         compute(computation.formula->getResults()[result]), getBlock());
   }
-  Value store(unsigned result, Form form, Value scale);
+  /// `position` is the one among the kernel's results.
+  Value store(unsigned result, int64_t position, Form form, Value scale);
   /// Returns the kernel's results in the given shape.
   Values finish(ValueRange results, ArrayRef<int64_t> shape);
 
@@ -95,12 +96,12 @@ Value Body::compute(Value scalar) {
   return matrices[scalar] = matrix;
 }
 
-Value Body::store(unsigned result, Form form, Value scale) {
+Value Body::store(unsigned result, int64_t position, Form form, Value scale) {
   Value wide = compute(computation.formula->getResults()[result]);
   Type type = getMatrix(form.element);
   if (!computation.replaced.empty() &&
       positions.contains(computation.replaced[result]))
-    inPlace.append({result, positions[computation.replaced[result]]});
+    inPlace.append({position, positions[computation.replaced[result]]});
   if (scale)
     scale = take(scale, layers.getMatrixScales());
   if (form.isCodes())
@@ -131,14 +132,32 @@ Values fp8::buildAmaxKernel(HostBuilder &b, const Computation &computation,
   return body.finish(amaxes, layers.getLeading());
 }
 
+/// The input that is stored as `result` just as it is, because the host has
+/// computed all of that; or else null.
+static Value findFinished(const Computation &computation, unsigned result,
+                          Form form) {
+  auto scalar =
+      dyn_cast<BlockArgument>(computation.formula->getResults()[result]);
+  if (!scalar || form.isScaled)
+    return nullptr;
+  Stored input = computation.inputs[scalar.getArgNumber()];
+  RankedTensorType type = typeOf(input.values);
+  bool isStored = !input.scaleInv && type.getRank() > 0 &&
+                  type.getElementType() == form.element;
+  return isStored ? input.values : nullptr;
+}
+
 Values fp8::buildStoreKernel(HostBuilder &b, const Computation &computation,
                              ArrayRef<Form> forms, ValueRange scales,
                              Layers layers) {
   Body body(b, computation, layers);
-  Values results;
+  Values results, yielded;
   auto scale = scales.begin();
   for (auto [result, form] : llvm::enumerate(forms))
-    results.push_back(
-        body.store(result, form, form.isScaled ? *scale++ : nullptr));
-  return body.finish(results, layers.shape);
+    if (!results.emplace_back(findFinished(computation, result, form)))
+      yielded.push_back(body.store(result, yielded.size(), form,
+                                   form.isScaled ? *scale++ : nullptr));
+  for (Value value : body.finish(yielded, layers.shape))
+    *llvm::find(results, Value()) = value;
+  return results;
 }

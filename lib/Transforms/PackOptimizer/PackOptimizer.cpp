@@ -126,10 +126,10 @@ void Packer::add(const Parameter &parameter, const WeightUses &uses) {
   for (auto [packed, result] : llvm::zip_equal(parts, results)) {
     std::tie(packed.result, packed.resultCopy) =
         complete(b, packed, result, inKernels);
+    // The old update must no longer count as a use of the weight.
+    terminator->setOperand(packed.carried.result, packed.result.values);
     if (changesSignature(packed))
       tensors.push_back(packed);
-    else
-      terminator->setOperand(packed.carried.result, packed.result.values);
   }
 }
 
@@ -224,12 +224,74 @@ json::Object Packer::finish() {
                       {"bytes_after", bytesAfter}};
 }
 
-static bool hasWeightGradients(const json::Object &report) {
-  const json::Array *gemms = report.getArray("gemms");
-  return gemms && llvm::any_of(*gemms, [](const json::Value &gemm) {
-           const json::Object *fields = gemm.getAsObject();
-           return fields && fields->getString("role") == "wgrad";
-         });
+/// The report's entries for the products of one role.
+static SmallVector<const json::Object *> findGemms(const json::Object &report,
+                                                   StringRef role) {
+  SmallVector<const json::Object *> found;
+  if (const json::Array *gemms = report.getArray("gemms"))
+    for (const json::Value &gemm : *gemms)
+      if (const json::Object *fields = gemm.getAsObject();
+          fields && fields->getString("role") == role)
+        found.push_back(fields);
+  return found;
+}
+
+static void addNote(json::Object &report, const Twine &note) {
+  if (json::Array *notes = report.getArray("notes"))
+    notes->push_back(note.str());
+}
+
+/// The names of the arguments that the step returns with no gradient in them.
+static SmallVector<std::string> findFrozen(func::FuncOp entry,
+                                           const Host &host) {
+  SmallVector<std::string> names;
+  for (Value result : entry.front().back().getOperands())
+    if (Lineage lineage(host, result);
+        lineage.sources.empty() && lineage.arguments.size() == 1)
+      names.push_back(getParameterName(lineage.arguments.front()));
+  return names;
+}
+
+/// Says where the level does less than it was asked to. `settled` has the names
+/// of the weights that are stored narrow or frozen.
+static void explainShortfalls(Location loc, json::Object &report,
+                              ArrayRef<std::string> settled) {
+  auto getStem = [](StringRef name) {
+    return name.substr(0, name.find_first_of("#["));
+  };
+  auto getWeight = [&](const json::Object *gemm) {
+    return getStem(gemm->getString("site").value_or(""));
+  };
+  DenseSet<StringRef> converted, known;
+  known.insert_range(llvm::map_range(settled, getStem));
+  for (const json::Object *gemm : findGemms(report, "fprop"))
+    if (gemm->getBoolean("converted") == true)
+      converted.insert(getWeight(gemm));
+
+  llvm::SetVector<StringRef> wide;
+  bool isPartitioned = false;
+  for (const json::Object *gemm : findGemms(report, "wgrad")) {
+    // A site starts with its argument's name if another has the same path.
+    StringRef name = getWeight(gemm);
+    if (converted.contains(name) && !known.contains(name) &&
+        !known.contains(name.split('/').second))
+      wide.insert(name);
+    isPartitioned |= gemm->get("partitioned") != nullptr;
+  }
+  if (isPartitioned)
+    addNote(report, "under automatic sharding, XLA sums gradients over devices "
+                    "before they are rounded. Inside shard_map, they would be "
+                    "sent as FP8");
+  if (wide.empty())
+    return;
+  std::string note = llvm::formatv(
+      "msamp-level does not narrow '{0}'{1}: it has a gradient, but the step "
+      "does not return it as updated by Adam, element by element",
+      wide.front(),
+      wide.size() > 1 ? " and " + std::to_string(wide.size() - 1) + " more"
+                      : "");
+  emitWarning(loc, note);
+  addNote(report, note);
 }
 
 namespace {
@@ -261,16 +323,16 @@ struct PackOptimizer final
         findParameters(entry, host, options);
     if (failed(parameters))
       return failure();
-    if (parameters->empty() && hasWeightGradients(report))
+    if (parameters->empty() && !findGemms(report, "wgrad").empty())
       return emitError(
           entry.getLoc(),
           "msamp-level found no Adam or AdamW in the step. It must take the "
-          "parameters and their moments as arguments, update each once, "
-          "outside any loop, and return them");
+          "parameters and their moments as arguments, update each once, and "
+          "return them. The update cannot be in a loop, in a branch that has "
+          "a product or a loop, or under pmap, for which there is shard_map");
     if (parameters->empty()) {
-      if (json::Array *notes = report.getArray("notes"))
-        notes->push_back("the graph has no optimizer, so msamp-level only "
-                         "chooses how its products are scaled");
+      addNote(report, "the graph has no optimizer, so msamp-level only "
+                      "chooses how its products are scaled");
       return success();
     }
     FailureOr<Partitioner> partitioner =
@@ -282,8 +344,13 @@ struct PackOptimizer final
       return WeightUses::find(host, each.weight.argument);
     });
     Packer packer(entry, host, options, std::move(*partitioner));
-    for (auto [parameter, use] : llvm::zip_equal(*parameters, uses))
+    SmallVector<std::string> settled = findFrozen(entry, host);
+    for (auto [parameter, use] : llvm::zip_equal(*parameters, uses)) {
       packer.add(parameter, use);
+      if (use.isCast)
+        settled.push_back(getParameterName(parameter.weight.argument));
+    }
+    explainShortfalls(entry.getLoc(), report, settled);
     report["optimizer"] = packer.finish();
     return success();
   }
