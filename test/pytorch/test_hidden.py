@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import fp8opt.torch
 from torch_models import assert_agree, compile_fp8, get_error, list_converted, run_step
@@ -64,6 +65,24 @@ def test_dpa_converts_scaled_dot_product_attention(options):
     assert_agree(run_step(compiled, x), run_step(model, x), 0.25)
     gemms = fp8opt.torch.report(model)["gemms"]
     assert [gemm["converted"] for gemm in gemms if gemm["role"] == "activation"] == [True] * 6
+
+
+@pytest.mark.filterwarnings("error:fp8opt")
+def test_dpa_reaches_a_checkpointed_encoder_layer_and_its_evaluation():
+    model = nn.TransformerEncoderLayer(32, 2, 48, dropout=0, batch_first=True)
+    compiled = compile_fp8(lambda x: checkpoint(model, x, use_reentrant=False), dpa=True)
+    x, attention = torch.randn(3, 6, 32), ("self_attn/in_proj_weight/attn", "activation")
+    compiled(x).square().sum().backward()
+    assert attention in list_converted(model)
+    with torch.no_grad():
+        assert get_error(*(each(x) for each in (compiled, model.eval()))) < 0.1
+    assert attention in list_converted(model) and len(list_converted(model)) == 5
+
+
+@torch.no_grad()
+def test_a_model_of_convolutions_gets_a_warning():
+    with pytest.warns(UserWarning, match="nothing was converted.*it is a convolution"):
+        compile_fp8(nn.Conv1d(4, 4, 1))(torch.randn(2, 4, 8))
 
 
 @torch.no_grad()

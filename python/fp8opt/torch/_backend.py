@@ -34,6 +34,8 @@ from fp8opt.torch._writer import get_value
 _GPU_TARGETS = {(8, 9): "sm_89", (9, 0): "sm_90", (10, 0): "sm_100", (12, 0): "sm_120"}
 # They change a step's arguments or its optimizer, and Inductor's graphs hold neither.
 _REFUSED = ("reuse-weights", "msamp-level", "zero-stage", "param-gather")
+# A graph with convolutions alone gets fp8-opt's warning that nothing was converted.
+_REPORTED = (*PRODUCTS, torch.ops.aten.convolution)
 
 
 def compile_graph(
@@ -116,7 +118,7 @@ class _Graph:
         self._is_training = torch.is_grad_enabled() and self._names.is_trained and not toggles
 
     def rewrite(self, module: Any) -> None:
-        products = [node for node in module.graph.nodes if get_packet(node) in PRODUCTS]
+        products = [node for node in module.graph.nodes if get_packet(node) in _REPORTED]
         if not products:
             return
         sources = {

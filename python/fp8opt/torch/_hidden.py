@@ -1,8 +1,8 @@
 """Brings out the products that PyTorch hides inside other ops."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, fx
@@ -11,23 +11,27 @@ from torch.nn import functional
 
 from fp8opt.torch._rules import PRODUCTS
 
+_FUSED_ATTENTION = functional.scaled_dot_product_attention
+
 
 def open_fused_ops(module: fx.GraphModule, has_fp8_attention: bool) -> None:
     """Without gradients, nn.TransformerEncoderLayer and nn.MultiheadAttention are one op each."""
-    core = _write_out_attention if has_fp8_attention else functional.scaled_dot_product_attention
-    for node in module.graph.nodes:
-        if node.target is torch._transformer_encoder_layer_fwd:
-            node.target = _bind(_encode, core)
-        elif node.target is torch._native_multi_head_attention and len(set(node.args[:3])) == 1:
-            node.target, node.args = _bind(_attend, core), node.args[2:]
-        elif node.target is functional.scaled_dot_product_attention:
-            node.target = core
-    module.recompile()
+    # Checkpointed regions are graphs of their own.
+    for part in (each for each in module.modules() if isinstance(each, fx.GraphModule)):
+        for node in part.graph.nodes:
+            if node.target is torch._transformer_encoder_layer_fwd:
+                node.target = _encode
+            elif node.target is torch._native_multi_head_attention and len({*node.args[:3]}) == 1:
+                node.target, node.args = _attend, node.args[2:]
+            if has_fp8_attention and node.target is _FUSED_ATTENTION:
+                node.target = _write_out_attention
+            elif has_fp8_attention and node.target in _ATTENDING:
+                node.target = _without_fused_attention(node.target)
+        part.recompile()
 
 
-def _bind(function: Callable[..., Any], core: Any) -> Callable[..., Any]:
-    # A node's target needs a name.
-    return functools.wraps(function)(lambda *args, **kwargs: function(core, *args, **kwargs))
+def _without_fused_attention(function: Callable[..., Any]) -> Callable[..., Any]:
+    return mock.patch.object(functional, _FUSED_ATTENTION.__name__, _write_out_attention)(function)
 
 
 def _weigh(q: Tensor, k: Tensor, mask: Tensor | None, scale: float | None = None) -> Tensor:
@@ -52,7 +56,7 @@ def _write_out_attention(
 ) -> Tensor:
     """PyTorch's own plain form widens both products, and gives a result with other strides."""
     with torch.no_grad():
-        fused = functional.scaled_dot_product_attention(
+        fused = _FUSED_ATTENTION(
             query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
     if enable_gqa:
@@ -65,7 +69,6 @@ def _write_out_attention(
 
 
 def _attend(
-    core: Any,
     x: Tensor,
     width: int,
     heads: int,
@@ -87,17 +90,17 @@ def _attend(
         weights = _weigh(q, k, mask)
         mixed, shown = weights @ v, weights.mean(1) if average_attn_weights else weights
     else:
-        mixed, shown = core(q, k, v, mask), None
+        mixed, shown = functional.scaled_dot_product_attention(q, k, v, mask), None
     return functional.linear(mixed.transpose(1, 2).flatten(2), proj_weight, proj_bias), shown
 
 
-def _encode(core: Any, x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
+def _encode(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
     attention, (use_gelu, norm_first, eps) = rest[:4], rest[4:7]
     norms, up, down = (rest[7:9], rest[9:11]), rest[11:13], rest[13:15]
     mask, mask_type = (*rest[15:], None, None)[:2]
     activate: Any = functional.gelu if use_gelu else functional.relu
     layers = (
-        lambda y: _attend(core, y, width, heads, *attention, mask, False, False, mask_type)[0],
+        lambda y: _attend(y, width, heads, *attention, mask, False, False, mask_type)[0],
         lambda y: functional.linear(activate(functional.linear(y, *up)), *down),
     )
     for layer, (gain, bias) in zip(layers, norms, strict=True):
@@ -106,6 +109,9 @@ def _encode(core: Any, x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
         else:
             x = functional.layer_norm(x + layer(x), [width], gain, bias, eps)
     return x.contiguous()
+
+
+_ATTENDING = (_attend, _encode, functional.multi_head_attention_forward)
 
 
 def find_decompositions() -> dict[Any, Callable[..., Any]]:
