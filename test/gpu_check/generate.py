@@ -27,6 +27,8 @@ _PLAIN = "constant", "broadcast", "extf", "truncf", "subf", "mulf", "divf", "neg
 _FILES = {
     "CMakeLists.txt": "source/CMakeLists.txt",
     "cmake": "source/cmake",
+    "include/fp8/Report": "source/include/fp8/Report",
+    "lib/Report": "source/lib/Report",
     "runtime": "source/runtime",
     "python/fp8opt": "fp8opt",
     "test/gpu_check": "gpu_check",

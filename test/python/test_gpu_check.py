@@ -93,7 +93,7 @@ def test_a_wrong_result_fails_every_group_that_meets_it(kit):
         status, output = run(kit, "--simulate", *groups)
     assert status == 1
     assert all(failed for _, failed in counts(output).values()) and len(counts(output)) == 3
-    assert re.search(r"FAILED kernels, dot .* 1 of \d+ values are wrong; .* at \[0, 1\]", output)
+    assert re.search(r"FAILED kernels, dot.* 1 of \d+ values are wrong; .* at \[0, 1\]", output)
     assert re.search(r"FAILED steps, .* step 1, layer 1, fprop", output), output
     assert "FAILED kernels, amax" not in output and counts(output)["kernels"][0] > 0
 
