@@ -2,6 +2,7 @@
 #include "fp8/Support/Config.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 
@@ -44,12 +45,17 @@ llvm::Error fp8::writeFile(const Twine &path, StringRef content) {
 }
 
 Expected<ScratchFolder> ScratchFolder::create() {
+  SmallString<128> path;
+  llvm::sys::path::system_temp_directory(/*erasedOnReboot=*/true, path);
+  // A child process could take a relative path for a flag.
+  (void)llvm::sys::fs::make_absolute(path);
+  llvm::sys::path::append(path, "fp8-XXXXXX");
+  // LLVM's own function starts with a folder that the group may write to.
+  if (!mkdtemp(const_cast<char *>(path.c_str())))
+    return makeError("cannot make a temporary folder: {0}",
+                     llvm::errnoAsErrorCode().message());
   ScratchFolder folder;
-  if (auto error = llvm::sys::fs::createUniqueDirectory("fp8", folder.path)) {
-    folder.path.clear();
-    return makeError("cannot make a temporary folder: {0}", error.message());
-  }
-  (void)llvm::sys::fs::setPermissions(folder.path, llvm::sys::fs::owner_all);
+  folder.path = path;
   return folder;
 }
 

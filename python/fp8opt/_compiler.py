@@ -91,7 +91,8 @@ def compile_module(text: str, options: Mapping[str, str]) -> str:
     answer = _cache.get(key) if key else None
     if answer is None:
         answer = _run(module, options)
-        if key:
+        # A file that the options name may have changed while the compiler ran.
+        if key and key == _cache_key(module, options):
             _cache.put(key, answer)
     warnings, _, compiled = answer.partition(b"\n")
     for message in json.loads(warnings):

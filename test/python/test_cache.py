@@ -3,6 +3,8 @@
 import concurrent.futures
 import os
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -99,6 +101,66 @@ def test_it_is_private_or_not_used(compiler, folder, monkeypatch):
     folder.chmod(0o700)
     monkeypatch.setenv("FP8_CACHE_DIR", "")
     assert runs_compiler(compiler)
+
+
+def test_only_the_users_own_plain_files_are_entries(folder, tmp_path, monkeypatch):
+    _cache.put("key", b"code")
+    (entry,) = folder.iterdir()
+    entry.chmod(0o666)
+    assert _cache.get("key") is None
+    entry.chmod(0o600)
+    assert _cache.get("key") == b"code"
+    with monkeypatch.context() as patch:
+        # As if the folder had been swapped for another user's, after it was checked.
+        patch.setattr(_cache, "_folder", lambda: folder)
+        patch.setattr(os, "geteuid", lambda: entry.stat().st_uid + 1)
+        assert _cache.get("key") is None
+
+    outside = entry.rename(tmp_path / "outside")
+    entry.symlink_to(outside)
+    assert _cache.get("key") is None
+    _cache.put("key", b"other")
+    assert outside.read_bytes().endswith(b"code")
+    assert _cache.get("key") == b"other"
+    entry.unlink()
+    os.mkfifo(entry)
+    assert _cache.get("key") is None
+
+
+def test_a_config_that_changes_during_the_run_is_not_cached(compiler, folder, tmp_path):
+    config = tmp_path / "flags.txt"
+    config.write_text("recipe: mxfp8")
+    compiler.write_text(
+        compiler.read_text().replace("exec", f"echo recipe: rowwise >{config}\nexec")
+    )
+    runs_compiler(compiler, config=config)
+    assert not list(folder.iterdir())
+
+
+def test_processes_write_read_and_evict_at_once(folder):
+    source = """if True:
+        import os
+        from fp8opt import _cache
+        _cache._MOST_BYTES = 250_000
+        os.fork(), os.fork()
+        for turn in range(30):
+            key = str(turn % 4)
+            _cache.put(key, key.encode() * 100_000)
+            os.write(1, b"%r " % (_cache.get(key) in (None, key.encode() * 100_000)))
+    """
+    command = [sys.executable, "-W", "error::UserWarning", "-c", source]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout.split() == ["True"] * 120, done.stderr
+    assert len(list(folder.iterdir())) <= 2
+
+
+def test_a_killed_writers_draft_is_removed(folder):
+    folder.mkdir(mode=0o700)
+    for name in ".fp8-old.tmp", ".fp8-new.tmp":
+        (folder / name).touch()
+    os.utime(folder / ".fp8-old.tmp", (0, 0))
+    _cache.put("key", b"")
+    assert sorted(path.stem for path in folder.iterdir()) == [".fp8-new", "key"]
 
 
 def test_readers_never_see_part_of_an_entry(folder):
