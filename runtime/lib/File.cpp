@@ -1,9 +1,7 @@
 #include "File.h"
 #include "Error.h"
-#include <cstdio>
 #include <fcntl.h>
 #include <filesystem>
-#include <memory>
 #include <random>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -23,18 +21,28 @@ static std::string describeErrno() {
   return std::generic_category().message(errno);
 }
 
-std::string fp8rt::readFile(const std::string &path) {
+InputFile::InputFile(const std::string &path)
+    : path(path), file(nullptr, fclose) {
   struct stat info;
   if (stat(path.c_str(), &info) == 0 && !S_ISREG(info.st_mode))
     fail("read", path, "it is not a regular file");
-  File file(fopen(path.c_str(), "rbe"), fclose);
+  file.reset(fopen(path.c_str(), "rbe"));
   if (!file || fstat(fileno(file.get()), &info) != 0)
     fail("read", path, describeErrno());
-  std::string contents(info.st_size, '\0');
-  contents.resize(fread(contents.data(), 1, contents.size(), file.get()));
-  if (ferror(file.get()))
-    fail("read", path, describeErrno());
-  return contents;
+  remaining = info.st_size;
+}
+
+std::string InputFile::take(size_t size) {
+  std::string bytes(std::min(size, remaining), '\0');
+  if (fread(bytes.data(), 1, bytes.size(), file.get()) != bytes.size())
+    fail("read", path,
+         ferror(file.get()) ? describeErrno() : "it shrank while it was read");
+  remaining -= bytes.size();
+  return bytes;
+}
+
+std::string fp8rt::readFile(const std::string &path) {
+  return InputFile(path).take(SIZE_MAX);
 }
 
 /// Makes a rename last. Some file systems cannot, which is no reason to fail.

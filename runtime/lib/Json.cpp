@@ -2,6 +2,23 @@
 
 using namespace fp8rt;
 
+constexpr int64_t kMaxDepth = 64;
+
+static bool isShallow(std::string_view text) {
+  int64_t depth = 0;
+  bool isInString = false;
+  for (size_t i = 0; i < text.size() && depth <= kMaxDepth; ++i) {
+    char c = text[i];
+    if (c == '"')
+      isInString = !isInString;
+    else if (isInString)
+      i += c == '\\';
+    else
+      depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+  }
+  return depth <= kMaxDepth;
+}
+
 void JsonReader::fail(const std::string &reason) const {
   throw Error(FP8_INVALID_ARGUMENT, subject + " is damaged: " + reason);
 }
@@ -10,14 +27,13 @@ Json JsonReader::parse(std::string_view text) const {
   // The parser would take a NUL for the end, and ignore the rest.
   if (size_t at = text.find('\0'); at != std::string_view::npos)
     fail("its JSON is malformed at byte " + std::to_string(at + 1));
-  // Copying and printing a value recurse, so its depth must be bounded.
-  auto limitDepth = [&](int depth, Json::parse_event_t, Json &) {
-    if (depth > 32)
-      fail("its JSON is nested too deeply");
-    return true;
-  };
+  // Copying and printing a value recurse, so its depth must be bounded. The
+  // parser could do that, but with a callback its time grows quadratically.
+  if (!isShallow(text))
+    fail("its JSON is nested too deeply; the limit is " +
+         std::to_string(kMaxDepth) + " levels");
   try {
-    return Json::parse(text.begin(), text.end(), limitDepth);
+    return Json::parse(text.begin(), text.end());
   } catch (const Json::parse_error &error) {
     fail("its JSON is malformed at byte " + std::to_string(error.byte));
   } catch (const Json::out_of_range &) {
@@ -33,10 +49,11 @@ void JsonReader::checkVersion(int64_t version, int64_t newest) const {
                     std::to_string(newest) + "; upgrade fp8-opt");
 }
 
-const Json &JsonReader::getField(const Json &object, const char *key) const {
+const Json &JsonReader::getField(const Json &object,
+                                 const std::string &key) const {
   auto found = object.find(key);
   if (found == object.end())
-    fail("'" + std::string(key) + "' is missing");
+    fail("'" + key + "' is missing");
   return *found;
 }
 

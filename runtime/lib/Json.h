@@ -23,7 +23,7 @@ public:
   /// Refuses a version that is newer than this release writes.
   void checkVersion(int64_t version, int64_t newest) const;
 
-  const Json &getField(const Json &object, const char *key) const;
+  const Json &getField(const Json &object, const std::string &key) const;
   const Json &getList(const Json &object, const char *key) const;
   const std::string &getText(const Json &object, const char *key) const;
   int64_t getInteger(const Json &object, const char *key, int64_t least,

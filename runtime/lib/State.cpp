@@ -48,7 +48,7 @@ void Fp8State::assign(const Fp8State &source) {
 }
 
 static Fp8State readState(const char *path) {
-  return decodeState(readFile(notNull(path, "path")), path);
+  return readStateFile(notNull(path, "path"));
 }
 
 Fp8Status *fp8StateCreate(const char *layout, size_t layoutSize,

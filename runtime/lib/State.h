@@ -51,9 +51,9 @@ std::vector<int64_t> matchSlots(const StateLayout &graph,
 void checkSitesAgree(const StateLayout &graph, const StateLayout &source,
                      const std::vector<int64_t> &matches);
 
-/// The contents of a state file, and back. `path` is for messages.
+/// The contents of a state file.
 std::string encodeState(const Fp8State &state);
-Fp8State decodeState(std::string_view bytes, const std::string &path);
+Fp8State readStateFile(const std::string &path);
 
 } // namespace fp8rt
 

@@ -1,5 +1,6 @@
 // The state file: safetensors, with a version, the layout and a checksum.
 
+#include "File.h"
 #include "Json.h"
 #include "State.h"
 #include <charconv>
@@ -10,6 +11,9 @@ using std::to_string;
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
               "values are copied to the file as they lie in memory");
+
+/// A slot takes about 500 bytes.
+constexpr uint64_t kMaxHeaderBytes = uint64_t(1) << 31;
 
 namespace {
 
@@ -90,20 +94,20 @@ std::string fp8rt::encodeState(const Fp8State &state) {
          data;
 }
 
-/// Takes the header off the front of `bytes`.
-static Json consumeHeader(const JsonReader &reader, std::string_view &bytes) {
+static Json readHeader(const JsonReader &reader, InputFile &file) {
   uint64_t size;
-  if (bytes.size() < sizeof(size))
+  std::string bytes = file.take(sizeof(size) + 1);
+  if (bytes.size() <= sizeof(size))
     reader.fail("it is truncated to " + to_string(bytes.size()) + " bytes");
   std::memcpy(&size, bytes.data(), sizeof(size));
-  bytes.remove_prefix(sizeof(size));
-  if (!bytes.empty() && bytes.front() != '{')
+  if (bytes.back() != '{' || size == 0)
     reader.fail("it does not start as a safetensors file does");
-  if (size > bytes.size())
+  if (size - 1 > file.getRemaining())
     reader.fail("it is truncated within its header");
-  Json header = reader.parse(bytes.substr(0, size));
-  bytes.remove_prefix(size);
-  return header;
+  if (size > kMaxHeaderBytes)
+    reader.fail("its header has " + to_string(size) +
+                " bytes, and the limit is " + to_string(kMaxHeaderBytes));
+  return reader.parse("{" + file.take(size - 1));
 }
 
 static StateLayout readLayout(const JsonReader &reader, const Json &metadata) {
@@ -144,21 +148,22 @@ static void readTensor(const JsonReader &reader, const Json &entry,
   std::memcpy(tensor.data, data.data() + begin, tensor.size);
 }
 
-Fp8State fp8rt::decodeState(std::string_view bytes, const std::string &path) {
+Fp8State fp8rt::readStateFile(const std::string &path) {
+  InputFile file(path);
   JsonReader reader("the state file '" + path + "'");
-  Json header = consumeHeader(reader, bytes);
+  Json header = readHeader(reader, file);
   auto metadata = header.find("__metadata__");
   if (metadata == header.end() || !metadata->contains("fp8.version"))
     throw Error(FP8_INVALID_ARGUMENT,
                 "'" + path +
                     "' is not a state file: its metadata has no 'fp8.version'");
   StateLayout layout = readLayout(reader, *metadata);
-  checkDataSize(reader, layout, bytes.size());
+  checkDataSize(reader, layout, file.getRemaining());
+  std::string bytes = file.take(SIZE_MAX);
 
   Fp8State state(std::move(layout));
   for (const auto &tensor : listTensors<char>(state))
-    readTensor(reader, reader.getField(header, tensor.name.c_str()), bytes,
-               tensor);
+    readTensor(reader, reader.getField(header, tensor.name), bytes, tensor);
   if (getChecksum(state) != reader.getText(*metadata, "fp8.crc32"))
     reader.fail("its checksum does not match its contents");
   return state;

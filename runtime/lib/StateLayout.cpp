@@ -8,6 +8,10 @@
 
 using namespace fp8rt;
 
+/// 8 GiB of history. The largest models, with a state for each expert, have a
+/// tenth of that.
+constexpr int64_t kMaxHistoryValues = int64_t(1) << 31;
+
 static bool getSwitch(const JsonReader &reader, const Json &object,
                       const char *key) {
   const Json &value = reader.getField(object, key);
@@ -52,6 +56,7 @@ StateLayout StateLayout::parse(const JsonReader &reader,
       json.contains("shared") && getSwitch(reader, json, "shared");
 
   std::set<std::string> keys;
+  int64_t numValues = 0;
   for (const Json &group : reader.getList(json, "groups")) {
     const Json &slots = reader.getList(group, "slots");
     size_t ranks = getRanks(reader, group);
@@ -70,14 +75,18 @@ StateLayout StateLayout::parse(const JsonReader &reader,
                     slot.tensor);
       layout.slots.push_back(std::move(slot));
     }
-    layout.shapes.push_back(
-        {static_cast<int64_t>(slots.size()),
-         reader.getInteger(group, "history_len", 1, INT32_MAX)});
+    int64_t count = slots.size(),
+            length = reader.getInteger(group, "history_len", 1, 1 << 20);
+    if ((numValues += count * length) > kMaxHistoryValues)
+      reader.fail("its histories have more than " +
+                  std::to_string(kMaxHistoryValues) +
+                  " entries in all; lower amax-history-len");
+    layout.shapes.push_back({count, length});
   }
   return layout;
 }
 
-using Sites = std::set<std::string>;
+using Sites = std::set<std::string, std::less<>>;
 
 static Sites getSites(const StateLayout &layout) {
   Sites sites;
@@ -99,36 +108,44 @@ static std::string list(const Sites &sites) {
   return text;
 }
 
-static bool differByPrefix(std::string_view a, std::string_view b) {
-  if (a.size() < b.size())
-    std::swap(a, b);
-  size_t extra = a.size() - b.size();
-  return extra > 0 && a[extra - 1] == '/' && a.substr(extra) == b;
+/// For each of `wanted`, those of `spare` that differ from it by a prefix.
+static std::map<std::string, Sites> findCandidates(const Sites &wanted,
+                                                   const Sites &spare) {
+  auto forEachEnd = [](const Sites &sites, const Sites &ends, auto visit) {
+    for (const std::string &site : sites)
+      for (size_t at = 0; (at = site.find('/', at)) != site.npos;)
+        if (auto end = ends.find(std::string_view(site).substr(++at));
+            end != ends.end())
+          visit(site, *end);
+  };
+  std::map<std::string, Sites> candidates;
+  forEachEnd(wanted, spare,
+             [&](auto &site, auto &end) { candidates[site].insert(end); });
+  forEachEnd(spare, wanted,
+             [&](auto &site, auto &end) { candidates[end].insert(site); });
+  return candidates;
 }
 
-/// Maps sites in `wanted` to sites in `spare`, each at most once.
-static std::map<std::string, std::string> matchSites(const Sites &wanted,
+/// Maps sites in `all` to sites in `spare`, each at most once.
+static std::map<std::string, std::string> matchSites(const Sites &all,
                                                      Sites spare) {
   std::map<std::string, std::string> matches;
-  for (const std::string &site : wanted)
+  Sites wanted;
+  for (const std::string &site : all)
     if (spare.erase(site))
       matches[site] = site;
+    else
+      wanted.insert(site);
 
   // A match can settle others: `w` fits both `p/w` and `p/a/w` until `a/w`
   // takes the second.
   while (true) {
     std::map<std::string, Sites> claims;
     std::string ambiguity;
-    for (const std::string &site : wanted) {
-      if (matches.count(site))
-        continue;
-      Sites candidates;
-      for (const std::string &other : spare)
-        if (differByPrefix(site, other))
-          candidates.insert(other);
+    for (const auto &[site, candidates] : findCandidates(wanted, spare)) {
       if (candidates.size() == 1)
         claims[*candidates.begin()].insert(site);
-      else if (candidates.size() > 1)
+      else
         ambiguity = "site '" + site + "' could be any of the state's " +
                     list(candidates);
     }
@@ -141,6 +158,7 @@ static std::map<std::string, std::string> matchSites(const Sites &wanted,
         throw Error(FP8_MISMATCH, "the state's site '" + other +
                                       "' could be any of " + list(sites));
       matches[*sites.begin()] = other;
+      wanted.erase(*sites.begin());
       spare.erase(other);
     }
   }
