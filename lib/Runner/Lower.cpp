@@ -101,6 +101,29 @@ static LogicalResult inlineTensorFunctions(ModuleOp module) {
   return success();
 }
 
+/// The module's own names must not be taken for those of libm, of libfp8rt or
+/// of LLVM. Launches keep theirs, by which they are found later.
+static void renameSymbols(ModuleOp module) {
+  SymbolTableCollection tables;
+  SymbolUserMap users(tables, module);
+  unsigned number = 0;
+  for (auto symbol : module.getOps<SymbolOpInterface>()) {
+    StringRef name = symbol.getName();
+    bool isLaunch =
+        isa<func::FuncOp>(*symbol)
+            ? name == "fp8ModuleLaunch" || name.starts_with("fp8_launch_")
+            : symbol->getName().getDialectNamespace() == "llvm";
+    if (isLaunch || name == kEntryName)
+      continue;
+    StringAttr fresh;
+    do
+      fresh = StringAttr::get(module.getContext(), "model." + Twine(number++));
+    while (tables.lookupSymbolIn(module, fresh));
+    users.replaceAllUsesWith(symbol, fresh);
+    symbol.setName(fresh);
+  }
+}
+
 /// linalg.softmax and its like have no loops of their own.
 static void decomposeAggregates(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
@@ -152,6 +175,7 @@ static LogicalResult lower(Lowered &lowered, StringRef entry) {
       failed(lowerVariables(module)))
     return failure();
   lowered.description = *description;
+  renameSymbols(module);
   decomposeAggregates(module);
   addChecks(module);
   if (failed(runPasses(module, kToBuffers)) || failed(takeConstants(lowered)))

@@ -11,6 +11,7 @@
 using namespace mlir;
 using namespace mlir::fp8;
 using hlo::getName;
+using hlo::quote;
 using Values = SmallVector<Value>;
 
 namespace mlir::fp8::hlo {
@@ -247,8 +248,6 @@ Value Network::maxOverAxes(HostBuilder &b, Value x, const Mesh &mesh,
        as(b).parsed("channel_handle",
                     "#stablehlo.channel_handle<handle = 1, type = 1>")});
 }
-
-static std::string quote(StringRef name) { return ("\"" + name + "\"").str(); }
 
 static StringRef getSymbol(const Mesh &mesh) {
   return mesh.op->getAttrOfType<StringAttr>("sym_name");

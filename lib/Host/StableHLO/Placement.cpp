@@ -47,24 +47,18 @@ static std::optional<Placement> parsePlacement(StringRef text) {
       placement.axes.emplace_back();
     if (next == ':' || (next == '"' && placement.axes.empty()))
       break;
-    if (next == '"') {
-      placement.axes.back().push_back(rest.split('"').first.str());
-      rest = rest.split('"').second;
-    }
+    if (next == '"')
+      placement.axes.back().push_back(hlo::consumeName(rest));
   }
   return std::nullopt;
 }
 
 static std::string printAxes(const Placement &placement) {
-  return llvm::join(
-      llvm::map_to_vector(placement.axes,
-                          [](ArrayRef<std::string> names) -> std::string {
-                            return names.empty()
-                                       ? "{}"
-                                       : "{\"" + llvm::join(names, "\", \"") +
-                                             "\"}";
-                          }),
-      ", ");
+  SmallVector<std::string> axes;
+  for (ArrayRef<std::string> names : placement.axes)
+    axes.push_back(
+        "{" + llvm::join(llvm::map_to_vector(names, hlo::quote), ", ") + "}");
+  return llvm::join(axes, ", ");
 }
 
 static Attribute getAttribute(const Placement &placement,
@@ -125,14 +119,13 @@ NamedAttrList fp8::getDonation(DictionaryAttr attributes) {
 ValueRange hlo::Builder::addResultsLike(Operation *op, ValueRange inner,
                                         ArrayRef<unsigned> like) {
   std::string text = getText(op, "out_shardings");
-  SmallVector<StringRef> shardings;
-  StringRef(text).split(shardings, "<@");
+  SmallVector<StringRef> shardings = splitShardings(text);
   SmallVector<Type> types;
   for (auto [value, result] : llvm::zip_equal(inner, like)) {
     RankedTensorType type = typeOf(value);
     StringRef axes;
     if (type.getRank() > 0) {
-      axes = shardings[result + 1].split('[').second.split(']').first;
+      axes = shardings[result];
       type = typeOf(op->getResult(result)).clone(type.getElementType());
     }
     appendSharding(op, "out_shardings", axes);

@@ -126,7 +126,7 @@ Value hlo::Builder::gatherResult(Operation *op, function_ref<Value()> yield) {
   for (auto &[name, size] : parseMeshAxes(getText(findMesh(op), "mesh"))) {
     if (!llvm::is_contained(llvm::make_first_range(manual), name))
       continue;
-    names.push_back('"' + name + '"');
+    names.push_back(quote(name));
     devices *= size;
   }
   appendSharding(op, "out_shardings", "{" + llvm::join(names, ", ") + "}, {}");

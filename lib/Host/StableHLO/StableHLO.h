@@ -24,8 +24,14 @@ std::string getText(Operation *op, StringRef attribute);
 Axes getIntegers(Operation *op, StringRef attribute);
 /// The list after `key =` in an attribute's text; empty if the key is absent.
 FailureOr<Axes> parseAxes(StringRef text, StringRef key);
-/// The quoted names in an attribute's text, each with the size after it, or 1.
+/// The quoted names in an attribute's text, each with the size after it: 1 if
+/// there is none, and 0 if it is no number.
 SmallVector<std::pair<std::string, int64_t>> parseMeshAxes(StringRef text);
+/// Takes the rest of a string whose opening quote is gone, and decodes it.
+std::string consumeName(StringRef &text);
+std::string quote(StringRef name);
+/// For each `<@mesh, [axes]>` in a list of shardings, the text of its axes.
+SmallVector<StringRef> splitShardings(StringRef text);
 
 FailureOr<Contraction> readProduct(Operation *op);
 std::optional<Pointwise> readPointwise(Value value);

@@ -1,6 +1,7 @@
 // Names of ops, and the text of attributes.
 
 #include "StableHLO.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -49,11 +50,55 @@ SmallVector<std::pair<std::string, int64_t>>
 hlo::parseMeshAxes(StringRef text) {
   SmallVector<std::pair<std::string, int64_t>> axes;
   while (text.contains('"')) {
-    auto [name, rest] = text.split('"').second.split('"');
+    text = text.split('"').second;
+    std::string name = consumeName(text);
     int64_t size = 1;
-    if (text = rest.ltrim(); text.consume_front("="))
-      (void)text.ltrim().take_while(llvm::isDigit).getAsInteger(10, size);
+    if (text = text.ltrim();
+        text.consume_front("=") &&
+        text.ltrim().take_while(llvm::isDigit).getAsInteger(10, size))
+      size = 0;
     axes.emplace_back(name, size);
   }
   return axes;
+}
+
+std::string hlo::consumeName(StringRef &text) {
+  std::string name;
+  while (!text.empty() && !text.consume_front("\"")) {
+    bool isEscaped = text.size() > 2 && text.consume_front("\\");
+    uint8_t byte = text.front();
+    bool isHex =
+        isEscaped && llvm::tryGetHexFromNibbles(text[0], text[1], byte);
+    if (isEscaped && !isHex)
+      byte = byte == 'n' ? '\n' : byte == 't' ? '\t' : byte;
+    name += byte;
+    text = text.drop_front(1 + isHex);
+  }
+  return name;
+}
+
+std::string hlo::quote(StringRef name) {
+  std::string text = "\"";
+  llvm::raw_string_ostream stream(text);
+  llvm::printEscapedString(name, stream);
+  return text + '"';
+}
+
+SmallVector<StringRef> hlo::splitShardings(StringRef text) {
+  SmallVector<StringRef> shardings;
+  const char *start = nullptr;
+  for (bool hasMesh = false; !text.empty();) {
+    char next = text.front();
+    text = text.drop_front();
+    hasMesh |= next == '@';
+    if (next == '"') {
+      consumeName(text);
+    } else if (next == '[' && std::exchange(hasMesh, false)) {
+      start = text.data();
+    } else if (next == ']' && start) {
+      shardings.emplace_back(start, text.data() - 1 - start);
+      start = nullptr;
+    }
+  }
+  return shardings;
 }

@@ -42,7 +42,7 @@ class Description:
         """`names` are those of the weights, and `others` those of the model's other weights."""
         terms = self._writer.terms
         arguments = [
-            f"{terms[weight].name}: {terms[weight].type} loc({quote(f'params.{name}')})"
+            f"{terms[weight].name}: {terms[weight].type} loc({quote(_spell_path(name))})"
             for weight, name in zip(self.weights, names, strict=True)
         ]
         arguments.append(f'{self._data.name}: {self._data.type} loc("inputs")')
@@ -100,6 +100,12 @@ class Description:
         for element, term in result.items() if isinstance(result, Mapping) else [(None, result)]:
             part = self.parts[term.source]
             part.is_last, part.element = True, element
+
+
+def _spell_path(name: str) -> str:
+    """As one key, so that fp8-opt takes no part of a name for an index, or for Flax's `.value`."""
+    path = name.replace(".", "/")
+    return f'params["{path}"]' if "']" in path else f"params['{path}']"
 
 
 def _find_untransposed(node: fx.Node) -> fx.Node | None:

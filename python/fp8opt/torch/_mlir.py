@@ -32,6 +32,7 @@ _NUMPY = {
     "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
 }
 _STRING = r'"([^"]*)"'
+_SYNTAX = {ord(c): f"\\{ord(c):02X}" for c in "%#=<("}
 _OP = re.compile(
     r'\s*(?:(%\w+)(?::\d+)? = )?(?:"\w+\.(\w+)"|(?:func\.)?call @(\S+?))\(([^)]*)\)(.*)'
 )
@@ -124,6 +125,8 @@ class Module:
     """What fp8-opt returns, with each launch in the place of the call that wraps it."""
 
     def __init__(self, text: str) -> None:
+        # A name from the model must not look like the syntax that the patterns below search for.
+        text = re.sub(_STRING, lambda string: string[0].translate(_SYNTAX), text)
         lines = text.split("\n")
         self._header = next(line for line in lines if line.startswith("module"))
         self._locations = dict(re.findall(r"^(#loc\d*) = (.*)", text, re.MULTILINE))
