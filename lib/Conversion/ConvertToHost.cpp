@@ -1,9 +1,9 @@
 #include "Portable.h"
 #include "fp8/Conversion/Passes.h"
 #include "fp8/Host/Names.h"
+#include "fp8/Support/Json.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Iterators.h"
-#include "llvm/Support/JSON.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_CONVERTTOHOST
@@ -23,7 +23,7 @@ static FailureOr<SmallVector<Sizes>> getResultSizes(HostBuilder &b,
       }))
     return results;
 
-  auto image = llvm::expectedToOptional(llvm::json::parse(op.getImage()));
+  auto image = llvm::expectedToOptional(parseJSON(op.getImage()));
   const llvm::json::Object *fields = image ? image->getAsObject() : nullptr;
   const llvm::json::Array *buffers =
       fields ? fields->getArray("buffers") : nullptr;

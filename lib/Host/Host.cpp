@@ -25,7 +25,34 @@ Axes Contraction::getResultShape() const {
   return shape;
 }
 
+/// Within these limits, counts of elements and of bytes cannot overflow.
+static LogicalResult checkSizes(Operation *op, TypeRange types) {
+  constexpr int64_t kMaxRank = 64, kMaxBits = 48;
+  for (Type type : types) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!tensor)
+      continue;
+    uint64_t count = 1;
+    for (int64_t size : tensor.getShape())
+      count =
+          llvm::SaturatingMultiply<uint64_t>(count, std::max<int64_t>(size, 1));
+    if (tensor.getRank() > kMaxRank || count > uint64_t(1) << kMaxBits)
+      return emitError(op->getLoc())
+             << "expected a tensor of at most " << kMaxRank << " axes and 2^"
+             << kMaxBits << " elements, but got " << type;
+  }
+  return success();
+}
+
 const Host *Host::get(ModuleOp module) {
+  WalkResult sized = module.walk([](Operation *op) -> WalkResult {
+    for (Region &region : op->getRegions())
+      if (failed(checkSizes(op, region.getArgumentTypes())))
+        return failure();
+    return checkSizes(op, op->getResultTypes());
+  });
+  if (sized.wasInterrupted())
+    return nullptr;
   Attribute named = module->getAttr(lin::kHostAttr);
   if (named && named != StringAttr::get(module.getContext(), lin::kHostName)) {
     emitError(module.getLoc()) << "expected '" << lin::kHostAttr << "' to be \""

@@ -1,4 +1,5 @@
 #include "fp8/Pipelines/Text.h"
+#include "Nesting.h"
 #include "fp8/Host/Torch.h"
 #include "fp8/Support/System.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -49,6 +50,9 @@ static llvm::Error convertWithJaxlib(std::string &content, StringRef name) {
 
 llvm::Error fp8::prepareInput(std::string &content, StringRef name) {
   decode(content);
+  if (!isBinary(content))
+    if (llvm::Error error = checkNesting(content))
+      return makeError("{0}:{1}", name, toString(std::move(error)));
   if (!isBinary(content) && hasOp(content, {"torch.", "\"torch."}))
     return makeError("'{0}' holds ops of the torch dialect; {1}", name,
                      kLowerTorch);
@@ -72,7 +76,9 @@ static std::string listBooleans(StringRef hex, StringRef type) {
     count = llvm::SaturatingMultiply(count, shape.back());
   shape.pop_back();
   std::string bytes, list;
-  if (!type.starts_with("i1>") || count == 0 ||
+  // Each element may open and close a list for every axis.
+  constexpr size_t kMaxRank = 64;
+  if (!type.starts_with("i1>") || count == 0 || shape.size() > kMaxRank ||
       !llvm::tryGetFromHex(hex, bytes) ||
       (bytes.size() != count && bytes.size() != llvm::divideCeil(count, 8)))
     return list;
@@ -80,8 +86,8 @@ static std::string listBooleans(StringRef hex, StringRef type) {
   // The number of lists that start at element i.
   auto getDepth = [&](uint64_t i) {
     size_t depth = 0;
-    for (; depth < shape.size() && i % shape.end()[-1 - depth] == 0; ++depth)
-      i /= shape.end()[-1 - depth];
+    for (; depth < shape.size() && i % shape.rbegin()[depth] == 0; ++depth)
+      i /= shape.rbegin()[depth];
     return depth;
   };
   for (uint64_t i = 0; i < count; ++i) {

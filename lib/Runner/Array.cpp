@@ -110,8 +110,8 @@ void ArrayView::print(raw_ostream &os, size_t limit) const {
   // The number of lists that start at element i.
   auto getDepth = [&](size_t i) {
     size_t depth = 0;
-    for (; depth < shape.size() && i % shape.end()[-1 - depth] == 0; ++depth)
-      i /= shape.end()[-1 - depth];
+    for (; depth < shape.size() && i % shape.rbegin()[depth] == 0; ++depth)
+      i /= shape.rbegin()[depth];
     return depth;
   };
   for (size_t i = 0; i < getNumElements(); ++i) {

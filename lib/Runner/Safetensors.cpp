@@ -1,9 +1,8 @@
 // The safetensors format: a length, a JSON header, and the tensors' elements.
 
 #include "fp8/Runner/Array.h"
-#include "fp8/Support/System.h"
+#include "fp8/Support/Json.h"
 #include "llvm/Support/Endian.h"
-#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -12,22 +11,6 @@ using llvm::Expected;
 namespace json = llvm::json;
 
 static constexpr size_t kMaxHeaderBytes = 100'000'000;
-
-/// LLVM's JSON parser recurses with no limit.
-static bool isShallow(StringRef text) {
-  int depth = 0;
-  bool isInString = false;
-  for (size_t i = 0; i < text.size() && depth <= 32; ++i) {
-    if (text[i] == '"')
-      isInString = !isInString;
-    else if (isInString)
-      i += text[i] == '\\';
-    else
-      depth +=
-          StringRef("[{").contains(text[i]) - StringRef("]}").contains(text[i]);
-  }
-  return depth <= 32;
-}
 
 /// Takes the header off the front of `bytes`.
 static Expected<json::Object> consumeHeader(StringRef &bytes) {
@@ -41,9 +24,8 @@ static Expected<json::Object> consumeHeader(StringRef &bytes) {
     return makeError("it is truncated within its header");
   StringRef text = bytes.substr(8, length);
   bytes = bytes.drop_front(8 + length);
-  if (isShallow(text))
-    if (auto header = llvm::expectedToOptional(json::parse(text)))
-      return std::move(*header->getAsObject());
+  if (auto header = llvm::expectedToOptional(parseJSON(text)))
+    return std::move(*header->getAsObject());
   return makeError("its header is damaged");
 }
 
@@ -79,11 +61,18 @@ runner::decodeSafetensors(StringRef bytes,
     return header.takeError();
   header->erase("__metadata__");
   std::map<std::string, Array> arrays;
-  for (const auto *entry : json::sortedElements(*header))
-    if (isWanted(entry->first))
-      if (llvm::Error error = readTensor(entry->first, entry->second, bytes)
-                                  .moveInto(arrays[entry->first.str()]))
-        return error;
+  size_t total = 0;
+  for (const auto *entry : json::sortedElements(*header)) {
+    if (!isWanted(entry->first))
+      continue;
+    Array &array = arrays[entry->first.str()];
+    if (llvm::Error error =
+            readTensor(entry->first, entry->second, bytes).moveInto(array))
+      return error;
+    // Otherwise a small file could ask for any amount of memory.
+    if ((total += array.data.size()) > bytes.size())
+      return makeError("its tensors overlap");
+  }
   return arrays;
 }
 

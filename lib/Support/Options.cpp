@@ -64,6 +64,12 @@ static Expected<std::string> checkChoices(const OptionInfo &option,
 
 static Expected<std::string> checkNumber(const OptionInfo &option,
                                          StringRef value) {
+  // LLVM's conversion overflows a buffer on thousands of digits.
+  constexpr size_t kMaxSize = 256;
+  if (value.size() > kMaxSize)
+    return makeError("option '{0}' takes a number of at most {1} characters, "
+                     "but got {2}",
+                     option.name, kMaxSize, value.size());
   APFloat number(APFloat::IEEEsingle());
   bool parsed = !llvm::errorToBool(
       number.convertFromString(value, APFloat::rmNearestTiesToEven)
@@ -113,6 +119,9 @@ static Expected<std::string> checkValue(const OptionInfo &option,
                            : value.str();
     if (text.empty())
       return makeError("option '{0}' needs a value", option.name);
+    // The system would take it for the end of a path.
+    if (option.kind == OptionKind::Text && value.contains('\0'))
+      return makeError("option '{0}' cannot hold a NUL byte", option.name);
     return text;
   }
   }

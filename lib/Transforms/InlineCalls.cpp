@@ -20,28 +20,27 @@ class Inliner {
 public:
   Inliner(ModuleOp module, const Host &host) : host(host), symbols(module) {}
 
-  /// The ops that `function` will have. Fails if there would be no end to them.
-  FailureOr<uint64_t> measure(func::FuncOp function) {
-    if (auto known = sizes.find(function); known != sizes.end())
+  struct Extent {
+    uint64_t ops = 0;
+    /// The calls and regions around its innermost op.
+    size_t depth = 0;
+  };
+
+  /// What `function`, which is called at `depth`, will have once its calls are
+  /// inlined. Fails if that is past a limit.
+  FailureOr<Extent> measure(func::FuncOp function, size_t depth = 0) {
+    if (auto known = extents.find(function); known != extents.end())
       return known->second;
-    if (!open.insert(function).second || open.size() > kMaxDepth)
+    if (!open.insert(function).second)
       return emitError(function.getLoc())
-             << "expected calls to nest at most " << kMaxDepth
-             << " deep and never to recur, but '" << function.getName()
+             << "expected calls never to recur, but '" << function.getName()
              << "' does not end";
-    uint64_t size = 0;
-    WalkResult result = function.walk([&](Operation *op) -> WalkResult {
-      func::FuncOp callee = getCallee(op);
-      FailureOr<uint64_t> inner = callee ? measure(callee) : 1;
-      if (succeeded(inner) && (size += *inner) > kMaxOps)
-        return emitError(function.getLoc()) << "expected at most " << kMaxOps
-                                            << " ops once calls are inlined";
-      return LogicalResult(inner);
-    });
-    open.erase(function);
-    if (result.wasInterrupted())
+    Extent extent;
+    if (failed(add(function, depth, extent)))
       return failure();
-    return sizes[function] = size;
+    open.erase(function);
+    extent.depth -= depth;
+    return extents[function] = extent;
   }
 
   void inlineAllIn(Operation *root) {
@@ -79,6 +78,26 @@ public:
   }
 
 private:
+  LogicalResult add(Operation *op, size_t depth, Extent &total) {
+    FailureOr<Extent> own = Extent{1, 0};
+    if (func::FuncOp callee = getCallee(op); callee && depth <= kMaxDepth)
+      own = measure(callee, depth);
+    if (failed(own))
+      return failure();
+    if ((total.ops += own->ops) > kMaxOps)
+      return emitError(op->getLoc())
+             << "expected at most " << kMaxOps << " ops once calls are inlined";
+    if ((total.depth = std::max(total.depth, depth + own->depth)) > kMaxDepth)
+      return emitError(op->getLoc())
+             << "expected calls and regions to nest at most " << kMaxDepth
+             << " deep";
+    for (Region &region : op->getRegions())
+      for (Operation &inner : region.getOps())
+        if (failed(add(&inner, depth + 1, total)))
+          return failure();
+    return success();
+  }
+
   func::FuncOp getCallee(Operation *op) {
     auto call = dyn_cast<func::CallOp>(op);
     if (!call || !host.canInline(call))
@@ -128,7 +147,7 @@ private:
 
   const Host &host;
   SymbolTable symbols;
-  DenseMap<Operation *, uint64_t> sizes;
+  DenseMap<Operation *, Extent> extents;
   DenseSet<Operation *> open;
 };
 

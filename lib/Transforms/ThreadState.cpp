@@ -92,6 +92,16 @@ LogicalResult Threader::collect() {
   if (failed(found))
     return failure();
   ranks = std::move(*found);
+  // The layout lists every state of every rank.
+  constexpr int64_t kMaxStates = 1 << 22;
+  int64_t states = 0;
+  for (const auto &[slot, sharing] : ranks.sharing)
+    if ((states += slot.getCount() * llvm::product_of(sharing.own)) >
+        kMaxStates)
+      return emitError(entry.getLoc())
+             << "expected at most " << kMaxStates
+             << " scaling states on all ranks; use reduce-amax=on, or a recipe "
+                "with no state";
   return success(llvm::all_of(
       uses, [&](Operation *op) { return succeeded(addSlot(op)); }));
 }

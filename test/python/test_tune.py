@@ -146,6 +146,7 @@ def test_a_plan_that_is_unknown_gives_a_warning_and_the_default(tmp_path):
     [
         ("", "it is not JSON"),
         ("[" * 100_000, "nested too deeply"),
+        ('["]",' * 100_000, "nested too deeply"),
         ("[]", "it has no 'version'"),
         ('{"version": 2}', "it has version 2, but this release reads up to 1"),
         ('{"version": 1, "target": "sm_90"}', "needs a 'target' and an object of 'kernels'"),
@@ -156,7 +157,7 @@ def test_a_plan_that_is_unknown_gives_a_warning_and_the_default(tmp_path):
         ('{"version": 1, "target": "sm_90", "kernels": {"a": 3}}', "kernel 'a' has no 'plan'"),
         (None, "No such file"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_tuning_file_is_refused(tmp_path, text, message):
     if text is not None:

@@ -2,9 +2,15 @@
 
 #include "StableHLO.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
+
+/// The passes list devices one by one.
+constexpr int64_t kMaxDevices = 1 << 20;
 
 static bool areTensors(TypeRange types) {
   return llvm::all_of(types, llvm::IsaPred<RankedTensorType>);
@@ -128,8 +134,39 @@ static bool areBodiesConsistent(Operation *op, size_t numArguments) {
          });
 }
 
+static bool hasShardings(Operation *op, StringRef attribute, size_t count) {
+  return !op->getAttr(attribute) ||
+         hlo::splitShardings(hlo::getText(op, attribute)).size() == count;
+}
+
+/// A splat can stand for any number of integers.
+static bool hasReadableIntegers(Operation *op) {
+  for (StringRef name :
+       {"permutation", "broadcast_dimensions", "start_indices", "strides",
+        "dimensions", "replica_groups", "source_target_pairs", "all_gather_dim",
+        "scatter_dimension"}) {
+    Attribute value = op->getAttr(name);
+    if (auto number = dyn_cast_if_present<IntegerAttr>(value);
+        number && number.getValue().getBitWidth() > 64)
+      return false;
+    auto dense = dyn_cast_if_present<DenseIntElementsAttr>(value);
+    if (!dense)
+      continue;
+    uint64_t count = 1;
+    for (uint64_t size : dense.getType().getShape())
+      count = llvm::SaturatingMultiply(count, size);
+    if (count > 2 * kMaxDevices || !dense.getElementType().isInteger() ||
+        !llvm::is_contained({32u, 64u},
+                            dense.getType().getElementTypeBitWidth()))
+      return false;
+  }
+  return true;
+}
+
 static bool isWellFormed(Operation *op) {
   StringRef name = hlo::getName(op);
+  if (!name.empty() && !hasReadableIntegers(op))
+    return false;
   if (name == "dot_general" || name == "dot")
     return succeeded(hlo::readProduct(op));
   if (llvm::is_contained({"transpose", "reshape", "broadcast_in_dim", "convert",
@@ -144,11 +181,49 @@ static bool isWellFormed(Operation *op) {
     return op->getOperandTypes() == op->getResultTypes();
   if (hlo::getHost().getKind(op) == OpKind::PerDevice)
     return op->getNumRegions() == 1 &&
-           areBodiesConsistent(op, op->getNumOperands()) && hlo::findMesh(op);
+           areBodiesConsistent(op, op->getNumOperands()) && hlo::findMesh(op) &&
+           areTensors(op->getOperandTypes()) &&
+           areTensors(op->getResultTypes()) &&
+           hasShardings(op, "in_shardings", op->getNumOperands()) &&
+           hasShardings(op, "out_shardings", op->getNumResults());
   return true;
 }
 
+/// Its names are written back into the text of shardings, and into JSON.
+static LogicalResult verifyMesh(Operation *op) {
+  auto symbol = op->getAttrOfType<StringAttr>("sym_name");
+  if (!symbol || symbol.empty() || llvm::isDigit(symbol.strref().front()) ||
+      !llvm::all_of(symbol.strref(), [](char c) {
+        return llvm::isAlnum(c) || c == '_' || c == '.' || c == '$';
+      }))
+    return op->emitOpError("expects a name that needs no quotes");
+  llvm::StringSet<> names;
+  int64_t devices = 1;
+  for (auto &[name, size] : hlo::parseMeshAxes(hlo::getText(op, "mesh"))) {
+    if (!llvm::json::isUTF8(name) || !names.insert(name).second)
+      return op->emitOpError("expects its axes to have distinct UTF-8 names");
+    if (size < 1 || size > kMaxDevices / devices)
+      return op->emitOpError() << "expects 1 to " << kMaxDevices << " devices";
+    devices *= size;
+  }
+  return success();
+}
+
+static LogicalResult verifyCounts(ModuleOp module) {
+  for (StringRef name : {"mhlo.num_partitions", "mhlo.num_replicas"})
+    if (auto count = module->getAttrOfType<IntegerAttr>(name);
+        count && (count.getValue().slt(1) || count.getValue().sgt(kMaxDevices)))
+      return emitError(module.getLoc())
+             << "expected '" << name << "' to be from 1 to " << kMaxDevices
+             << ", but got " << count;
+  return success();
+}
+
 LogicalResult hlo::verify(Operation *op) {
+  if (auto module = dyn_cast<ModuleOp>(op))
+    return verifyCounts(module);
+  if (op->getName().getStringRef() == "sdy.mesh")
+    return verifyMesh(op);
   if (isWellFormed(op))
     return success();
   return op->emitOpError("is malformed: its operands, results, regions and "

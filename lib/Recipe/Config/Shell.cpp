@@ -22,7 +22,7 @@ static SmallVector<ArrayRef<Letter>> split(ArrayRef<Letter> letters,
 
 /// Quoted text is split too, as `eval` or `bash -c` would split it, unless it
 /// is free text given to a flag.
-static void addWords(const WordReader &reader, ArrayRef<Letter> letters,
+static void addWords(WordReader &reader, ArrayRef<Letter> letters,
                      Command &command) {
   auto endsField = [](Letter c) { return llvm::isSpace(c.value) && !c.quoted; };
   auto endsWord = [](Letter c) {
@@ -38,10 +38,10 @@ static void addWords(const WordReader &reader, ArrayRef<Letter> letters,
             : before.starts_with("--") && !before.contains('=');
     if (isValue && whole.doubt.empty() && text.contains(' ') &&
         !text.contains(".py"))
-      command.push_back(whole);
+      reader.addWord(field, command);
     else
       for (ArrayRef<Letter> piece : split(field, endsWord))
-        command.push_back(reader.makeWord(piece));
+        reader.addWord(piece, command);
   }
 }
 
@@ -52,9 +52,6 @@ public:
 
   Expected<Script> run() {
     runList({});
-    if (reader.failure)
-      return errorAt(reader.failure->first, "cannot read the script here: {0}",
-                     reader.failure->second);
     SmallVector<const Letters *> unused;
     for (const auto &[name, variable] : reader.variables) {
       script.variables[name] = reader.makeWord(variable.value);
@@ -69,6 +66,9 @@ public:
       addWords(reader, *value, words);
       llvm::append_range(script.unused, words);
     }
+    if (reader.failure)
+      return errorAt(reader.failure->first, "cannot read the script here: {0}",
+                     reader.failure->second);
     return std::move(script);
   }
 
@@ -261,7 +261,7 @@ private:
     reader.spend(1024);
     size_t back = std::exchange(reader.at, body);
     runCommand();
-    reader.at = back;
+    reader.spend(std::exchange(reader.at, back) - body);
   }
 
   bool readAssignment() {
@@ -301,7 +301,8 @@ private:
     reader.at += op.size();
     reader.skipBlanks();
     std::string target = getText(reader.readWord());
-    bool isScript = llvm::any_of(words, [](const Letters &word) {
+    bool isScript = llvm::any_of(words, [&](const Letters &word) {
+      reader.spend(1 + word.size());
       return llvm::is_contained({"bash", "sh", "sbatch", "ssh"}, getText(word));
     });
     bool isRead = !words.empty() && getText(words.front()) == "read";
@@ -383,13 +384,15 @@ Expected<Script> Script::parse(StringRef text) {
   return Interpreter(text).run();
 }
 
-Script Script::fromList(const Node &list) {
+Expected<Script> Script::fromList(const Node &list) {
   Command command;
   for (const Entry &item : list.entries) {
     SmallVector<StringRef> words;
     llvm::SplitString(item.value->text, words);
+    if (command.size() + words.size() > maxItems)
+      return errorAt(item.line, "the list has more than {0} words", maxItems);
     for (StringRef word : words)
       command.push_back({word.str(), item.line});
   }
-  return {{command}, {}, {}};
+  return Script{{command}, {}, {}};
 }

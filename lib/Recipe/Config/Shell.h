@@ -21,7 +21,7 @@ using Command = std::vector<Word>;
 struct Script {
   static Expected<Script> parse(StringRef text);
   /// One command, from a YAML or JSON list of its arguments.
-  static Script fromList(const Node &list);
+  static Expected<Script> fromList(const Node &list);
 
   /// With variables expanded, and quoted command lines split into words.
   std::vector<Command> commands;

@@ -11,10 +11,14 @@ Outcome config::matchGlob(const Letters &subject, const Letters &pattern) {
   std::string glob;
   for (const Letter &letter : pattern)
     glob += std::string(letter.quoted, '\\') + letter.value;
-  auto matcher = expectedToOptional(llvm::GlobPattern::create(glob));
-  if (glob != "*" && !(matcher && isCertain(subject) && isCertain(pattern)))
+  if (glob == "*")
+    return true;
+  // A match takes the product of the two lengths, and a `case` repeats it.
+  constexpr size_t maxSubject = 256;
+  if (subject.size() > maxSubject || !isCertain(subject) || !isCertain(pattern))
     return std::nullopt;
-  return matcher->match(getText(subject));
+  auto matcher = expectedToOptional(llvm::GlobPattern::create(glob));
+  return matcher ? Outcome(matcher->match(getText(subject))) : std::nullopt;
 }
 
 static Outcome compare(const Letters &left, StringRef op,

@@ -40,8 +40,15 @@ void WordReader::spend(size_t letters) {
     fail(getLine(), "it expands to too much text");
 }
 
+void WordReader::addWord(ArrayRef<Letter> letters, Command &command) {
+  if (++numWords > maxItems)
+    return fail(getLine(), "it has more than " + Twine(maxItems) + " words");
+  command.push_back(makeWord(letters));
+}
+
 uint32_t WordReader::addDoubt(const Twine &reason) {
-  doubts.push_back(reason.str());
+  // It may quote a name of any length, and each word gets a copy.
+  doubts.push_back(reason.str().substr(0, 256));
   spend(doubts.back().size());
   return doubts.size();
 }
@@ -49,9 +56,9 @@ uint32_t WordReader::addDoubt(const Twine &reason) {
 Word WordReader::makeWord(ArrayRef<Letter> letters) const {
   Word word{getText(letters),
             lines.getLine(letters.empty() ? at : letters.front().origin)};
-  for (const Letter &letter : llvm::reverse(letters))
-    if (letter.doubt)
-      word.doubt = doubts[letter.doubt - 1];
+  letters = letters.drop_until([](Letter letter) { return letter.doubt; });
+  if (!letters.empty())
+    word.doubt = doubts[letters.front().doubt - 1];
   return word;
 }
 

@@ -52,6 +52,7 @@ public:
   uint32_t addDoubt(const Twine &reason);
   unsigned getLine() const { return lines.getLine(at); }
   Word makeWord(ArrayRef<Letter> letters) const;
+  void addWord(ArrayRef<Letter> letters, Command &command);
 
   void fail(unsigned line, const Twine &message);
   /// Counts work, so that no script can ask for an endless amount.
@@ -89,7 +90,7 @@ private:
   StringRef text;
   LineIndex lines;
   std::vector<std::string> doubts;
-  size_t spent = 0;
+  size_t spent = 0, numWords = 0;
   unsigned depth = 0;
 };
 

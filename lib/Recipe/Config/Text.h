@@ -13,6 +13,9 @@ using llvm::Expected;
 
 /// Real files nest five levels at most. The limit keeps recursion shallow.
 constexpr unsigned maxNesting = 64;
+/// Real files have some hundreds of keys and values, or of words. Each is
+/// compared with every name that it could be a slip for.
+constexpr size_t maxItems = 50000;
 
 /// An error that starts with its line. readConfig puts the path in front.
 template <typename... Args>

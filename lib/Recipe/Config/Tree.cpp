@@ -2,9 +2,9 @@
 // syntaxes. The JSON reader decodes JSON's strings and explains its mistakes.
 
 #include "Tree.h"
+#include "fp8/Support/Json.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
-#include "llvm/Support/JSON.h"
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/YAMLParser.h"
@@ -60,9 +60,13 @@ static size_t skipString(StringRef text, size_t start) {
 /// Blanks out comments, tabs and trailing commas. Every line keeps its number.
 static std::string cleanJSON(StringRef source) {
   std::string text = source.str();
-  size_t last = 0;
+  // Past the last `*/`, each `/*` would search all the rest in vain.
+  size_t last = 0, lastClose = source.rfind("*/");
   for (size_t i = 0; i < text.size(); ++i) {
-    for (size_t j = i, end = skipComment(text, i); j < end; ++j)
+    bool isUnclosed = (lastClose == StringRef::npos || i > lastClose) &&
+                      source.substr(i).starts_with("/*");
+    for (size_t j = i, end = isUnclosed ? i : skipComment(text, i); j < end;
+         ++j)
       text[j] = text[j] == '\n' ? '\n' : ' ';
     char &c = text[i];
     if (llvm::isSpace(c)) {
@@ -169,6 +173,9 @@ private:
     if (depth > maxNesting) {
       fail(source->getSourceRange().Start,
            "it nests deeper than " + Twine(maxNesting) + " levels");
+    } else if (nodes.size() > maxItems) {
+      fail(source->getSourceRange().Start,
+           "it has more than " + Twine(maxItems) + " keys and values");
     } else if (auto *scalar = dyn_cast<yaml::ScalarNode>(source)) {
       buildScalar(*scalar, node);
     } else if (auto *block = dyn_cast<yaml::BlockScalarNode>(source)) {
@@ -184,12 +191,20 @@ private:
   }
 
   const Node *resolve(yaml::AliasNode &alias) {
-    if (const Node *node = anchors.lookup(alias.getName()))
-      return node;
-    fail(llvm::SMLoc::getFromPointer(alias.getName().data()),
-         "there is no anchor for '*" + alias.getName() +
-             "'; put text that starts with * in quotes");
-    return &nodes.front();
+    auto place = llvm::SMLoc::getFromPointer(alias.getName().data());
+    const Node *node = anchors.lookup(alias.getName());
+    if (!node) {
+      fail(place, "there is no anchor for '*" + alias.getName() +
+                      "'; put text that starts with * in quotes");
+      return &nodes.front();
+    }
+    // The readers go through a value and its items once for each use.
+    repeated += 1 + node->text.size();
+    for (const Entry &entry : node->entries)
+      repeated += 1 + entry.key.size() + entry.value->text.size();
+    if (repeated > maxRepeated)
+      fail(place, "its aliases repeat too much text");
+    return node;
   }
 
   static void buildScalar(yaml::ScalarNode &scalar, Node &node) {
@@ -259,13 +274,14 @@ private:
   }
 
   /// Keys are copied where values are shared, so these bound the memory.
-  static constexpr size_t maxKeySize = 256, maxMergedEntries = 100000;
+  static constexpr size_t maxKeySize = 256, maxMergedEntries = 100000,
+                          maxRepeated = 1 << 18;
 
   StringRef text;
   LineIndex lines;
   std::deque<Node> &nodes;
   llvm::StringMap<const Node *> anchors;
-  size_t mergedEntries = 0;
+  size_t mergedEntries = 0, repeated = 0;
   unsigned failedLine = 0;
   std::string failure;
 };
@@ -273,11 +289,9 @@ private:
 /// The line and cause of the first mistake, if `text` is meant as strict JSON.
 static std::optional<std::pair<unsigned, std::string>>
 findJSONMistake(StringRef text) {
-  // llvm::json recurses without a limit.
-  if (!text.ltrim("{[ \n").starts_with('"') ||
-      text.count('{') + text.count('[') > 16 * maxNesting)
+  if (!text.ltrim("{[ \n").starts_with('"'))
     return std::nullopt;
-  std::string message = toString(llvm::json::parse(text).takeError());
+  std::string message = toString(parseJSON(text).takeError());
   // It reads "[line:column, byte=offset]: cause".
   unsigned line;
   auto [place, cause] = StringRef(message).split("]: ");

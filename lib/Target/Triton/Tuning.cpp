@@ -1,7 +1,7 @@
 // Reads the file that `python -m fp8opt.tune` writes.
 
 #include "Problem.h"
-#include "fp8/Support/System.h"
+#include "fp8/Support/Json.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -12,12 +12,7 @@ constexpr int64_t kVersion = 1;
 
 static llvm::Expected<Tuning> parse(StringRef text, StringRef target) {
   text.consume_front("\xEF\xBB\xBF");
-  // LLVM's parser recurses once for each level, and the format has three.
-  int64_t depth = 0;
-  for (char c : text)
-    if ((depth += (c == '[' || c == '{') - (c == ']' || c == '}')) > 64)
-      return makeError("it is nested too deeply");
-  llvm::Expected<json::Value> value = json::parse(text);
+  llvm::Expected<json::Value> value = parseJSON(text);
   if (!value)
     return makeError("it is not JSON: {0}", toString(value.takeError()));
   const json::Object *file = value->getAsObject();

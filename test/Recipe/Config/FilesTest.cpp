@@ -150,3 +150,27 @@ TEST(Files, Limits) {
     aliases += llvm::formatv("a{0}: &a{0} [*a{1}, *a{1}]\n", i + 1, i);
   expectOptions(aliases, accelerateDefaults);
 }
+
+static std::string repeat(StringRef text, size_t count) {
+  return llvm::join(std::vector(count, text), "");
+}
+
+// Each of these would otherwise take hours, or terabytes.
+TEST(Files, SmallOnesThatAskForMuchWork) {
+  std::string word(1 << 19, 'a');
+  expectError("{\"a\": [" + repeat("1,", 50000) + "1]}", 1,
+              "more than 50000 keys");
+  expectError("- &a " + word + repeat("\n- *a", 40000), 2, "repeat too much");
+  expectError("- " + repeat("-a ", 50001), 1, "more than 50000 words");
+  expectError("{\"a\": " + repeat(" /*", 1 << 19), 1, "not valid JSON");
+  expectError("run --bf16" + repeat(" a", 50000), 1, "more than 50000 words");
+  expectError("run --bf16 " + word + repeat(" >a", 1 << 17), 1,
+              "too much text");
+  expectError("f() {" + std::string(1 << 19, ' ') + "run --bf16; }" +
+                  repeat(";f", 9000),
+              1, "too much text");
+  expectOptions("run --bf16 $" + word, off);
+  expectOptions("case " + word + " in " + repeat("b|", 1 << 17) +
+                    "c) run --bf16;; esac",
+                off);
+}

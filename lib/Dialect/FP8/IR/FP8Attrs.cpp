@@ -1,11 +1,11 @@
 // The dialect and its attributes.
 
 #include "fp8/Dialect/FP8/IR/FP8Ops.h"
+#include "fp8/Support/Json.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -45,6 +45,11 @@ LogicalResult FP8Dialect::verifyOperationAttribute(Operation *op,
     return op->emitError() << "expects a recipe to be named 'fp8.recipe', but "
                               "got "
                            << attribute.getName();
+  if (auto text = dyn_cast<StringAttr>(attribute.getValue());
+      text && attribute.getName() == kReportAttr)
+    if (llvm::Error error = checkJSONNesting(text))
+      return emitError(op->getLoc())
+             << "'" << kReportAttr << "' is " << toString(std::move(error));
   return success();
 }
 
