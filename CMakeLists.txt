@@ -10,6 +10,7 @@ project(fp8-opt VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FP8_BUILD_COMPILER "Build fp8-opt; off builds the runtime alone, without LLVM" ON)
 option(FP8_BUILD_TESTS "Build the tests" ON)
+set(FP8_SANITIZE "" CACHE STRING "What Clang's -fsanitize= gets, for the runtime alone")
 if(SKBUILD)
   set(FP8_PYTHON ${Python_EXECUTABLE} CACHE STRING "" FORCE)
 endif()
@@ -27,6 +28,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Scales and codes are specified bit for bit, so nothing may become an FMA.
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
+if(FP8_SANITIZE)
+  add_compile_options(-fsanitize=${FP8_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  # Some tests count allocations with an operator new of their own.
+  add_link_options(-fsanitize=${FP8_SANITIZE} -fno-sanitize-link-c++-runtime)
+endif()
 
 include(GNUInstallDirs)
 include(cmake/Ccache.cmake)

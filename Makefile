@@ -7,7 +7,8 @@ TOOLCHAIN := $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR),\
 # Most tests wait for a compiler that uses one core. The tests of a file share what they compile.
 PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: accept bench build demo docs gpu-check gpu-kit lint setup setup-torch test
+.PHONY: accept bench build demo docs fuzz gpu-check gpu-kit lint sanitize setup \
+  setup-browser setup-torch test
 
 build: setup
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja $(TOOLCHAIN) -DFP8_PYTHON=$(PY)
@@ -16,8 +17,8 @@ build: setup
 setup:
 	@scripts/setup.sh
 
-setup-torch: setup
-	@scripts/setup.sh torch
+setup-browser setup-torch: setup-%: setup
+	@scripts/setup.sh $*
 
 test: build setup-torch
 	ctest --test-dir build --output-on-failure
@@ -27,13 +28,32 @@ test: build setup-torch
 demo: build
 	@$(PY) -m examples.demo $(ARGS)
 
-# ARGS selects among JAX's loss checks. Without it, PyTorch's and the tests too slow for `test` run
-# as well.
-accept: build $(if $(ARGS),,setup-torch)
+# ARGS selects among JAX's loss checks. Without it, PyTorch's, the tests too slow for `test`, the
+# fuzzers, the sanitizers and every check of the linter run as well.
+accept: build $(if $(ARGS),,setup-browser setup-torch fuzz sanitize)
 	@$(PY) -m examples.accept $(ARGS)
 	$(if $(ARGS),,@$(TORCH_PY) -m examples.pytorch)
 	$(if $(ARGS),,$(PY) -m pytest -q $(PARALLEL) -m exhaustive)
 	$(if $(ARGS),,$(TORCH_PY) -m pytest -q -m exhaustive test/pytorch)
+	$(if $(ARGS),,scripts/lint.sh all)
+
+# FUZZ selects among the folders of test/fuzz/corpus. Each gets FUZZ_SECONDS.
+FUZZ_SECONDS ?= 60
+
+fuzz: build
+	cmake --build build -j $$(nproc) --target fp8-fuzz
+	@scripts/fuzz.sh $(FUZZ_SECONDS) $(FUZZ)
+
+# The runtime alone, in a build of its own for each set of sanitizers.
+sanitize: sanitize-address sanitize-thread
+sanitize-address: SANITIZERS := address,undefined
+sanitize-thread: SANITIZERS := thread
+
+sanitize-%: setup
+	cmake -S . -B build/$@ -G Ninja $(TOOLCHAIN) -DFP8_PYTHON=$(PY) -DFP8_BUILD_COMPILER=OFF \
+	  -DCMAKE_BUILD_TYPE=Debug -DFP8_SANITIZE=$(SANITIZERS)
+	cmake --build build/$@ -j $$(nproc)
+	ctest --test-dir build/$@ --output-on-failure
 
 docs: build
 	cp build/include/fp8/dialect.md build/include/fp8/passes.md docs/

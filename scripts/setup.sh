@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
 # Installs whatever is missing: Debian's packages, then the locked Python environment.
-# With the argument `torch`, also PyTorch's.
+# With the argument `torch`, also PyTorch's. With `browser`, also Chromium.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(ccache cmake libgtest-dev ninja-build nlohmann-json3-dev python3-venv)
 if [ -z "${MLIR_DIR:-}" ]; then
-  packages+=(clang-22 clang-format-22 clang-tidy-22 libmlir-22-dev lld-22 llvm-22-dev
-    llvm-22-tools mlir-22-tools)
+  packages+=(clang-22 clang-format-22 clang-tidy-22 libclang-rt-22-dev libmlir-22-dev lld-22
+    llvm-22-dev llvm-22-tools mlir-22-tools)
 fi
+[ "${1:-}" != browser ] || packages+=(chromium)
 
 if command -v dpkg-query >/dev/null; then
   missing=()

@@ -6,7 +6,7 @@ import lit.formats
 config.name = "fp8-opt"
 config.test_format = lit.formats.ShTest(execute_external=False)
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["data", "python", "Inputs"]
+config.excludes = ["data", "fuzz", "python", "Inputs"]
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.path.join(config.fp8_binary_dir, "test")
 

@@ -3,7 +3,7 @@ find_package(nlohmann_json 3 REQUIRED)
 
 # libfp8rt exports only its C API, so the shape checks are built in a second time.
 set(internals ${PROJECT_SOURCE_DIR}/runtime/lib)
-add_executable(fp8rt-test KernelTest.cpp StateTest.cpp StatsTest.cpp
+add_executable(fp8rt-test KernelTest.cpp StateTest.cpp StatsTest.cpp StepTest.cpp
   ${internals}/Json.cpp ${internals}/Signature.cpp)
 target_include_directories(fp8rt-test PRIVATE ${internals})
 target_link_libraries(fp8rt-test PRIVATE fp8rt GTest::gtest_main nlohmann_json::nlohmann_json)
