@@ -95,7 +95,8 @@ def _attend(
 
 
 def _encode(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
-    attention, (use_gelu, norm_first, eps) = rest[:4], rest[4:7]
+    qkv_weight, qkv_bias, proj_weight, proj_bias, use_gelu, norm_first, eps = rest[:7]
+    attention = qkv_weight, qkv_bias, proj_weight, proj_bias
     norms, up, down = (rest[7:9], rest[9:11]), rest[11:13], rest[13:15]
     mask, mask_type = (*rest[15:], None, None)[:2]
     activate: Any = functional.gelu if use_gelu else functional.relu

@@ -58,7 +58,7 @@ def lower(module: fx.GraphModule) -> Any:
             return mlir_fx.stateless_fx_import(
                 module, "linalg-on-tensors", importer, backend_legal_ops=_KEPT_OPS
             )
-    except (compiler_utils.TorchMlirCompilerError, NotImplementedError) as error:
+    except (compiler_utils.TorchMlirCompilerError, AssertionError, NotImplementedError) as error:
         cause = causes[0] if causes else f"this module: {str(error)[:4000]}"
         raise Error(
             f"torch-mlir cannot lower {cause}. Write that part of the model with other ops, or "
