@@ -114,10 +114,11 @@ private:
 } // namespace
 
 static string renderWorst(const Report &report) {
-  string html = "<h2>Worst tensors</h2>\n<p><b>Lost</b> is what a better scale "
-                "could save: the share of values that flush to zero, saturate "
-                "or are not finite, plus the noise beyond the format's own "
-                "rounding.</p>\n";
+  string html =
+      "<h2>Worst tensors</h2>\n<p><b>Lost</b> is what a better scale "
+      "could save: the share of non-zero values that flush to zero, saturate "
+      "or are not finite, plus the noise beyond the format's own "
+      "rounding.</p>\n";
   for (size_t i = 0; i < std::min(kNumPlotted, report.tensors.size()); ++i) {
     const Tensor &tensor = report.tensors[i];
     html += "<section><h3>" + escapeHtml(tensor.text("site")) + " <span>" +
@@ -230,9 +231,10 @@ static string renderSites(const Report &report) {
       table.addText(worst < none ? report.tensors[worst].text("tensor") : "");
     }
     table.addText(describeRecipe(gemm, report.fields.at("recipe")));
-    table.addText(gemm.contains("kernel") ? toText(gemm.at("kernel"))
-                  : isConverted           ? "host ops"
-                                          : "");
+    bool isPortable = get(report.fields.at("recipe"), "target") == "portable" ||
+                      gemm.contains("partitioned");
+    table.addText(isConverted && isPortable ? "portable ops"
+                                            : toText(get(gemm, "kernel")));
     table.addText(toText(get(gemm, "reason")), "prose");
   }
   return "<h2>Sites</h2>\n" + table.finish();

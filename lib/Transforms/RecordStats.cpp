@@ -118,24 +118,26 @@ Value Meter::measure() {
         decoded = dequantize(one, nullptr),
         rounded = dequantize(op.getScaleInv(), op.getBlockAttr());
 
-  // The finite values and their errors, and then four counts.
+  // The finite values and their errors, and then five counts.
   Values parts = map(
       {b.convert(op.getInput(), b.getF32Type()), decoded, rounded},
       [&](Scalars s, ValueRange in) -> Values {
-        Value zero = s.real(0), isFinite = s.isFinite(in[0]),
+        Value zero = s.real(0), one = s.real(1), isFinite = s.isFinite(in[0]),
               x = s.choose(isFinite, s.abs(in[0]), zero), code = s.abs(in[1]),
               y = s.choose(isFinite, s.abs(in[2]), zero),
               limit = arith::MulFOp::create(s.b, y,
-                                            s.real(getOverflowRatio(format)));
+                                            s.real(getOverflowRatio(format))),
+              isPositive = s.is(Predicate::OGT, x, zero),
+              nonFinite = s.choose(isFinite, zero, one);
         return {
             x,
             s.abs(arith::SubFOp::create(s.b, x, y)),
-            s.real(1),
+            one,
+            s.choose(isPositive, one, nonFinite),
             s.countIf(s.is(Predicate::OEQ, code, s.real(getLargest(format))),
                       s.is(Predicate::OGT, x, limit)),
-            s.countIf(s.is(Predicate::OEQ, code, zero),
-                      s.is(Predicate::OGT, x, zero)),
-            s.choose(isFinite, zero, s.real(1))};
+            s.countIf(s.is(Predicate::OEQ, code, zero), isPositive),
+            nonFinite};
       });
 
   // In units of amax, so that squares stay in f32's range.
@@ -153,18 +155,18 @@ Value Meter::measure() {
   for (Value part :
        llvm::concat<Value>(MutableArrayRef(parts).drop_front(2), powers))
     totals.push_back(sum(part));
-  return b.concatenate(map(totals,
-                           [](Scalars s, ValueRange in) -> Values {
-                             Value count = in[2];
-                             return {count,
-                                     in[0],
-                                     in[1],
-                                     s.divide(in[3], count),
-                                     s.divide(in[4], count),
-                                     s.divide(in[5], count),
-                                     s.divide(in[7], in[6])};
-                           }),
-                       1);
+  auto divide = [](Scalars s, ValueRange in) -> Values {
+    // Zeros would dilute the shares: an expert has one for each row of another.
+    Value nonZero = in[3];
+    return {in[2],
+            in[0],
+            in[1],
+            s.divide(in[4], nonZero),
+            s.divide(in[5], nonZero),
+            s.divide(in[6], nonZero),
+            s.divide(in[8], in[7])};
+  };
+  return b.concatenate(map(totals, divide), 1);
 }
 
 static void describeRows(ObserveOp op, llvm::json::Array &rows) {

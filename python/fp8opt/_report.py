@@ -17,6 +17,8 @@ from fp8opt._runtime import call, call_for_text, encode_path, library
 
 # Steps that a device may be behind before `add` waits for it.
 _MOST_PENDING = 32
+# For each path, the report of the latest step that named it.
+_AT_EXIT: dict[str, Callable[[], Mapping[str, Any]]] = {}
 
 
 class Stats:
@@ -62,9 +64,14 @@ def save(report: Mapping[str, Any], path: PathLike, quiet: bool) -> None:
 
 def save_at_exit(get_report: Callable[[], Mapping[str, Any]], path: str) -> None:
     """The compiler writes the file of the option `report` before there are statistics."""
+    # Now and not at import, so that it runs before JAX shuts down.
+    if not _AT_EXIT:
+        atexit.register(_save_pending)
+    _AT_EXIT[path] = get_report
 
-    @atexit.register
-    def complete() -> None:
+
+def _save_pending() -> None:
+    for path, get_report in _AT_EXIT.items():
         try:
             save(get_report(), path, quiet=False)
         except Error as error:

@@ -248,7 +248,7 @@ class Step:
         stats = self._stats = self._stats or _report.Stats()
         layout = outcome.program.module.stats_layout or ""
         if isinstance(figures, jax.core.Tracer):
-            jax.debug.callback(lambda values: stats.add(layout, lambda: values), figures)
+            _add_traced(stats, layout, figures)
         else:
             stats.add(layout, functools.partial(_state.to_host, figures))
 
@@ -299,6 +299,19 @@ class Step:
         updated = _state.scatter(state, layout, arrays) if layout.updates else None
         results = _storage.from_results(module, call.leaves, outputs[:count])
         return _Outcome(program.result_tree.unflatten(results), updated, stats, program)
+
+
+def _add_traced(stats: _report.Stats, layout: str, figures: jax.Array) -> None:
+    """Under a shard_map every device calls back, so the first speaks for all."""
+
+    def add(values: Any, rank: Any) -> None:
+        if rank == 0:
+            stats.add(layout, lambda: values)
+
+    if axes := jax.sharding.get_abstract_mesh().manual_axes:
+        jax.debug.callback(add, jax.lax.pmax(figures, axes), jax.lax.axis_index(axes))
+    else:
+        jax.debug.callback(add, figures, 0)
 
 
 def _refuse_traced_state(program: Program, advice: str) -> None:

@@ -31,9 +31,10 @@ void Series::add(const Figures &figures) {
   ++step;
   if (!(figures.count > 0))
     return;
-  // A delayed scale is 1 until its first update. That step would rank tensors
-  // by their size, so it counts only while it is the only one.
-  if (++numSeen == 2 && row.isDelayed && scaleInv == 1)
+  ++numSeen;
+  // A delayed scale is 1 until its first update. Those steps would rank tensors
+  // by their size, so they count only while there are no others.
+  if (row.isDelayed && figures.scaleInv != 1 && !std::exchange(hasScale, true))
     totals = {};
   totals.steps += 1;
   totals.saturated += figures.saturated;

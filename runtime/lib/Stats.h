@@ -46,6 +46,7 @@ private:
   std::vector<Point> points;
   int64_t step = 0, stride = 1, numSeen = 0;
   Totals totals = {};
+  bool hasScale = false;
   float amax = 0, scaleInv = 0;
 };
 

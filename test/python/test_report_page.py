@@ -121,12 +121,13 @@ def test_the_json_form_and_a_wrong_name(step, tmp_path):
 def test_the_option_report_gets_the_statistics_at_exit(tmp_path):
     source = """
 import sys, fp8opt, mlp
-step = fp8opt.jit(mlp.train, stats=True, report=sys.argv[1], target="portable")
-mlp.run(step, mlp.make_params(), range(3))
+for steps in 1, 3:
+    step = fp8opt.jit(mlp.train, stats=True, report=sys.argv[1], target="portable")
+    mlp.run(step, mlp.make_params(["up"]), range(steps))
 """
-    assert "The worst 6 of 6 tensors" in mlp.run_python(source, tmp_path / "report.html")
+    assert "The worst 3 of 3 tensors" in mlp.run_python(source, tmp_path / "report.html")
     rows = Page((tmp_path / "report.html").read_text()).get_rows("tensors")
-    assert [row["steps"] for row in rows] == ["3"] * 6
+    assert [row["steps"] for row in rows] == ["3"] * 3
 
 
 def test_the_command_line(tmp_path):

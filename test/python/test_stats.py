@@ -39,9 +39,9 @@ def measure(x, fmt, block=None, rule="ratio", scale=None):
     return {
         "amax": np.abs(wide).max(),
         "scale": scale[amax > 0].min(),
-        "saturated": np.mean(finite & (scaled > OVERFLOW[fmt])),
-        "flushed": np.mean((x != 0) & (rounded == 0)),
-        "non_finite": np.mean(~finite),
+        "saturated": np.mean((finite & (scaled > OVERFLOW[fmt]))[x != 0]),
+        "flushed": np.mean(rounded[x != 0] == 0),
+        "non_finite": np.mean(~finite[x != 0]),
         "snr_db": 10 * np.log10(np.sum(wide**2) / np.sum(error**2)),
     }
 
@@ -112,7 +112,7 @@ def test_a_delayed_scale_that_comes_too_late_saturates():
     assert entry["history"]["step"] == [1, 2]
     # The first step, which has no scale yet, is not in the summary.
     assert entry["saturated"] == entry["history"]["saturated"][1] > 0
-    assert entry["non_finite"] == pytest.approx(2 / x.size)
+    assert entry["non_finite"] == pytest.approx(2 / np.count_nonzero(x))
 
 
 @pytest.mark.parametrize("recipe", ["delayed", slow("current"), slow("rowwise")])
@@ -141,6 +141,17 @@ def test_the_layer_with_planted_outliers_comes_first(recipe, size):
         step(params, mlp.make_batch())
     first = step.report["stats"][0]
     assert (first["site"], first["tensor"]) == ("c/w", "weight")
+
+
+def test_gradients_whose_scales_come_late_do_not_outrank_it():
+    params = mlp.make_params(["a", "b", "c", "d"])
+    params["b"]["w"] = params["b"]["w"].at[3, 7].set(2e3)
+    gradient = jax.grad(lambda params, x: 1e-4 * mlp.loss(params, x))
+    step = fp8opt.jit(gradient, stats=True, **mlp.DELAYED)
+    for _ in range(6):
+        step(params, mlp.make_batch())
+    assert get_stats(step)["a/w", "grad"]["history"]["scale"][:2] == [1, 1]
+    assert step.report["stats"][0]["site"] == "b/w"
 
 
 def test_layers_of_a_scan_and_experts_are_apart_and_kept_ones_are_left_out():
@@ -198,6 +209,17 @@ def test_devices_give_the_worst_of_their_figures(is_manual):
     step(meshes.put(params, mesh), meshes.put(x, mesh, "data"))
     parts = np.split(x, 2 if is_manual else 1)
     assert_measured(get_stats(step)["w", "input"], worst(*(measure(p, "e4m3") for p in parts)))
+
+
+def test_a_shard_map_around_the_step_counts_one_step():
+    params, x, _ = make_operands()
+    step = fp8opt.jit(lambda params, x: x @ params["w"], stats=True, target="portable")
+    specs = {"in_specs": (jax.P(), jax.P("data")), "out_specs": jax.P("data")}
+    jax.jit(jax.shard_map(step, mesh=meshes.make(data=2), check_vma=False, **specs))(params, x)
+    jax.effects_barrier()
+    entry = get_stats(step)["w", "input"]
+    assert entry["steps"] == 1
+    assert_measured(entry, worst(*(measure(part, "e4m3") for part in np.split(x, 2))))
 
 
 def test_attention_names_its_tensors():

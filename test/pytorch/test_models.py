@@ -49,7 +49,7 @@ def test_fp8_attention():
     assert get_error(get_gradients(compiled, ids), get_gradients(model, ids)) < 0.15
     attention = {site for site, role in list_converted(model) if role == "activation"}
     assert attention == {"transformer/h/1/attn/c_attn/weight/attn"}
-    assert "transformer/h/1/attn/c_attn/weight/attn" in "".join(fp8opt.torch.State(model).scales())
+    assert "transformer/h/1/attn/c_attn/weight/attn/s/input" in fp8opt.torch.State(model).scales()
 
 
 @torch.no_grad()

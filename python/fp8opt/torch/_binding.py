@@ -20,7 +20,7 @@ from fp8opt._host_state import Layout
 from fp8opt._report import Stats
 
 # What may follow a parameter's path in the name of a site.
-_SUFFIX = re.compile(r"(#\d+|\[\d+\]|/attn)*")
+_SUFFIX = re.compile(r"(#\d+|\[\d+\]|/attn(/[a-z]+)?)*")
 # The calls that activation checkpointing can repeat with their own scales.
 _REMEMBERED_CALLS = 64
 _CLOCK = itertools.count(1)
