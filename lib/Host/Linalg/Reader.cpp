@@ -1,10 +1,10 @@
 // Reads linalg on tensors, once it is normalized.
 
+#include "../Constants.h"
 #include "Builder.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -228,18 +228,8 @@ DenseElementsAttr Reader::getConstant(Value value) const {
   if (TypedAttr splat = getSplat(value))
     return DenseElementsAttr::get(type, Attribute(splat));
   Attribute constant;
-  if (!matchPattern(value, m_Constant(&constant)))
-    return nullptr;
-  auto resource = dyn_cast<DenseResourceElementsAttr>(constant);
-  if (!resource)
-    return dyn_cast<DenseElementsAttr>(constant);
-  // An elided resource has no bytes.
-  ArrayRef<char> bytes = resource.getData();
-  bool fits = type.getElementType().isIntOrFloat() &&
-              type.getElementTypeBitWidth() % 8 == 0 &&
-              int64_t(bytes.size()) ==
-                  type.getNumElements() * (type.getElementTypeBitWidth() / 8);
-  return fits ? DenseElementsAttr::getFromRawBuffer(type, bytes) : nullptr;
+  matchPattern(value, m_Constant(&constant));
+  return readElements(constant);
 }
 
 std::optional<int64_t> Reader::getTripCount(Operation *op) const {

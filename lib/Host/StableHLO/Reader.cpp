@@ -1,5 +1,6 @@
 // Reads StableHLO as JAX writes it.
 
+#include "../Constants.h"
 #include "StableHLO.h"
 #include "fp8/Host/Names.h"
 #include "mlir/IR/Matchers.h"
@@ -149,7 +150,7 @@ std::optional<Contraction> Reader::getContraction(Operation *op) const {
 DenseElementsAttr Reader::getConstant(Value value) const {
   DenseElementsAttr constant;
   if (Operation *op = value.getDefiningOp(); getName(op) == "constant")
-    constant = op->getAttrOfType<DenseElementsAttr>("value");
+    constant = readElements(op->getAttr("value"));
   else
     matchPattern(value, m_Constant(&constant));
   return constant && constant.getType() == value.getType() ? constant : nullptr;
