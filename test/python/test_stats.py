@@ -1,5 +1,7 @@
 """The figures that `stats` records, against NumPy's from the reference's codes."""
 
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -278,3 +280,10 @@ def test_with_nothing_to_record_it_warns():
     step = fp8opt.jit(mlp.forward, stats=True, calibrate=True, **mlp.DELAYED)
     with pytest.warns(UserWarning, match="stats has nothing to record"):
         step(mlp.make_params(), mlp.make_batch())
+
+
+def test_a_module_with_statistics_of_version_1_still_runs():
+    step = fp8opt.load(Path(__file__).parents[1] / "data/formats/module_stats_v1.mlir")
+    x = make_wide_ranging(0, 1, 16)
+    step(np.eye(16, dtype="f"), x)
+    assert_measured(get_stats(step)["w", "input"], measure(x, "e4m3"))
