@@ -55,7 +55,7 @@ def test_two_processes_with_kernels_train_as_one_does(train):
 def test_two_processes_at_o3_train_as_one_does(train):
     result = train(20, "msamp-level=O3", "zero-stage=2")
     losses, _ = train_alone(20, recipe=None, msamp_level="O3", zero_stage=2)
-    np.testing.assert_allclose(result["losses"], losses, rtol=2e-2)
+    np.testing.assert_allclose(result["losses"], losses, rtol=5e-3)
     collectives = result["report"]["communication"]["collectives"]
     assert [c["converted"] for c in collectives if c["tensor"] == "gradient"] == [True] * 9
     stored = result["report"]["optimizer"]
