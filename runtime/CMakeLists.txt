@@ -15,6 +15,11 @@ target_link_libraries(fp8rt PRIVATE FP8Report nlohmann_json::nlohmann_json Threa
   ${CMAKE_DL_LIBS})
 set_target_properties(fp8rt PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_link_options(fp8rt PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/lib/Exports.map)
+if(FP8_SANITIZE MATCHES undefined)
+  # These call the driver by types of our own, which agree with cuda.h's only in their ABI.
+  file(GLOB callers lib/cuda/*.cpp)
+  set_source_files_properties(${callers} PROPERTIES COMPILE_OPTIONS -fno-sanitize=function)
+endif()
 
 # Found without importing jaxlib, which is slow.
 execute_process(

@@ -3,6 +3,7 @@
 import json
 import struct
 import subprocess
+import time
 
 import pytest
 
@@ -146,9 +147,11 @@ def test_a_huge_file_of_another_kind_is_not_read(tmp_path, start, message):
 
 @pytest.mark.exhaustive
 def test_a_state_for_every_expert_of_a_large_model(tmp_path):
-    """With time that grew quadratically, this would not end."""
+    start = time.process_time()
     sites = [f"layers/{i}/experts/w[{j}]" for i in range(400) for j in range(256)]
     saved = _host_state.Layout.of(layout(sites))
     _host_state.write_file(tmp_path / "state", saved, saved.zeros())
     graph = _host_state.Layout.of(layout(f"model/{site}" for site in sites))
     assert graph.match(_host_state.read_file(tmp_path / "state")[0]) == saved.slots
+    # It takes seconds. With time that grew quadratically, it would take many minutes.
+    assert time.process_time() - start < 60
