@@ -11,7 +11,6 @@
 
 using namespace mlir;
 using namespace mlir::fp8;
-using fuzz::require;
 namespace json = llvm::json;
 
 using State = std::unique_ptr<Fp8State, void (*)(Fp8State *)>;
