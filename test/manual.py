@@ -203,3 +203,9 @@ def _wrap_op(op: str) -> str:
           return
         }}"""
     return f"func.func @main({arguments}) {{\n{op} return\n}}"
+
+
+def run_in_order(examples, folder):
+    session = Session(folder)
+    for example in examples:
+        session.run(example)

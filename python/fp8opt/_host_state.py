@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fp8opt._files import PathLike
-from fp8opt._runtime import Buffer, call, call_for_text, encode_path, library
+from fp8opt._runtime import Buffer, call, call_for_text, encode_path, library, with_size
 
 
 class Slot(NamedTuple):
@@ -83,8 +83,7 @@ class HostState:
 
     @classmethod
     def create(cls, layout: str) -> "HostState":
-        text = layout.encode()
-        return cls("fp8StateCreate", text, ctypes.c_size_t(len(text)))
+        return cls("fp8StateCreate", *with_size(layout))
 
     def address(self, index: int) -> int:
         return library().fp8StateGetBuffer(self, ctypes.c_size_t(index)).data

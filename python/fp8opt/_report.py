@@ -13,7 +13,7 @@ import numpy as np
 
 from fp8opt._errors import Error, warn
 from fp8opt._files import PathLike
-from fp8opt._runtime import call, call_for_text, encode_path, library
+from fp8opt._runtime import call, call_for_text, encode_path, library, with_size
 
 # Steps that a device may be behind before `add` waits for it.
 _MOST_PENDING = 32
@@ -47,16 +47,11 @@ class Stats:
             layout, read = self._pending.popleft()
             values = np.ascontiguousarray(read(), np.float32)
             address = ctypes.c_void_p(values.ctypes.data)
-            call("fp8StatsAdd", self, *_with_size(layout), address, ctypes.c_size_t(values.size))
-
-
-def _with_size(text: str) -> tuple[bytes, ctypes.c_size_t]:
-    encoded = text.encode()
-    return encoded, ctypes.c_size_t(len(encoded))
+            call("fp8StatsAdd", self, *with_size(layout), address, ctypes.c_size_t(values.size))
 
 
 def save(report: Mapping[str, Any], path: PathLike, quiet: bool) -> None:
-    text = _with_size(json.dumps(report, indent=1) + "\n")
+    text = with_size(json.dumps(report, indent=1) + "\n")
     call("fp8ReportSave", *text, encode_path(path))
     if not quiet:
         print(call_for_text("fp8ReportSummarize", *text), end="")

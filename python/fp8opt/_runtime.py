@@ -63,6 +63,12 @@ def call_for_text(name: str, *arguments: Any) -> str:
     return copy.decode()
 
 
+def with_size(text: str | bytes) -> tuple[bytes, ctypes.c_size_t]:
+    """The two arguments by which a C function takes text."""
+    data = text.encode() if isinstance(text, str) else text
+    return data, ctypes.c_size_t(len(data))
+
+
 def encode_path(path: PathLike) -> bytes:
     encoded = os.fsencode(path)
     if b"\0" in encoded:
@@ -84,9 +90,9 @@ class Kernel:
     """A loaded kernel image."""
 
     def __init__(self, image: str | bytes) -> None:
-        data = image.encode() if isinstance(image, str) else image
+        data, size = with_size(image)
         self._handle = ctypes.c_void_p()
-        call("fp8KernelLoad", data, ctypes.c_size_t(len(data)), ctypes.byref(self._handle))
+        call("fp8KernelLoad", data, size, ctypes.byref(self._handle))
         weakref.finalize(self, library().fp8KernelDestroy, self._handle)
         self.image: dict[str, Any] = json.loads(data)
         self.dtypes = [np.dtype(_DTYPES[buffer["type"]]) for buffer in self.image["buffers"]]

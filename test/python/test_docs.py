@@ -11,9 +11,7 @@ from manual import PAGES, ROOT
 @pytest.mark.filterwarnings("error:fp8opt")
 @pytest.mark.parametrize("examples", manual.list_cases(needs_pytorch=False))
 def test_the_examples_of_a_page(examples, tmp_path):
-    session = manual.Session(tmp_path)
-    for example in examples:
-        session.run(example)
+    manual.run_in_order(examples, tmp_path)
 
 
 def test_every_example_is_checked_or_says_why_not():

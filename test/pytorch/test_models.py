@@ -181,6 +181,4 @@ def test_the_backend_needs_no_import_and_no_jax():
 @pytest.mark.filterwarnings("error:fp8opt")
 @pytest.mark.parametrize("examples", manual.list_cases(needs_pytorch=True))
 def test_the_examples_in_the_docs(examples, tmp_path):
-    session = manual.Session(tmp_path)
-    for example in examples:
-        session.run(example)
+    manual.run_in_order(examples, tmp_path)
