@@ -16,7 +16,7 @@ from torch._functorch._aot_autograd.descriptors import PlainAOTInput
 from torch._functorch.compile_utils import fx_graph_cse
 from torch._inductor import config as inductor_config
 from torch._inductor.compile_fx import compile_fx
-from torch._inductor.custom_graph_pass import CustomGraphPass, get_custom_graph_passes
+from torch._inductor.custom_graph_pass import CustomGraphPass
 
 from fp8opt import _options
 from fp8opt._compiler import compile_module
@@ -59,7 +59,7 @@ def compile_graph(
     with inductor_config.patch(patches):
         decompositions = _hidden.find_decompositions()
     earlier = patches.get("joint_custom_pre_pass", inductor_config.joint_custom_pre_pass)
-    patches["joint_custom_pre_pass"] = [*get_custom_graph_passes(earlier), _Pass(graph)]
+    patches["joint_custom_pre_pass"] = _Pass(graph, earlier)
     patches["freezing"] = False
     # A hit in AOTAutograd's cache would skip the pass. Inductor's own cache comes after it.
     with torch._functorch.config.patch(
@@ -79,10 +79,15 @@ def compile_graph(
 
 
 class _Pass(CustomGraphPass):
-    def __init__(self, graph: "_Graph") -> None:
+    """Runs the user's own passes first, since PyTorch takes a list of them only from 2.13 on."""
+
+    def __init__(self, graph: "_Graph", earlier: Any) -> None:
         self._graph = graph
+        self._earlier = earlier if isinstance(earlier, list | tuple) else [earlier]
 
     def __call__(self, graph: fx.Graph) -> None:
+        for each in filter(None, self._earlier):
+            each(graph)
         self._graph.rewrite(graph.owning_module)
 
     def uuid(self) -> str:

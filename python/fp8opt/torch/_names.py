@@ -41,8 +41,10 @@ def follow_source(placeholder: torch.fx.Node) -> list[Any]:
     sources = [getattr(placeholder, "_dynamo_source", None)]
     while sources[-1]:
         sources.append(getattr(sources[-1], "base", None))
-    output = InstructionTranslator.current_tx().output
-    return [output.resolve_source_value(source) for source in sources[-2::-1]]
+    frame = InstructionTranslator.current_tx().output.root_tx
+    scope = {"G": frame.f_globals, "L": frame.f_locals}
+    known: Any = {}
+    return [source.get_value(scope, {}, known) for source in sources[-2::-1]]
 
 
 def find_names(
