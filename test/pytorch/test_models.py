@@ -182,3 +182,34 @@ def test_the_backend_needs_no_import_and_no_jax():
 @pytest.mark.parametrize("examples", manual.list_cases(needs_pytorch=True))
 def test_the_examples_in_the_docs(examples, tmp_path):
     manual.run_in_order(examples, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "grad",
+        "autograd",
+        *(pytest.param(f, marks=pytest.mark.exhaustive) for f in ("vmap", "vjp", "jvp")),
+    ],
+)
+def test_derivatives_that_a_graph_takes_itself_stay_wide(form):
+    model, x = Block(), torch.randn(8, 32)
+    params = dict(model.named_parameters())
+
+    def get_loss(params, x):
+        return torch.func.functional_call(model, params, (x,)).square().sum()
+
+    def differentiate(x):
+        if form == "autograd":
+            return torch.autograd.grad(model(x).square().sum(), [model.up.weight])[0]
+        if form == "jvp":
+            return torch.func.jvp(model, (x,), (1e-6 * x,))[1]
+        if form == "vjp":
+            return torch.func.vjp(model, x)[1](1e-6 * x)[0]
+        grad = torch.func.grad(get_loss)
+        return (torch.vmap(grad, (None, 0)) if form == "vmap" else grad)(params, x)["up.weight"]
+
+    traced = torch._dynamo.config.patch(trace_autograd_ops=True)
+    with traced, pytest.warns(UserWarning, match="takes derivatives itself"):
+        assert_agree([compile_fp8(differentiate, recipe="delayed")(x)], [differentiate(x)])
+    assert not fp8opt.torch.State(model).scales()

@@ -2,7 +2,9 @@
 
 import functools
 import gc
+import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 import fp8opt
 import fp8opt.torch
+from fp8opt.torch import _cells
 from torch_models import (
     Block,
     Stack,
@@ -46,16 +49,17 @@ def compile_blocks(model, **options):
     return model
 
 
-def test_each_pass_commits_its_own_state_and_evaluation_none():
+def test_only_a_backward_pass_changes_the_state():
     model = Block()
     compiled, (x, y, *_) = compile_fp8(model, **DELAYED), make_batches()
     loss = compiled(x.requires_grad_()).sum()
-    forward = get_scales(model)
-    assert {name.rpartition("/")[2] for name in forward} == {"input", "weight"}
-    assert forward["up/weight/input"] == pytest.approx(448 / x.abs().max().item())
+    compiled(1000 * x)
+    assert not get_scales(model)
     loss.backward()
     both = get_scales(model)
-    assert both == {**forward, "up/weight/grad": both["up/weight/grad"], "down/weight/grad": 57344}
+    assert len(both) == 6 and both["down/weight/grad"] == 57344
+    assert both["up/weight/input"] == pytest.approx(448 / x.abs().max().item())
+    compiled(1000 * x)
 
     twin = make_twin(model, **DELAYED)
     twin(x).sum().backward()
@@ -131,6 +135,40 @@ def test_gradients_accumulate_over_calls_in_flight(recomputes):
     assert get_scales(model) == pytest.approx(get_scales(twin), rel=1e-5)
 
 
+def test_no_update_of_one_thread_is_lost_to_another(monkeypatch):
+    model, x = Block(), torch.randn(8, 32, requires_grad=True)
+    compiled = compile_fp8(model, recipe="delayed", amax_history_len=8)
+    compiled(x).sum().backward()
+    losses = [compiled(size * x).sum() for size in (2, 3, 4, 5)]
+    write = _cells.Column.write
+    # The other threads get their turn between the reading of the state and its writing.
+    monkeypatch.setattr(_cells.Column, "write", lambda *args: time.sleep(0.01) or write(*args))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(torch.Tensor.backward, losses))
+    cells = _cells.get_record(model.up.weight).cells
+    assert [int(cell.rows[_cells.STEPS].get()) for cell in cells.values()] == [5] * 3
+    history = cells["", "input"].rows[_cells.HISTORY].get() / x.abs().max().item()
+    assert sorted(history.tolist()) == pytest.approx([0, 0, 0, 1, 2, 3, 4, 5])
+
+
+@pytest.mark.parametrize("target", ["cpu", "portable"])
+def test_a_call_in_flight_does_not_bring_back_an_old_scale(target):
+    model, x = Block(), torch.randn(8, 32, requires_grad=True)
+    compiled = compile_fp8(model, **DELAYED, amax_compute_algo="most_recent", target=target)
+    # An amax of 0 keeps the scale.
+    late = compiled(0 * x).sum()
+    compiled(3 * x).sum().backward()
+    late.backward()
+    assert get_scales(model)["up/weight/input"] == pytest.approx(448 / 3 / x.abs().max().item())
+
+
+def test_saved_tensors_may_be_copied():
+    model = Stack()
+    twin = make_twin(model, **DELAYED)
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda x: x):
+        assert_trains_alike(compile_blocks(model), twin, make_batches((8, 8)))
+
+
 def test_frozen_blocks_still_track_their_inputs():
     model = Stack()
     model.blocks[0].requires_grad_(False)
@@ -164,6 +202,12 @@ def test_calibration_sets_the_scales_for_inference():
             compile_fp8(model, **DELAYED)(x)
         assert_agree([compile_fp8(model, **DELAYED, calibrate=True)(x)], [model(x)])
         assert_agree([compile_fp8(model, **DELAYED)(x)], [make_twin(model)(x)], 0.02)
+
+
+def test_calibration_needs_no_backward_pass_with_gradients_on():
+    model, x = Block(), torch.randn(8, 32)
+    compile_fp8(model, **DELAYED, calibrate=True)(x)
+    assert get_scales(model)["up/weight/input"] == pytest.approx(448 / x.abs().max().item())
 
 
 def test_a_saved_state_resumes_exactly(tmp_path):

@@ -50,7 +50,9 @@ class _Product(torch.autograd.Function):
         # The backward pass uses the scales of its own forward pass.
         context.operands = quantize["weight"](w.T), quantize["input"](x.T)
         y = reference.dot(quantize["input"](x), quantize["weight"](w))
-        layer.commit(trains, "input", "weight")
+        context.observed = layer.take_amaxes("input", "weight")
+        if trains and not any(context.needs_input_grad):
+            layer.commit(context.observed)
         return torch.from_numpy(y.astype(np.float32))
 
     @staticmethod
@@ -58,7 +60,7 @@ class _Product(torch.autograd.Function):
         quantize, grad = context.layer.quantizers["grad"], grad.numpy()
         results = map(reference.dot, (quantize(grad), quantize(grad.T)), context.operands)
         results = [torch.from_numpy(result.astype(np.float32)) for result in results]
-        context.layer.commit(True, "grad")
+        context.layer.commit(context.observed | context.layer.take_amaxes("grad"))
         return *results, None, None
 
 
@@ -73,11 +75,16 @@ class ReferenceLinear(nn.Module):
         y = y.unflatten(0, x.shape[:-1])
         return y if self.bias is None else y + self.bias
 
-    def commit(self, trains, *roles):
+    def take_amaxes(self, *roles):
+        amaxes = {role: getattr(self.quantizers[role], "observed", None) for role in roles}
         for role in roles:
-            if trains:
-                self.quantizers[role].end_step()
             self.quantizers[role].observed = np.float32(0)
+        return amaxes
+
+    def commit(self, amaxes):
+        for role, amax in amaxes.items():
+            self.quantizers[role].observed = amax
+            self.quantizers[role].end_step()
 
 
 def make_twin(model, **options):

@@ -4,10 +4,12 @@ Roles can be found only while forward and backward are one graph. Inductor then 
 decides what is saved, as it does for any other.
 """
 
+import contextlib
 import json
 import re
+import sys
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -29,6 +31,7 @@ from fp8opt.torch._emitter import Emitter
 from fp8opt.torch._mlir import Module
 from fp8opt.torch._rebuild import Rebuilder
 from fp8opt.torch._rules import PRODUCTS, get_packet
+from fp8opt.torch._update import find_updates
 from fp8opt.torch._writer import get_value
 
 _GPU_TARGETS = {(8, 9): "sm_89", (9, 0): "sm_90", (10, 0): "sm_100", (12, 0): "sm_120"}
@@ -36,6 +39,8 @@ _GPU_TARGETS = {(8, 9): "sm_89", (9, 0): "sm_90", (10, 0): "sm_100", (12, 0): "s
 _REFUSED = ("reuse-weights", "msamp-level", "zero-stage", "param-gather")
 # A graph with convolutions alone gets fp8-opt's warning that nothing was converted.
 _REPORTED = (*PRODUCTS, torch.ops.aten.convolution)
+# By name, since PyTorch moves them between its modules.
+_DERIVATIVES = ("_grad_increment_nesting", "_jvp_increment_nesting", "_autograd_grad")
 
 
 def compile_graph(
@@ -46,13 +51,12 @@ def compile_graph(
     mode: str | None = None,
     name: str | None = None,
 ) -> Callable[..., Any]:
-    """The entry point. `options` are fp8-opt's, and `inductor`, a dict of Inductor's."""
-    if mode:
-        raise Error(f"the backend takes no mode={mode!r}; pass options={{'inductor': {{...}}}}")
+    """The entry point. `options` are fp8-opt's, `mode`, and `inductor`, a dict of Inductor's."""
     for key in set(options or ()).intersection(torch._inductor.list_options()):
         raise Error(f"'{key}' is Inductor's; pass options={{'inductor': {{'{key}': ...}}}}")
     options = dict(options or {})
-    patches = dict(options.pop("inductor", {}))
+    # torch.compile refuses `mode` beside `options`.
+    patches = _get_mode_options(options.pop("mode", mode)) | dict(options.pop("inductor", {}))
     spelled = _options.normalize(options)
     graph = _Graph(module, inputs, spelled)
     _hidden.open_fused_ops(module, has_fp8_attention=_is_on(spelled, "dpa"))
@@ -62,20 +66,47 @@ def compile_graph(
     patches["joint_custom_pre_pass"] = _Pass(graph, earlier)
     patches["freezing"] = False
     # A hit in AOTAutograd's cache would skip the pass. Inductor's own cache comes after it.
-    with torch._functorch.config.patch(
+    uncached = torch._functorch.config.patch(
         enable_autograd_cache=False, enable_remote_autograd_cache=False, force_autograd_cache=False
-    ):
+    )
+    with uncached, _take_ticket(module):
         function: Any = compile_fx(
-            module, inputs, config_patches=patches, decompositions=decompositions
+            module, [*inputs, graph.blank], config_patches=patches, decompositions=decompositions
         )
-    if not graph.compiled:
-        return function
+    return lambda *args: function(*args, graph.start_call(args))
 
-    def run(*args: Any) -> Any:
-        with graph.bind(args).run():
-            return function(*args)
 
-    return run
+def _reset() -> None:
+    """torch.compiler.reset() calls it."""
+    if trees := sys.modules.get("torch._inductor.cudagraph_trees"):
+        trees.reset_cudagraph_trees()
+
+
+compile_graph.reset = _reset  # type: ignore[attr-defined]
+
+
+def _get_mode_options(mode: Any) -> dict[str, Any]:
+    modes = torch._inductor.list_mode_options()
+    if mode is not None and mode not in list(modes):
+        raise Error(f"mode must be one of {', '.join(modes)}, but is {mode!r}")
+    return dict(modes[mode or "default"])
+
+
+@contextlib.contextmanager
+def _take_ticket(module: fx.GraphModule) -> Iterator[None]:
+    """Gives the graph one more input, last. Its address is fixed, as a parameter's is."""
+    graph = module.graph
+    placeholders = graph.find_nodes(op="placeholder")
+    with graph.inserting_after(placeholders[-1]) if placeholders else graph.inserting_before():
+        node: Any = graph.placeholder("fp8_ticket")
+    node._dynamo_source = None
+    node.meta["tensor_dict"] = {"_dynamo_static_input_type": "unguarded"}
+    module.recompile()
+    try:
+        yield
+    finally:
+        graph.erase_node(node)
+        module.recompile()
 
 
 class _Pass(CustomGraphPass):
@@ -105,6 +136,11 @@ class _Graph:
         self._options = options
         self.compiled: Compiled | None = None
         self._bindings: dict[tuple[int, ...], Binding] = {}
+        self._differentiates = _differentiates(module)
+        self._ticket_position = len(inputs)
+        # What stands for the ticket where no op reads it.
+        with torch.inference_mode(False):
+            self.blank = torch.zeros(1, dtype=torch.int64, device=_guess_device(module, inputs))
         placeholders = module.graph.find_nodes(op="placeholder")
         self._positions = [i for i, x in enumerate(inputs) if isinstance(x, torch.nn.Parameter)]
         if any(_is_wrapper(inputs[i]) for i in self._positions):
@@ -125,6 +161,13 @@ class _Graph:
     def rewrite(self, module: Any) -> None:
         products = [node for node in module.graph.nodes if get_packet(node) in _REPORTED]
         if not products:
+            return
+        if self._differentiates:
+            # Only the backward pass that Inductor adds is marked as one, so roles would be wrong.
+            warn(
+                "products in a graph that takes derivatives itself, as with torch.func.grad, are "
+                "not converted; compile the model alone, and call backward() on the loss"
+            )
             return
         sources = {
             node.meta["desc"].idx: node
@@ -152,10 +195,16 @@ class _Graph:
         _check_is_whole(report["recipe"], self._names.others)
         layout = Layout.of(text) if (text := result.get_text("fp8.state_layout")) else EMPTY
         paths = [name.replace(".", "/") for name in self._names.own]
-        self.compiled = Compiled(report, layout, paths, device, result.get_text("fp8.stats_layout"))
+        fake_mode, groups = get_value(products[0]).fake_mode, len(layout.json["groups"])
+        updates = find_updates(result, groups, fake_mode, device) if layout.updates else []
+        stats = result.get_text("fp8.stats_layout")
+        functions = [update.module.forward for update in updates]
+        self.compiled = Compiled(report, layout, paths, device, stats, functions)
         if layout.slots or any(gemm["converted"] for gemm in report["gemms"]):
-            emit = Emitter(module, get_value(products[0]).fake_mode, device)
-            module.graph = Rebuilder(self._description, result, layout, emit).run()
+            ticket = by_name[sources[self._ticket_position].name]
+            emit = Emitter(module, fake_mode, device)
+            rebuilder = Rebuilder(self._description, result, layout, emit, ticket)
+            module.graph = rebuilder.run(updates, bool(report["recipe"].get("calibrate")))
             module.graph.eliminate_dead_code()
 
     def _compile(self, names: _names.Names, target: str, *dropped: str) -> Module:
@@ -169,14 +218,21 @@ class _Graph:
                 _check_options({"msamp-level": "on"})
             raise
 
-    def bind(self, args: Sequence[Any]) -> Binding:
+    def start_call(self, args: Sequence[Any]) -> torch.Tensor:
+        """Returns the call's ticket. DistributedDataParallel makes one call on fake tensors."""
+        if not self.compiled or torch._guards.active_fake_mode():
+            return self.blank
+        return self._bind(args).start_call()
+
+    def _bind(self, args: Sequence[Any]) -> Binding:
         parameters = [args[position] for position in self._positions]
         key = tuple(map(id, parameters))
         if key not in self._bindings:
             assert self.compiled
             if self._bindings and self._options.keys() & {"include", "exclude"}:
                 self._check_same_selection(parameters)
-            self._bindings[key] = Binding(self.compiled, parameters)
+            # Of two threads that come here at once, both must use the same.
+            self._bindings.setdefault(key, Binding(self.compiled, parameters, self.blank.device))
             for parameter in parameters:
                 weakref.finalize(parameter, self._bindings.pop, key, None).atexit = False
         return self._bindings[key]
@@ -208,6 +264,15 @@ def _is_nested(module: fx.GraphModule) -> bool:
     return all(desc is None or "Dummy" in type(desc).__name__ for desc in descriptions)
 
 
+def _differentiates(module: fx.GraphModule) -> bool:
+    graphs = (each.graph for each in module.modules() if isinstance(each, fx.GraphModule))
+    return any(
+        node.target is torch.autograd.grad or getattr(node.target, "__name__", "") in _DERIVATIVES
+        for graph in graphs
+        for node in graph.nodes
+    )
+
+
 def _is_on(options: Mapping[str, str], name: str) -> bool:
     return options.get(name, "off").lower() not in ("off", "false", "no", "0")
 
@@ -226,6 +291,13 @@ def _check_is_whole(recipe: Mapping[str, Any], others: Sequence[str]) -> None:
                 f"option '{option}' counts the layers of one graph, but this one lacks "
                 f"'{layered[0]}'; compile the model as one graph, or leave those layers out of it"
             )
+
+
+def _guess_device(module: fx.GraphModule, inputs: Sequence[Any]) -> torch.device:
+    """Before the products are known. An input on the CPU would rule out a CUDA graph."""
+    values = [*inputs, *(node.meta.get("example_value") for node in module.graph.nodes)]
+    devices = (x.device for x in values if isinstance(x, torch.Tensor))
+    return next((d for d in devices if d.type not in ("cpu", "meta")), torch.device("cpu"))
 
 
 def _find_device(products: Sequence[fx.Node]) -> torch.device:

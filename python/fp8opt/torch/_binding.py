@@ -1,58 +1,40 @@
-"""Scaling state, kept with each parameter, and a graph's view of it."""
+"""A graph's view of the scaling state of one set of parameters."""
 
 import collections
-import contextlib
-import dataclasses
 import functools
 import itertools
 import json
 import re
-import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
 
 from fp8opt._errors import Error, warn
 from fp8opt._host_state import Layout
 from fp8opt._report import Stats
+from fp8opt.torch._cells import (
+    HISTORY,
+    LOCK,
+    SCALE,
+    Cell,
+    Column,
+    Record,
+    get_record,
+    is_capturing,
+    refuse_capture,
+)
 
 # What may follow a parameter's path in the name of a site.
 _SUFFIX = re.compile(r"(#\d+|\[\d+\]|/attn(/[a-z]+)?)*")
 # The calls that activation checkpointing can repeat with their own scales.
 _REMEMBERED_CALLS = 64
 _CLOCK = itertools.count(1)
-_THREAD = threading.local()
-_BINDINGS: weakref.WeakValueDictionary[int, "Binding"] = weakref.WeakValueDictionary()
-_RECORDS = WeakIdKeyDictionary()
-
-
-class Cell(NamedTuple):
-    """The state of a slot: a row of scales, histories and step counts, which never change."""
-
-    arrays: Sequence[torch.Tensor]
-    row: int
-    format: str
-
-
-@dataclasses.dataclass
-class Record:
-    """What belongs to one parameter."""
-
-    # By the site's suffix and the tensor.
-    cells: dict[tuple[str, str], Cell] = dataclasses.field(default_factory=dict)
-    # The file that must have had each of its sites.
-    file: str | None = None
-    # The last call that had a site for it.
-    binding: "Binding | None" = None
-    # Its sites go by their suffixes.
-    stats: Stats | None = None
-
-
-def get_record(parameter: torch.Tensor) -> Record:
-    return _RECORDS.setdefault(parameter, Record())
+# By the address of their tensors, and by minus their numbers.
+_TICKETS: weakref.WeakValueDictionary[int, "Ticket"] = weakref.WeakValueDictionary()
+# For each GPU, the stream that last updated state.
+_STREAMS: dict[torch.device, Any] = {}
 
 
 def split_site(site: str, paths: Any) -> tuple[str, str] | None:
@@ -72,6 +54,8 @@ class Compiled(NamedTuple):
     paths: list[str]
     device: torch.device
     stats_layout: str | None
+    # For each group, the function from its arrays and amaxes to its next arrays.
+    updates: Sequence[Callable[..., Any]] = ()
 
 
 class _Slot(NamedTuple):
@@ -81,12 +65,35 @@ class _Slot(NamedTuple):
     name: str
 
 
+class Ticket:
+    """Tells the ops of a graph whose state a call uses, since blocks share a graph.
+
+    Its tensor is one of the graph's static inputs, so Inductor records a CUDA graph for each
+    ticket. The backward pass gets it among the saved tensors.
+    """
+
+    def __init__(self, binding: "Binding", device: torch.device) -> None:
+        self.binding, number = binding, next(_CLOCK)
+        self.tensor = torch.full([1], number, device=device)
+        # For a forward pass that is repeated, each group's scales as the first one read them.
+        self.scales: list[torch.Tensor] = []
+        _TICKETS[self.tensor.data_ptr()] = _TICKETS[-number] = self
+
+    @staticmethod
+    def find(tensor: torch.Tensor) -> "Ticket":
+        # Reading the number waits for the device. Only a copy by a hook on saved tensors needs it.
+        return _TICKETS.get(tensor.data_ptr()) or _TICKETS[-int(tensor)]
+
+
 class Binding:
     """A compiled graph, with one set of parameters."""
 
-    def __init__(self, compiled: Compiled, parameters: Sequence[torch.Tensor]) -> None:
-        self.compiled, self.number, self.called_at = compiled, next(_CLOCK), 0
-        _BINDINGS[self.number] = self
+    @torch.inference_mode(False)
+    def __init__(
+        self, compiled: Compiled, parameters: Sequence[torch.Tensor], ticket_device: torch.device
+    ) -> None:
+        refuse_capture(compiled.device, "the first call with a set of parameters")
+        self.compiled, self.called_at = compiled, 0
         self._records = dict(zip(compiled.paths, map(get_record, parameters), strict=True))
         # Attention that follows no layer has no parameter of its own.
         self._spare = next(iter(self._records.values()), Record())
@@ -96,7 +103,13 @@ class Binding:
             [self._make_slot(slot) for slot in group["slots"]]
             for group in compiled.layout.json["groups"]
         ]
-        self._zeros = [torch.from_numpy(a).to(compiled.device) for a in compiled.layout.zeros()]
+        self._ticket, self._repeat = Ticket(self, ticket_device), Ticket(self, ticket_device)
+        self._repeat.scales = [
+            torch.zeros(len(slots), dtype=torch.float32, device=compiled.device)
+            for slots in self._groups
+        ]
+        self._columns: list[list[Column]] = []
+        self._checked_at = -1
         self._calls: collections.deque[Any] = collections.deque(maxlen=_REMEMBERED_CALLS)
         self._has_warned = False
         self._observed = self._divide_stats(compiled.stats_layout) if compiled.stats_layout else []
@@ -125,56 +138,68 @@ class Binding:
         ]
 
     def record_stats(self, figures: torch.Tensor) -> None:
+        refuse_capture(figures.device, "a step with stats=True")
         on_host = functools.cache(lambda: figures.cpu().numpy())
         for record, rows, layout in self._observed:
             record.stats = record.stats or Stats()
             record.stats.add(layout, functools.partial(lambda rows: on_host()[rows], rows))
 
-    @contextlib.contextmanager
-    def run(self) -> Iterator[None]:
-        """Surrounds each forward pass."""
-        self._check()
+    def start_call(self) -> torch.Tensor:
+        """Comes before each forward pass, and returns its ticket.
+
+        It is outside the graph that Inductor records. A user's CUDA graph holds what it queues.
+        """
         self.called_at = next(_CLOCK)
         for record in self._users:
             record.binding = self
-        _THREAD.binding, _THREAD.repeated = self, self._find_repeated_call()
-        if self.compiled.layout.updates and torch._C._current_autograd_node() is None:
-            scales = [self.read(group, 0) for group in range(len(self._groups))]
+        if self._groups and self._checked_at != Cell.changes:
+            self._attach()
+            if not (self.compiled.updates or self._has_warned):
+                self._warn_of_missing_scales()
+        # Checkpointing collects what a pass saves through hooks. Its reentrant form has none,
+        # and needs none: there the first pass has no gradients, and the second is the one.
+        hooks = torch._C._autograd._top_saved_tensors_default_hooks
+        if not self.compiled.updates or not hooks(True):
+            return self._ticket.tensor
+        if (node := torch._C._current_autograd_node()) is None:
+            scales = [self.read_scales(group) for group in range(len(self._groups))]
             self._calls.append((torch.autograd._get_sequence_nr(), scales))
-        try:
-            yield
-        finally:
-            _THREAD.binding = _THREAD.repeated = None
+        elif self._calls:
+            earlier = [scales for start, scales in self._calls if start <= node._sequence_nr()]
+            torch._foreach_copy_(self._repeat.scales, earlier[-1] if earlier else self._calls[0][1])
+            return self._repeat.tensor
+        return self._ticket.tensor
 
-    def _find_repeated_call(self) -> list[torch.Tensor] | None:
-        """The scales of the forward pass that checkpointing runs again, if it does so now.
+    @torch.inference_mode(False)
+    def _attach(self) -> None:
+        """Brings each slot's state to the graph's device. A slot that does not fit changes none."""
+        layout, device = self.compiled.layout, self.compiled.device
+        with LOCK:
+            for slots, group in zip(self._groups, layout.json["groups"], strict=True):
+                for slot in slots:
+                    _check_fits(slot, group["history_len"] if layout.updates else None)
+            arrays, columns = iter(layout.zeros()), []
+            for slots in self._groups:
+                cells = [s.record.cells.setdefault(s.key, Cell(s.format)) for s in slots]
+                for cell, slot in zip(cells, slots, strict=True):
+                    Cell.changes += cell.format != slot.format
+                    cell.format = slot.format
+                own = [torch.from_numpy(array) for array in itertools.islice(arrays, 3)]
+                likes = [x.new_empty(0, *x.shape[1:], device=device) for x in own]
+                kinds = range(3) if layout.updates else [SCALE]
+                columns.append([Column(Cell.place(cells, kind, likes[kind])) for kind in kinds])
+            self._columns, self._checked_at = columns, Cell.changes
 
-        It collects what that saves through hooks. Its reentrant form has none, and needs none:
-        there the first pass has no gradients, and so the second is the one that counts.
-        """
-        node = torch._C._current_autograd_node()
-        if node is None or not torch._C._autograd._top_saved_tensors_default_hooks(True):
-            return None
-        earlier = [scales for start, scales in self._calls if start <= node._sequence_nr()]
-        return earlier[-1] if earlier else self._calls[0][1] if self._calls else None
-
-    def _check(self) -> None:
-        updates, missing = self.compiled.layout.updates, []
-        for slots, zeros in zip(self._groups, self._zeros[1::3], strict=True):
-            for slot in slots:
-                cell = slot.record.cells.get(slot.key)
-                if not cell:
-                    _check_was_not_expected(slot)
-                    missing.append(f"'{slot.name}'")
-                    continue
-                length = cell.arrays[1].shape[1]
-                if cell.format != slot.format or (updates and length != zeros.shape[1]):
-                    raise Error(
-                        f"the state of '{slot.name}' is for {cell.format} with a history of "
-                        f"{length}, but these options need {slot.format} with {zeros.shape[1]}; "
-                        "use the state's own options, or call fp8opt.torch.State(model).reset()"
-                    )
-        if missing and not updates and not self._has_warned and not _is_in_autograd_function():
+    def _warn_of_missing_scales(self) -> None:
+        if is_capturing(self.compiled.device) or _is_in_autograd_function():
+            return
+        missing = [
+            f"'{slot.name}'"
+            for group, slots in enumerate(self._groups)
+            for slot, scale in zip(slots, self.read_scales(group).tolist(), strict=True)
+            if not scale
+        ]
+        if missing:
             self._has_warned = True
             more = f" and {len(missing) - 8} more" if len(missing) > 8 else ""
             warn(
@@ -183,42 +208,48 @@ class Binding:
                 "are 1"
             )
 
-    def read(self, group: int, index: int) -> torch.Tensor:
-        """One of a group's three arrays."""
-        if index == 0 and (repeated := getattr(_THREAD, "repeated", None)):
-            return repeated[group]
-        zeros = self._zeros[3 * group + index]
-        cells = [slot.record.cells.get(slot.key) for slot in self._groups[group]]
-        if first := cells[0]:
-            whole = first.arrays[index]
-            rows = [cell.row if cell and cell.arrays is first.arrays else -1 for cell in cells]
-            if rows == list(range(len(whole))):
-                return whole.to(zeros.device)
-        entries = [cell.arrays[index][cell.row] if cell else zeros[0] for cell in cells]
-        return torch.stack([entry.to(zeros.device) for entry in entries])
+    def read_scales(self, group: int) -> torch.Tensor:
+        with LOCK:
+            return self._columns[group][SCALE].read()
 
-    def write(self, group: int, arrays: Sequence[torch.Tensor]) -> None:
-        if not getattr(_THREAD, "repeated", None):
-            for row, slot in enumerate(self._groups[group]):
-                slot.record.cells[slot.key] = Cell(arrays, row, slot.format)
+    def commit(self, group: int, observed: Sequence[torch.Tensor]) -> None:
+        """Takes a group's state one step on, from where it is now."""
+        columns = self._columns[group]
+        with LOCK:
+            _follow_last_update(self.compiled.device)
+            arrays = self.compiled.updates[group](*(each.read() for each in columns), *observed)
+            for column, array in zip(columns, arrays, strict=True):
+                column.write(array)
 
 
-def _check_was_not_expected(slot: _Slot) -> None:
-    if slot.record.file and all(suffix != slot.key[0] for suffix, _ in slot.record.cells):
+def _follow_last_update(device: torch.device) -> None:
+    """The lock orders only the queueing of updates, which two streams could still run at once."""
+    if device.type == "cuda" and not is_capturing(device):
+        stream = torch.cuda.current_stream(device)
+        if _STREAMS.setdefault(device, stream) != stream:
+            stream.wait_stream(_STREAMS[device])
+            _STREAMS[device] = stream
+
+
+def _check_fits(slot: _Slot, history_len: int | None) -> None:
+    """A graph that only reads its state takes a history of any length."""
+    cells = slot.record.cells
+    if slot.record.file and not any(c.is_loaded and k[0] == slot.key[0] for k, c in cells.items()):
         raise Error(
             f"the state file '{slot.record.file}' does not match: it lacks '{slot.name}'. "
             "To take only the sites that match, load it with strict=False"
+        )
+    if not (cell := cells.get(slot.key)) or HISTORY not in cell.rows:
+        return
+    length = cell.rows[HISTORY].array.shape[1]
+    if (cell.format != slot.format or history_len not in (None, length)) and cell.is_set():
+        raise Error(
+            f"the state of '{slot.name}' is for {cell.format} with a history of {length}, but "
+            f"these options need {slot.format} with {history_len or length}; "
+            "use the state's own options, or call fp8opt.torch.State(model).reset()"
         )
 
 
 def _is_in_autograd_function() -> bool:
     """As in the first pass of reentrant checkpointing, which is no evaluation."""
     return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
-
-
-def get_running() -> Binding:
-    return _THREAD.binding
-
-
-def find(number: int) -> Binding:
-    return _BINDINGS[number]

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from fp8opt._runtime import Kernel
-from fp8opt.torch import _binding
+from fp8opt.torch._binding import Ticket
 from fp8opt.torch._mlir import get_storage
 
 _LIBRARY = torch.library.Library("fp8opt", "DEF")
@@ -71,25 +71,26 @@ def _enter_stream(device: torch.device) -> int:
     return torch.cuda.current_stream(device).cuda_stream
 
 
-def _make_ticket(_anchor: torch.Tensor) -> torch.Tensor:
-    return torch.tensor([_binding.get_running().number], device="cpu")
+def _read_scales(ticket: torch.Tensor, group: int, is_backward: bool, *_: Any) -> torch.Tensor:
+    found = Ticket.find(ticket)
+    if found.scales and not is_backward:
+        # Inductor writes over the results of ops.
+        return found.scales[group].clone()
+    return found.binding.read_scales(group)
 
 
-def _read(ticket: torch.Tensor, group: int, index: int, *_: Any) -> torch.Tensor:
-    # Inductor writes over the results of ops.
-    return _binding.find(int(ticket)).read(group, index).clone()
+def _read_fake(_: Any, group: int, is_backward: bool, count: int, device: Any) -> torch.Tensor:
+    return torch.empty(count, dtype=torch.float32, device=device)
 
 
-def _read_fake(_: Any, group: int, index: int, shape: list[int], device: Any) -> torch.Tensor:
-    return torch.empty(shape, dtype=torch.int32 if index == 2 else torch.float32, device=device)
-
-
-def _write(ticket: torch.Tensor, group: int, arrays: Sequence[torch.Tensor]) -> None:
-    _binding.find(int(ticket)).write(group, [array.clone() for array in arrays])
+def _commit(ticket: torch.Tensor, group: int, is_backward: bool, observed: Any, _: Any) -> None:
+    found = Ticket.find(ticket)
+    if is_backward or not found.scales:
+        found.binding.commit(group, observed)
 
 
 def _record_stats(ticket: torch.Tensor, figures: torch.Tensor) -> None:
-    _binding.find(int(ticket)).record_stats(figures.clone())
+    Ticket.find(ticket).binding.record_stats(figures.clone())
 
 
 launch = _define(
@@ -98,25 +99,18 @@ launch = _define(
     _allocate,
     torch.Tag.needs_contiguous_strides,
 )
-# A ticket says whose state a call uses, since blocks share a graph. The backward pass gets it as
-# one of the saved tensors.
-get_ticket = _define(
-    "get_ticket(Tensor anchor) -> Tensor",
-    _make_ticket,
-    lambda _: torch.empty(1, dtype=torch.int64, device="cpu"),
-    torch.Tag.cudagraph_unsafe,
-)
-read_state = _define(
-    "read_state(Tensor ticket, int group, int index, int[] shape, Device device) -> Tensor",
-    _read,
+# These two only queue work at fixed addresses, so a CUDA graph can hold them.
+read_scales = _define(
+    "read_scales(Tensor ticket, int group, bool is_backward, int count, Device device) -> Tensor",
+    _read_scales,
     _read_fake,
-    torch.Tag.cudagraph_unsafe,
 )
-write_state = _define(
-    "write_state(Tensor ticket, int group, Tensor[] arrays) -> ()",
-    _write,
+# It must come `after` the reading of the scales that it changes.
+commit = _define(
+    "commit(Tensor ticket, int group, bool is_backward, Tensor[] observed, Tensor[] after) -> ()",
+    _commit,
     lambda *_: None,
-    torch.Tag.cudagraph_unsafe,
+    torch.Tag.needs_contiguous_strides,
 )
 record_stats = _define(
     "record_stats(Tensor ticket, Tensor figures) -> ()",
@@ -124,5 +118,7 @@ record_stats = _define(
     lambda *_: None,
     torch.Tag.cudagraph_unsafe,
 )
-torch.fx.node.has_side_effect(write_state)
+# The partitioner honours the pass that an op is put in only if nothing could remove the op.
+torch.fx.node.has_side_effect(read_scales)
+torch.fx.node.has_side_effect(commit)
 torch.fx.node.has_side_effect(record_stats)

@@ -5,6 +5,7 @@ A node whose ops are all still there comes back as it was, for Inductor's patter
 
 import operator
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from fp8opt.torch._emitter import Emitter, have_same_strides
 from fp8opt.torch._mlir import Module, Op, Value
 from fp8opt.torch._rules import get_packet
 from fp8opt.torch._translate import Operand, materialize, translate
+from fp8opt.torch._update import Update, emit_launch
 from fp8opt.torch._writer import Part, get_value, is_tangent
 
 aten = torch.ops.aten
@@ -50,7 +52,12 @@ def _put_in_pass(node: fx.Node, is_backward: bool) -> fx.Node:
 
 class Rebuilder:
     def __init__(
-        self, description: Description, module: Module, layout: Layout, emit: Emitter
+        self,
+        description: Description,
+        module: Module,
+        layout: Layout,
+        emit: Emitter,
+        ticket: fx.Node,
     ) -> None:
         self._description, self._module, self._layout = description, module, layout
         self._emit = emit
@@ -60,14 +67,19 @@ class Rebuilder:
         weights = [self._copies[node] for node in description.weights]
         self._values: dict[Value, Operand] = dict(zip(module.arguments, weights, strict=False))
         state = module.arguments[len(weights) + 1 :]
-        self._state = {value: divmod(index, 3) for index, value in enumerate(state)}
-        self._ticket: fx.Node | None = None
+        self._scales = {value: group for group, value in enumerate(state[::3])}
+        self._ticket = self._copies[ticket]
 
-    def run(self) -> fx.Graph:
+    def run(self, updates: Sequence[Update], calibrates: bool) -> fx.Graph:
+        # What follows from a history or a step count is left to the updates.
+        skipped = set(self._module.arguments[len(self._description.weights) + 1 :])
+        skipped.difference_update(self._scales)
         for op in self._module.ops:
             part = self._get_part(op)
+            if not skipped.isdisjoint(op.operands):
+                skipped.update(op.results)
             # A node's inner ops are built when they are needed, which most never are.
-            if not part or part.is_last:
+            elif not part or part.is_last:
                 self._build(op)
         outputs, emit = self._description.outputs, self._emit
         results = {
@@ -75,12 +87,10 @@ class Rebuilder:
             for node, value in zip(outputs, self._module.results, strict=False)
         }
         self._keep_apart(results)
-        added = self._module.results[len(outputs) :]
         if self._module.get_text("fp8.stats_layout"):
-            figures = self._get_node(added.pop(0))
-            self._emit_in_pass(self._is_joint, _ops.record_stats, self._get_ticket(), figures)
-        if self._layout.updates:
-            self._commit(added)
+            figures = self._get_node(self._module.results[len(outputs)])
+            self._emit_in_pass(self._is_joint, _ops.record_stats, self._ticket, figures)
+        self._commit(updates, calibrates)
         emit.copy(self._description.graph.output_node(), results)
         _save_between_checkpoints(emit.graph)
         emit.graph.set_codegen(self._description.graph._codegen)
@@ -98,8 +108,8 @@ class Rebuilder:
         return self._description.parts[numbers[0]] if numbers else None
 
     def _get(self, value: Value) -> Operand:
-        if value in self._state and value not in self._values:
-            self._values[value] = self._read_state(*self._state[value])
+        if value in self._scales and value not in self._values:
+            self._values[value] = self._read_scales(self._scales[value])
         elif value not in self._values:
             assert value.op
             self._build(value.op)
@@ -116,7 +126,7 @@ class Rebuilder:
         elif part and part.is_last and (node := self._restore(op, part)):
             results = [node if part.element is None else emit(operator.getitem, node, part.element)]
         elif op.name == "custom_call":
-            results = self._launch(op)
+            results = emit_launch(emit, op, map(self._get_node, op.operands))
         else:
             results = [translate(emit, op, [self._get(value) for value in op.operands])]
         self._values.update(zip(op.results, results, strict=True))
@@ -169,12 +179,6 @@ class Rebuilder:
     def _is_alike(new: fx.Node, old: fx.Node) -> bool:
         return have_same_strides(get_value(new), get_value(old))
 
-    def _launch(self, op: Op) -> list[fx.Node]:
-        name, kernel = _ops.load_kernel(op.get_text("image"))
-        inputs = [self._get_node(value) for value in op.operands[: kernel.image["inputs"]]]
-        launch = self._emit(_ops.launch, inputs, name)
-        return [self._emit(operator.getitem, launch, i) for i in range(len(op.results))]
-
     def _is_backward(self, group: int) -> bool:
         return self._is_joint and self._layout.json["groups"][group]["slots"][0]["tensor"] == "grad"
 
@@ -184,29 +188,22 @@ class Rebuilder:
         self._emit.origin = outer
         return _put_in_pass(node, is_backward)
 
-    def _get_ticket(self) -> fx.Node:
-        if not self._ticket:
-            anchor = next(n for n in self._copies.values() if torch.is_tensor(get_value(n)))
-            self._ticket = self._emit_in_pass(False, _ops.get_ticket, anchor)
-        return self._ticket
+    def _read_scales(self, group: int) -> fx.Node:
+        count, is_late = len(self._layout.json["groups"][group]["slots"]), self._is_backward(group)
+        arguments = self._ticket, group, is_late, count, self._emit.device
+        return self._emit_in_pass(is_late, _ops.read_scales, *arguments)
 
-    def _read_state(self, group: int, index: int) -> fx.Node:
-        shape = list(self._layout.zeros()[3 * group + index].shape)
-        arguments = self._get_ticket(), group, index, shape, self._emit.device
-        return self._emit_in_pass(self._is_backward(group), _ops.read_state, *arguments)
-
-    def _commit(self, results: list[Value]) -> None:
-        arrays = [self._get_node(value) for value in results]
+    def _commit(self, updates: Sequence[Update], calibrates: bool) -> None:
+        """The backward pass commits all state, so that a pass without one changes none."""
+        observed = [[self._get_node(value) for value in update.observed] for update in updates]
         backward: set[fx.Node] = set()
         for node in self._emit.graph.nodes:
-            if is_tangent(node) or not backward.isdisjoint(node.all_input_nodes):
+            is_late = is_tangent(node) or node.meta.get("partitioner_tag") == "must_be_in_backward"
+            if is_late or not backward.isdisjoint(node.all_input_nodes):
                 backward.add(node)
-        for group in range(len(arrays) // 3):
-            own = arrays[3 * group : 3 * group + 3]
+        for (scales, group), amaxes in zip(self._scales.items(), observed, strict=False):
             # A custom backward pass may have forward products of its own.
-            is_late = self._is_backward(group) or not backward.isdisjoint(own)
-            for value, (owner, index) in self._state.items():
-                # Only the update reads the history and the step count.
-                if owner == group and index:
-                    _put_in_pass(self._get_node(value), is_late)
-            self._emit_in_pass(is_late, _ops.write_state, self._get_ticket(), group, own)
+            is_late = self._is_backward(group) or not backward.isdisjoint(amaxes)
+            is_late |= self._is_joint and not calibrates
+            after = [self._values[scales]] if scales in self._values else []
+            self._emit_in_pass(is_late, _ops.commit, self._ticket, group, is_late, amaxes, after)

@@ -13,7 +13,8 @@ from fp8opt import _report
 from fp8opt._errors import Error
 from fp8opt._files import PathLike
 from fp8opt._host_state import Layout, read_file, summarize, write_file
-from fp8opt.torch._binding import Cell, Record, get_record, split_site
+from fp8opt.torch._binding import split_site
+from fp8opt.torch._cells import HISTORY, LOCK, SCALE, Cell, Record, Row, get_record
 from fp8opt.torch._names import list_parameters
 
 
@@ -38,10 +39,8 @@ class State:
 
     def scales(self) -> dict[str, float]:
         """Each slot's scale by `<site>/<tensor>`. One that no step has reached is absent or 0."""
-        return {
-            f"{site}/{tensor}": float(cell.arrays[0][cell.row])
-            for site, tensor, cell in self._list()
-        }
+        with LOCK:
+            return {f"{s}/{t}": float(cell.rows[SCALE].get()) for s, t, cell in self._list()}
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file, replacing any old one atomically."""
@@ -52,15 +51,19 @@ class State:
         return summarize(*self._join())
 
     def _join(self) -> tuple[Layout, list[np.ndarray]]:
+        with LOCK:
+            return self._copy_to_host()
+
+    def _copy_to_host(self) -> tuple[Layout, list[np.ndarray]]:
         by_length: dict[int, list[tuple[str, str, Cell]]] = {}
         for entry in self._list():
-            by_length.setdefault(entry[2].arrays[1].shape[1], []).append(entry)
+            by_length.setdefault(len(entry[2].rows[HISTORY].get()), []).append(entry)
         groups, arrays = [], []
         for length, entries in by_length.items():
             slots = [{"site": s, "tensor": t, "format": cell.format} for s, t, cell in entries]
             groups.append({"history_len": length, "slots": slots})
             for index in range(3):
-                rows = [cell.arrays[index][cell.row].cpu().numpy() for _, _, cell in entries]
+                rows = [cell.rows[index].get().cpu().numpy() for _, _, cell in entries]
                 arrays.append(np.stack(rows))
         return Layout.of(json.dumps({"version": 1, "updates": True, "groups": groups})), arrays
 
@@ -72,7 +75,7 @@ class State:
         """
         layout, arrays = read_file(path)
         name, records = os.fsdecode(path), _find_records(self._model, with_ties=True)
-        loaded: dict[tuple[int, str, str], Cell] = {}
+        loaded: dict[tuple[int, str, str], tuple[str, list[Row]]] = {}
         for index, group in enumerate(layout.json["groups"]):
             tensors = [torch.from_numpy(array) for array in arrays[3 * index : 3 * index + 3]]
             for row, slot in enumerate(group["slots"]):
@@ -81,22 +84,24 @@ class State:
                     key = id(found[0]), found[1], slot["tensor"]
                     if key in loaded:
                         raise Error(f"{start} fits the same parameter as another one")
-                    loaded[key] = Cell(tensors, row, slot["format"])
+                    loaded[key] = slot["format"], [Row(tensor, row) for tensor in tensors]
                 elif strict:
                     raise Error(
                         f"{start} fits no single parameter of the model. To take only the sites "
                         "that match, load it with strict=False"
                     )
         by_id = {id(record): record for record in records.values()}
-        for record in by_id.values():
-            record.cells, record.file = {}, name if strict else None
-        for (owner, suffix, tensor), cell in loaded.items():
-            by_id[owner].cells[suffix, tensor] = cell
+        with LOCK:
+            for record in by_id.values():
+                record.clear(name if strict else None)
+            for (owner, suffix, tensor), (format_, rows) in loaded.items():
+                by_id[owner].cells.setdefault((suffix, tensor), Cell(format_)).load(format_, rows)
 
     def reset(self) -> None:
         """Returns to the initial state."""
-        for record in _find_records(self._model).values():
-            record.cells, record.file = {}, None
+        with LOCK:
+            for record in _find_records(self._model).values():
+                record.clear()
 
     def __repr__(self) -> str:
         return f"<fp8opt.torch.State with {len(list(self._list()))} slots>"
@@ -104,7 +109,8 @@ class State:
     def _list(self) -> Iterator[tuple[str, str, Cell]]:
         for path, record in _find_records(self._model).items():
             for (suffix, tensor), cell in sorted(record.cells.items()):
-                yield path + suffix, tensor, cell
+                if cell.is_set():
+                    yield path + suffix, tensor, cell
 
 
 def _match(site: str, records: dict[str, Record]) -> tuple[Record, str] | None:
