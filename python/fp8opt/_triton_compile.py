@@ -15,23 +15,25 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-# The kernels' launch ABI and the instructions that they select both move between releases.
-_VERSION = "3.6"
-_FIX = "install it with `pip install triton==3.6.0`, or set FP8_PYTHON to a Python that has it"
+from fp8opt import _triton_abi
+
+# Those of PyTorch 2.11 to 2.16. By their source they share one launch ABI, which is checked too.
+_VERSIONS = ("3.6", "3.7", "3.8", "3.9")
+_FIX = "install the extra `fp8opt[gpu]`, or set FP8_PYTHON to a Python that has it"
 
 
 def _import_triton() -> Any:
-    for name in ("TRITON_INTERPRET", "TRITON_STORE_BINARY_ONLY", "TRITON_OVERRIDE_ARCH"):
-        os.environ.pop(name, None)
+    for name in ("INTERPRET", "STORE_BINARY_ONLY", "OVERRIDE_ARCH", "INSTRUMENTATION_MODE"):
+        os.environ.pop(f"TRITON_{name}", None)
     # Line information would put a temporary path into the cubin.
     os.environ["TRITON_DISABLE_LINE_INFO"] = "1"
-    need = f"GPU targets need Triton {_VERSION}, but {sys.executable}"
+    need = f"GPU targets need Triton {_VERSIONS[0]} to {_VERSIONS[-1]}, but {sys.executable}"
     try:
         import triton
     except ImportError as error:
         sys.exit(f"{need} cannot import it ({error}); {_FIX}")
     version = getattr(triton, "__version__", "unknown")
-    if not version.startswith(f"{_VERSION}."):
+    if ".".join(version.split(".")[:2]) not in _VERSIONS:
         sys.exit(f"{need} has version {version}; {_FIX}")
     return triton
 
@@ -75,12 +77,10 @@ def _compile(triton: Any, capability: int, source: Path, kernel: dict[str, Any])
         source.with_suffix(f".{suffix}").write_text(compiled.asm[suffix])
     source.with_suffix(".cubin").write_bytes(compiled.asm["cubin"])
     metadata = compiled.metadata
+    _triton_abi.check(compiled.asm["ptx"], metadata, function.fn.__annotations__.values())
     if metadata.global_scratch_size or metadata.profile_scratch_size:
         return {"error": "it needs scratch memory, which a launch does not provide"}
-    descriptors = [
-        {"box": each["block_size"], "swizzle": (0, 32, 64, 128)[each["swizzle"]]}
-        for each in metadata.tensordesc_meta or ()
-    ]
+    descriptors = list(map(_triton_abi.read_descriptor, metadata.tensordesc_meta or ()))
     return _measure(triton, source.with_suffix(".cubin")) | {
         "warps": metadata.num_warps,
         "shared": metadata.shared,
@@ -100,6 +100,11 @@ def main(folder: Path) -> None:
         # Triton's passes fail with a RuntimeError. Another plan may well get through them.
         except (triton.TritonError, RuntimeError) as error:
             outcome = {"error": f"{type(error).__name__}: {error}"}
+        except _triton_abi.UnknownAbiError as error:
+            sys.exit(
+                f"fp8-opt cannot launch what Triton {triton.__version__} made of {entry}: {error}; "
+                "install another release of Triton, or use target=portable"
+            )
         except (OSError, subprocess.CalledProcessError) as error:
             sys.exit(f"Triton could not compile {entry}: {error}")
         source.with_suffix(".json").write_text(json.dumps(outcome))

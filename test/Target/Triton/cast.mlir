@@ -10,10 +10,10 @@
 // FOLDER: error: cannot make the dump-kernels folder '{{.*}}cast.mlir/folder'
 
 // RUN: env PYTHONPATH=%S/Inputs/absent:%S/../../../python not fp8-opt %s --fp8-compile-kernels=target=sm_90 2>&1 | FileCheck %s --check-prefix=ABSENT
-// ABSENT: error: GPU targets need Triton 3.6, but {{.*}} cannot import it (No module named 'triton'); install it with `pip install triton==3.6.0`
+// ABSENT: error: GPU targets need Triton 3.6 to 3.9, but {{.*}} cannot import it (No module named 'triton'); install the extra `fp8opt[gpu]`
 
 // RUN: env PYTHONPATH=%S/Inputs/old:%S/../../../python not fp8-opt %s --fp8-compile-kernels=target=sm_90 2>&1 | FileCheck %s --check-prefix=OLD
-// OLD: error: GPU targets need Triton 3.6, but {{.*}} has version 3.5.1; install it with
+// OLD: error: GPU targets need Triton 3.6 to 3.9, but {{.*}} has version 3.5.1; install the extra
 
 // Two shapes with the same multiples share one kernel.
 // CHECK: fp8.launch "[[ENTRY:cast_[0-9a-f]{16}]]"
