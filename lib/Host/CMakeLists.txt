@@ -5,6 +5,6 @@ fp8_add_library(FP8Host
   Linalg/Products.cpp Linalg/Reader.cpp Linalg/Regions.cpp Linalg/TmTensor.cpp
   Linalg/TmTensorSyntax.cpp
   StableHLO/Builder.cpp StableHLO/Ragged.cpp StableHLO/Reader.cpp StableHLO/Regions.cpp
-  StableHLO/Collectives.cpp StableHLO/Placement.cpp StableHLO/StandIns.cpp
+  StableHLO/Collectives.cpp StableHLO/Links.cpp StableHLO/Placement.cpp StableHLO/StandIns.cpp
   StableHLO/Syntax.cpp StableHLO/Verify.cpp
   USES FP8Dialect)

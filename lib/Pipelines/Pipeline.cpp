@@ -35,6 +35,8 @@ llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
 
   if (options->getSwitch("reuse-weights"))
     pm.addPass(createReuseWeights());
+  if (target != "dialect")
+    pm.addPass(createKeepUnreduced());
   if (target != "dialect" && target != "portable") {
     pm.addPass(createFormKernels({text}));
     pm.addPass(createCompileKernels({text}));

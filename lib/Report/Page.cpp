@@ -231,11 +231,13 @@ static string renderSites(const Report &report) {
       table.addText(worst < none ? report.tensors[worst].text("tensor") : "");
     }
     table.addText(describeRecipe(gemm, report.fields.at("recipe")));
-    bool isPortable = get(report.fields.at("recipe"), "target") == "portable" ||
-                      gemm.contains("partitioned");
+    bool isPortable =
+        get(report.fields.at("recipe"), "target") == "portable" ||
+        (gemm.contains("partitioned") && !gemm.contains("kernel"));
     table.addText(isConverted && isPortable ? "portable ops"
                                             : toText(get(gemm, "kernel")));
-    table.addText(toText(get(gemm, "reason")), "prose");
+    table.addText(toText(get(gemm, isConverted ? "portable" : "reason")),
+                  "prose");
   }
   return "<h2>Sites</h2>\n" + table.finish();
 }

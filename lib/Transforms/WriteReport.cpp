@@ -15,16 +15,6 @@ using namespace mlir::fp8;
 static void complete(llvm::json::Object &report, StringRef target) {
   if (llvm::json::Object *recipe = report.getObject("recipe"))
     (*recipe)["target"] = target.str();
-  llvm::json::Array *gemms = report.getArray("gemms"),
-                    *notes = report.getArray("notes");
-  if (!gemms || !notes || target == "dialect" || target == "portable")
-    return;
-  if (llvm::any_of(*gemms, [](const llvm::json::Value &gemm) {
-        return gemm.getAsObject() && gemm.getAsObject()->get("partitioned");
-      }))
-    notes->push_back("products marked 'partitioned' use portable ops: XLA "
-                     "cannot split a kernel "
-                     "among devices. Inside shard_map, they would use kernels");
 }
 
 namespace {

@@ -74,7 +74,7 @@ func.func @scale_with_an_earlier_use_stays_outside(%x: !x, %stored: !f) -> (!q, 
 
 // -----
 
-// CHECK-LABEL: func @only_where_no_axis_is_automatic(
+// CHECK-LABEL: func @not_where_the_sharding_is_unknown(
 // CHECK-NEXT:    fp8.amax
 // CHECK-NEXT:    manual_axes{"a"}
 // CHECK-NEXT:    ^bb0
@@ -87,7 +87,7 @@ func.func @scale_with_an_earlier_use_stays_outside(%x: !x, %stored: !f) -> (!q, 
 #whole = #sdy.sharding_per_value<[<@mesh, [{}, {}]>]>
 module attributes {mhlo.num_partitions = 4 : i32} {
   "sdy.mesh"() <{mesh = #sdy.mesh<["a"=2, "b"=2]>, sym_name = "mesh"}> : () -> ()
-  func.func @only_where_no_axis_is_automatic(%x: !x) -> !f {
+  func.func @not_where_the_sharding_is_unknown(%x: !x) -> !f {
     %0 = fp8.amax %x : (!x) -> !f
     %1 = "sdy.manual_computation"(%x) <{in_shardings = #whole, manual_axes = #sdy<manual_axes{"a"}>}> ({
     ^bb0(%y: !x):

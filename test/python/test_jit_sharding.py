@@ -34,13 +34,13 @@ def assert_trains_as_on_one_device(step, expected, place=lambda x: x):
     return params
 
 
-def test_sharded_arguments_get_no_kernel_and_the_state_follows_its_users(mesh, expected):
+def test_sharded_arguments_get_kernels_and_the_state_follows_its_users(mesh, expected):
     def place(x):
         return jax.device_put(x, NamedSharding(mesh, P("data")))
 
     step = fp8opt.jit(mlp.train, **ON_KERNELS)
     params = assert_trains_as_on_one_device(step, expected, place)
-    assert "fp8_launch" not in step.lower(params, place(make_batch())).as_text()
+    assert "fp8_launch" in step.lower(params, place(make_batch())).as_text()
 
     alone = jax.device_put((params, make_batch()), jax.devices()[1])
     assert fp8opt.jit(mlp.loss, state=step.state, **DELAYED)(*alone).devices() == {jax.devices()[1]}

@@ -1,4 +1,4 @@
-// Where the arguments of a function live: their shardings and their donation.
+// Where values live: their shardings, and the donation of arguments.
 //
 // Only Shardy's annotations are read. A module without any has no mesh.
 
@@ -22,6 +22,8 @@ struct NamedMesh {
 struct Placement {
   /// Reads the attributes of an argument or a result.
   static std::optional<Placement> get(DictionaryAttr attributes);
+  /// What `op` demands of its result, if it does nothing else to its operand.
+  static std::optional<Placement> getDemanded(Operation *op);
   /// Replaces what they say about sharding.
   void attach(NamedAttrList &attributes, MLIRContext *context) const;
 
@@ -32,6 +34,31 @@ struct Placement {
   std::string mesh;
   /// For each axis of the tensor, the mesh axes that divide it.
   SmallVector<SmallVector<std::string, 1>> axes;
+
+  // These two are only read.
+
+  /// The axes of the tensor that the host's compiler may divide further.
+  Axes open = {};
+  /// The mesh axes along which each device holds one term of a sum.
+  SmallVector<std::string, 1> unreduced = {};
+};
+
+/// Whether each device holds only one term of `value`. If anything but a sum or
+/// a view took its place, the host's compiler would add the terms twice.
+bool isUnreduced(Value value);
+
+/// How a per-device op divides its operands and its results.
+struct Boundary {
+  /// Nothing if one of its placements cannot be read.
+  static std::optional<Boundary> get(Operation *perDevice);
+  /// Builds such an op. `body` takes and gives one device's parts, which have
+  /// the types `parts` at first.
+  ValueRange build(HostBuilder &b, ValueRange operands, TypeRange parts,
+                   TypeRange resultTypes,
+                   function_ref<SmallVector<Value>(ValueRange)> body) const;
+
+  SmallVector<std::string> manualAxes;
+  SmallVector<Placement, 0> inputs, results;
 };
 
 /// The result that takes over the buffer of a donated argument.

@@ -112,6 +112,18 @@ def ReuseWeights : FP8_Pass<"fp8-reuse-weights"> {
   }];
 }
 
+def KeepUnreduced : FP8_Pass<"fp8-keep-unreduced"> {
+  let summary = "Leaves each device its own term of an unreduced product";
+  let description = [{
+    A sharding may say that a product's result is not yet summed over some mesh
+    axes. The host's compiler honours that only for a product of its own that
+    stands right before it: it would sum any other at once, and again later. So
+    each device runs such an `fp8.dot` on its part of K. If that would cut a
+    block, the sum is taken at once, and one device holds it while the others
+    hold zeros.
+  }];
+}
+
 def WriteReport : FP8_PassWithOptions<"fp8-write-report"> {
   let summary = "Completes the report and the module's attributes";
   let description = [{
@@ -129,8 +141,10 @@ def FormKernels : FP8_PassWithOptions<"fp8-form-kernels"> {
     ops, broadcasts and reductions around it, where that moves fewer bytes. The
     report gets its `kernels`.
 
-    Ops that the host's compiler will split among devices are left alone, since
-    it would run a kernel whole on each. Reads `fuse` and `gemm`.
+    The host's compiler cannot split a kernel among devices. Where it would have
+    to, each kernel goes into a per-device op, on the sharding that follows from
+    the graph's annotations. Ops for which that fails are left alone, with the
+    reason in the report. Reads `fuse`, `gemm` and `target`.
   }];
 }
 

@@ -3,6 +3,7 @@
 #include "fp8/Host/Collectives.h"
 #include "../Rebuild.h"
 #include "StableHLO.h"
+#include "fp8/Host/Placement.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -275,29 +276,21 @@ ValueRange
 Network::buildPerDevice(HostBuilder &b, const Mesh &mesh, ValueRange inputs,
                         TypeRange results,
                         function_ref<Values(ValueRange)> body) const {
-  auto describe = [&](StringRef name, TypeRange types) {
-    auto each = llvm::map_to_vector(types, [&](Type type) -> std::string {
-      return llvm::formatv("<@{0}, [{1}]>", getSymbol(mesh),
-                           describeSpread(mesh, type));
-    });
-    return as(b).parsed(name, "#sdy.sharding_per_value<[" +
-                                  llvm::join(each, ", ") + "]>");
+  auto place = [&](Type type) {
+    Placement placement{getSymbol(mesh).str(), {}};
+    for (auto [i, size] : llvm::enumerate(cast<ShapedType>(type).getShape()))
+      if (auto &names = placement.axes.emplace_back();
+          i < mesh.names.size() && size > 1)
+        names.push_back(mesh.names[i]);
+    return placement;
   };
-  std::string axes = llvm::join(llvm::map_to_vector(mesh.names, quote), ", ");
-  OperationState state(
-      b.getLoc(), hlo::kManualComputation, inputs, results,
-      {describe("in_shardings", inputs), describe("out_shardings", results),
-       as(b).parsed("manual_axes", "#sdy<manual_axes{" + axes + "}>")});
-  state.addRegion();
-  Operation *op = b.OpBuilder::create(state);
-
-  OpBuilder::InsertionGuard guard(b);
-  Block *block = b.createBlock(&op->getRegion(0));
-  for (Type type : inputs.getTypes())
-    block->addArgument(getLocalType(type, mesh.sizes), b.getLoc());
-  Values yielded = body(block->getArguments());
-  b.OpBuilder::create(OperationState(b.getLoc(), "sdy.return", yielded, {}));
-  return op->getResults();
+  auto parts = llvm::map_to_vector(inputs.getTypes(), [&](Type type) {
+    return getLocalType(type, mesh.sizes);
+  });
+  Boundary boundary{mesh.names,
+                    llvm::map_to_vector<0>(inputs.getTypes(), place),
+                    llvm::map_to_vector<0>(results, place)};
+  return boundary.build(b, inputs, parts, results, body);
 }
 
 Value Network::addSpreadOperand(Operation *op, Value value) const {

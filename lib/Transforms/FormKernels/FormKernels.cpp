@@ -1,4 +1,5 @@
 #include "Grouper.h"
+#include "Partition.h"
 #include "Traffic.h"
 #include "fp8/Dialect/FP8/IR/StoredReport.h"
 #include "fp8/Transforms/Passes.h"
@@ -20,6 +21,7 @@ struct FormKernels final
     const Host *host = getHost();
     if (!host)
       return;
+    Partition partition(getOperation(), *host, options);
     llvm::SetVector<Block *> blocks;
     getOperation().walk([&](Operation *op) {
       if (isa<AmaxOp, QuantizeOp, DotOp, UpdateScaleOp>(op) &&
@@ -27,19 +29,19 @@ struct FormKernels final
         blocks.insert(op->getBlock());
     });
     for (Block *block : blocks) {
-      if (host->isPartitioned(&block->front()))
-        continue;
       // A kernel that only its unused casts define would have no form.
       for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block)))
         if (isa_and_present<FP8Dialect>(op.getDialect()) &&
             isOpTriviallyDead(&op))
           op.erase();
-      Graph graph(*block, *host);
+      Graph graph(*block, *host, partition);
       Groups groups(graph);
       formGroups(groups, options);
       outline(groups);
     }
+    partition.distribute();
     if (std::optional<llvm::json::Object> report = readReport(getOperation())) {
+      partition.describe(*report);
       (*report)["kernels"] = countTraffic(getOperation(), *host);
       storeReport(getOperation(), std::move(*report));
     }

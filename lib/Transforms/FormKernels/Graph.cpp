@@ -1,4 +1,5 @@
 #include "Graph.h"
+#include "Partition.h"
 #include "Widen.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -10,9 +11,12 @@ int64_t fp8::getWidth(Value tensor) {
       int64_t(typeOf(tensor).getElementTypeBitWidth()), 8);
 }
 
+bool Graph::isLeftOut(Operation *op) const { return partition.isLeftOut(op); }
+
 Node Graph::read(Value value) const {
   Node node;
-  if (!isa<RankedTensorType>(value.getType()) ||
+  if (isLeftOut(value.getDefiningOp()) ||
+      !isa<RankedTensorType>(value.getType()) ||
       !isKernelElement(getElementTypeOrSelf(value)))
     return node;
   node.map = readForKernel(host, value);
@@ -45,6 +49,8 @@ const Node &Graph::getNode(Value value) {
 
 Value Graph::getReshaped(Value value) const {
   if (Value source = host.getReshaped(value))
+    return source;
+  if (Value source = partition.getUnconstrained(value))
     return source;
   // The derivative of a broadcast that added axes of size 1 sums over them.
   std::optional<Reduction> sum = host.getReduction(value);

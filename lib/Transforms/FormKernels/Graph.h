@@ -7,6 +7,8 @@
 
 namespace mlir::fp8 {
 
+class Partition;
+
 /// How a kernel computes a value. It cannot if both parts are absent.
 struct Node {
   /// Its formula holds a kernel's ops, and takes and gives f32s and i1s. An f32
@@ -19,8 +21,11 @@ struct Node {
 
 class Graph {
 public:
-  Graph(Block &block, const Host &host) : block(block), host(host) {}
+  Graph(Block &block, const Host &host, Partition &partition)
+      : block(block), host(host), partition(partition) {}
 
+  /// Whether no kernel may take over `op`.
+  bool isLeftOut(Operation *op) const;
   const Node &getNode(Value value);
   /// The value that has the same elements in another shape; null if none does.
   Value getReshaped(Value value) const;
@@ -38,6 +43,7 @@ public:
 
   Block &block;
   const Host &host;
+  Partition &partition;
 
 private:
   Node read(Value value) const;

@@ -34,6 +34,8 @@ public:
 
   void run() {
     for (auto [index, op] : llvm::enumerate(groups.ops)) {
+      if (graph.isLeftOut(op))
+        continue;
       auto dot = dyn_cast<DotOp>(op);
       if (isa<AmaxOp, QuantizeOp>(op))
         addReader(op, index);

@@ -1,6 +1,7 @@
 // Turns groups into kernels, and leaves the host what it still has to do.
 
 #include "Cone.h"
+#include "Partition.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -150,6 +151,7 @@ private:
     auto kernel = KernelOp::create(
         *b, ValueRange(yielded.getArrayRef()).getTypes(), operands);
     kernel.getRegion().push_back(body.block.release());
+    graph.partition.adopt(kernel, group.ops);
     if (!inPlace.empty())
       kernel->setAttr(kInPlaceAttr, b->getDenseI64ArrayAttr(inPlace));
 

@@ -99,6 +99,11 @@ static json::Array findPlainReads(KernelOp kernel, const Host &host) {
     if (!isCastPlainly(argument))
       continue;
     Value root = operand;
+    // Under automatic sharding, a kernel has a per-device op to itself.
+    if (auto part = dyn_cast<BlockArgument>(root);
+        part && &part.getOwner()->front() == kernel &&
+        host.getKind(kernel->getParentOp()) == OpKind::PerDevice)
+      root = kernel->getParentOp()->getOperand(part.getArgNumber());
     while (Value source = host.getReshaped(root))
       root = source;
     Operation *op = root.getDefiningOp();

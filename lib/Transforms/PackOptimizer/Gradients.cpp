@@ -67,12 +67,27 @@ static void narrowCarry(HostBuilder &b, const Host &host, OpResult sum,
       [&] { return fromCarry(results); }, stored);
 }
 
+/// `sum`, or what it becomes once the devices have added their terms of it.
+/// Null if it is first added to something else.
+static Value findReduced(const Host &host, Value sum) {
+  while (isUnreduced(sum)) {
+    Operation *user = sum.hasOneUse() ? *sum.user_begin() : nullptr;
+    if (!user || user->getNumResults() != 1 ||
+        Lineage::getCopied(host, user->getResult(0)) != sum)
+      return nullptr;
+    sum = user->getResult(0);
+  }
+  return sum;
+}
+
 void fp8::roundGradient(HostBuilder &b, const Host &host,
                         const Parameter &parameter, int64_t layerAxes,
                         const GradientPlacement &placements,
                         StoredValues &stored) {
   Block *entry = parameter.weight.argument.getOwner();
   for (Value sum : findGradientSums(host, parameter)) {
+    if (!(sum = findReduced(host, sum)))
+      continue;
     // One that was reduced as FP8 is rounded already.
     if (findWhole(host, sum).getDefiningOp<DequantizeOp>() ||
         !isa<Float32Type, BFloat16Type, Float16Type>(getElementTypeOrSelf(sum)))
