@@ -198,7 +198,7 @@ def test_micro_batches_send_no_gradient_until_the_last(mesh, target):
 
 
 @pytest.mark.parametrize("way", [micro_batches, slow(reduced_weights), slow(reduced_in_shard_map)])
-def test_msamp_rounds_a_gradient_after_its_sum_over_devices(mesh, way):
+def test_msamp_rounds_an_unreduced_gradient_and_sums_it_once(mesh, way):
     gradient, (params, x) = way(mesh)
     adam = optax.adam(1e-3)
 
@@ -210,5 +210,6 @@ def test_msamp_rounds_a_gradient_after_its_sum_over_devices(mesh, way):
     step = fp8opt.jit(train, msamp_level="O1", target="portable")
     actual = step.unpack(*step(*step.pack(*arguments)))[1][0].mu["w"]
     assert distance(actual, jax.jit(train)(*arguments)[1][0].mu["w"]) < 0.15
-    # The first moment is a tenth of the gradient, and E4M3 has fewer than 256 values.
-    assert len(np.unique(actual)) < 256
+    # The first moment is a tenth of the gradient, and E4M3 has fewer than 256 values. Inside
+    # shard_map, each of two devices rounds its own term.
+    assert len(np.unique(actual)) < (4096 if way is reduced_in_shard_map else 256)
