@@ -38,6 +38,7 @@ include(GNUInstallDirs)
 include(cmake/Ccache.cmake)
 enable_testing()
 
+add_subdirectory(lib/Files)
 add_subdirectory(lib/Report)
 add_subdirectory(runtime)
 if(FP8_BUILD_COMPILER)

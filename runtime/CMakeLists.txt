@@ -11,8 +11,8 @@ target_sources(fp8rt PRIVATE lib/Module.cpp lib/SharedObject.cpp lib/Step.cpp)
 target_sources(fp8rt PRIVATE lib/Report.cpp lib/Stats.cpp)
 target_include_directories(fp8rt PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   PRIVATE lib)
-target_link_libraries(fp8rt PRIVATE FP8Report nlohmann_json::nlohmann_json Threads::Threads
-  ${CMAKE_DL_LIBS})
+target_link_libraries(fp8rt PRIVATE FP8Files FP8Report nlohmann_json::nlohmann_json
+  Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(fp8rt PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_link_options(fp8rt PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/lib/Exports.map)
 if(FP8_SANITIZE MATCHES undefined)

@@ -1,5 +1,7 @@
 #include "fp8/Pipelines/Text.h"
 #include "Nesting.h"
+#include "fp8/Dialect/FP8/IR/FP8Ops.h"
+#include "fp8/Files/Checksum.h"
 #include "fp8/Host/Torch.h"
 #include "fp8/Support/System.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -50,6 +52,8 @@ static llvm::Error convertWithJaxlib(std::string &content, StringRef name) {
 
 llvm::Error fp8::prepareInput(std::string &content, StringRef name) {
   decode(content);
+  if (files::isDamaged(content))
+    return makeError("cannot read '{0}': {1}", name, files::kDamagedModule);
   if (!isBinary(content))
     if (llvm::Error error = checkNesting(content))
       return makeError("{0}:{1}", name, toString(std::move(error)));
@@ -118,6 +122,13 @@ void fp8::spellOutBooleans(std::string &text) {
   }
   if (copied > 0)
     text = changed.append(text, copied);
+}
+
+void fp8::finishOutput(std::string &text) {
+  spellOutBooleans(text);
+  // Earlier stages are there to be edited.
+  if (!isBinary(text) && StringRef(text).contains((kVersionAttr + " = ").str()))
+    files::addChecksum(text);
 }
 
 bool fp8::isTruncated(StringRef text) {

@@ -1,6 +1,7 @@
 // A step as a file, for fp8StepLoad.
 
 #include "Lower.h"
+#include "fp8/Files/Checksum.h"
 #include "fp8/Support/Linker.h"
 #include "fp8/Support/System.h"
 #include "llvm/IR/IRBuilder.h"
@@ -110,5 +111,8 @@ Error runner::emitSharedLibrary(const Lowered &lowered, StringRef path) {
   if (Error error = linkSharedObject(inputs, library))
     return error;
   Expected<std::string> bytes = readFile(library);
-  return bytes ? writeFile(path, *bytes) : bytes.takeError();
+  if (!bytes)
+    return bytes.takeError();
+  files::addChecksum(*bytes);
+  return writeFile(path, *bytes);
 }

@@ -1,4 +1,5 @@
 #include "fp8/Support/System.h"
+#include "fp8/Files/Replace.h"
 #include "fp8/Support/Config.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -32,16 +33,28 @@ Expected<std::string> fp8::readFile(const Twine &path) {
   return (*buffer)->getBuffer().str();
 }
 
+static llvm::Error writeStream(StringRef name, StringRef content) {
+  std::error_code error;
+  llvm::raw_fd_ostream stream(name, error);
+  if (!error) {
+    stream << content;
+    stream.flush();
+    error = stream.error();
+    stream.clear_error();
+  }
+  return error ? makeError("cannot write '{0}': {1}", name, error.message())
+               : llvm::Error::success();
+}
+
 llvm::Error fp8::writeFile(const Twine &path, StringRef content) {
   std::string name = path.str();
-  llvm::Error error = llvm::writeToOutput(name, [&](raw_ostream &os) {
-    os << content;
-    return llvm::Error::success();
-  });
-  if (!error)
-    return error;
-  return makeError("cannot write '{0}': {1}", name,
-                   errorToErrorCode(std::move(error)).message());
+  // A pipe or a device holds nothing that could be lost.
+  bool isStream = false;
+  if (name == "-" || (!llvm::sys::fs::is_other(name, isStream) && isStream))
+    return writeStream(name, content);
+  if (auto failure = files::replace(name, content, files::Purpose::Output))
+    return llvm::createStringError(*failure);
+  return llvm::Error::success();
 }
 
 Expected<ScratchFolder> ScratchFolder::create() {

@@ -7,7 +7,7 @@ import stat
 import time
 from pathlib import Path
 
-from fp8opt._errors import warn
+from fp8opt._errors import Error, warn
 from fp8opt._files import DRAFTS, replace_file
 
 _MOST_BYTES = 2 << 30
@@ -69,9 +69,9 @@ def put(key: str, value: bytes) -> None:
         return
     entry = _digest(key, value) + value
     try:
-        replace_file(folder / (key + _SUFFIX), entry, mode=0o600, follow_links=False)
-    except OSError as error:
-        warn(f"cannot write to the cache in '{folder}': {error.strerror}")
+        replace_file(folder / (key + _SUFFIX), entry, private=True)
+    except Error as error:
+        warn(f"cannot write to the cache in '{folder}': {error}")
     _evict(folder)
 
 

@@ -1,27 +1,26 @@
-"""Atomic replacement of a file."""
+"""Binds libfp8rt's one writer of files."""
 
-import os
-import secrets
-from pathlib import Path
+import ctypes
 
-PathLike = str | os.PathLike[str]
+from fp8opt._runtime import PathLike as PathLike
+from fp8opt._runtime import call, encode_path, with_size
+
 # What a process leaves behind if it is killed while it writes.
 DRAFTS = ".fp8-*.tmp"
 
 
-def replace_file(
-    path: PathLike, contents: bytes, mode: int = 0o666, *, follow_links: bool = True
-) -> None:
-    """After a crash at any point, `path` holds the old contents or the new. Raises OSError."""
-    target = Path(path).resolve() if follow_links else Path(path)
-    if target.exists() and not target.is_file():
-        raise OSError(0, "it is not a regular file")
-    draft = target.with_name(DRAFTS.replace("*", secrets.token_hex(8)))
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(contents)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+def replace_file(path: PathLike, contents: bytes, *, private: bool = False) -> None:
+    """After a crash at any point, `path` holds the old contents or the new. Raises Error."""
+    call("fp8FileReplace", encode_path(path), *with_size(contents), ctypes.c_bool(private))
+
+
+def write_module(path: PathLike, text: str) -> None:
+    call("fp8FileSaveModule", encode_path(path), *with_size(text))
+
+
+def read_module(path: PathLike) -> str:
+    """Raises Error if the file does not fit its checksum."""
+    with open(path, "rb") as file:
+        contents = file.read()
+    call("fp8FileCheckModule", *with_size(contents))
+    return contents.decode()

@@ -4,7 +4,6 @@ import ast
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,7 +11,7 @@ import jax
 from fp8opt import _packing
 from fp8opt._arguments import Call
 from fp8opt._errors import Error, spell
-from fp8opt._files import PathLike
+from fp8opt._files import PathLike, read_module
 from fp8opt._jit import split_options
 from fp8opt._module import PYTHON_CALLS, Module
 from fp8opt._program import Program
@@ -32,7 +31,7 @@ def load(path: PathLike, *, state: State | None = None, **jit_options: Any) -> S
     if compiler_options:
         raise Error(f"'{path}' is already compiled, so it takes no '{min(compiler_options)}'")
     try:
-        module = Module(Path(path).read_text(encoding="utf-8"))
+        module = Module(read_module(path))
         if call := PYTHON_CALLS.search(module.text):
             raise Error(f"it calls back into the process that exported it ({call[0]})")
     except OSError as error:

@@ -14,7 +14,7 @@ from jax.extend.mlir.dialects import func, stablehlo
 from jax.interpreters import mlir
 
 from fp8opt._errors import Error
-from fp8opt._files import PathLike, replace_file
+from fp8opt._files import PathLike, write_module
 from fp8opt._host_state import EMPTY, HostState, Layout
 
 # Calls that hold the index or the address of a Python object.
@@ -219,10 +219,7 @@ class Module:
                 f"cannot save a step that calls back into this Python process ({call[0]}); "
                 "remove jax.debug.print and other callbacks"
             )
-        try:
-            replace_file(path, self.text.encode())
-        except OSError as error:
-            raise Error(f"cannot write '{path}': {error.strerror}") from None
+        write_module(path, self.text)
 
 
 def _check_version(subject: str, version: int | None, latest: int = 1) -> None:

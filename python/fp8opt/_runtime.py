@@ -14,7 +14,8 @@ import numpy as np
 
 from fp8opt import _home
 from fp8opt._errors import Error
-from fp8opt._files import PathLike
+
+PathLike = str | os.PathLike[str]
 
 _DTYPES = {
     "f32": np.float32,

@@ -1,20 +1,17 @@
 #include "File.h"
 #include "Error.h"
-#include <fcntl.h>
-#include <filesystem>
-#include <random>
+#include "fp8/Files/Checksum.h"
+#include "fp8/Files/Replace.h"
+#include "fp8rt/file.h"
 #include <sys/stat.h>
-#include <unistd.h>
+#include <system_error>
 
 using namespace fp8rt;
-namespace fs = std::filesystem;
+namespace files = mlir::fp8::files;
 
-using File = std::unique_ptr<FILE, int (*)(FILE *)>;
-
-[[noreturn]] static void fail(const char *verb, const std::string &path,
+[[noreturn]] static void fail(const std::string &path,
                               const std::string &reason) {
-  throw Error(FP8_IO_ERROR,
-              std::string("cannot ") + verb + " '" + path + "': " + reason);
+  throw Error(FP8_IO_ERROR, "cannot read '" + path + "': " + reason);
 }
 
 static std::string describeErrno() {
@@ -25,17 +22,17 @@ InputFile::InputFile(const std::string &path)
     : path(path), file(nullptr, fclose) {
   struct stat info;
   if (stat(path.c_str(), &info) == 0 && !S_ISREG(info.st_mode))
-    fail("read", path, "it is not a regular file");
+    fail(path, "it is not a regular file");
   file.reset(fopen(path.c_str(), "rbe"));
   if (!file || fstat(fileno(file.get()), &info) != 0)
-    fail("read", path, describeErrno());
+    fail(path, describeErrno());
   remaining = info.st_size;
 }
 
 std::string InputFile::take(size_t size) {
   std::string bytes(std::min(size, remaining), '\0');
   if (fread(bytes.data(), 1, bytes.size(), file.get()) != bytes.size())
-    fail("read", path,
+    fail(path,
          ferror(file.get()) ? describeErrno() : "it shrank while it was read");
   remaining -= bytes.size();
   return bytes;
@@ -45,41 +42,38 @@ std::string fp8rt::readFile(const std::string &path) {
   return InputFile(path).take(SIZE_MAX);
 }
 
-/// Makes a rename last. Some file systems cannot, which is no reason to fail.
-static void syncFolder(const fs::path &folder) {
-  int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0)
-    return;
-  fsync(descriptor);
-  close(descriptor);
+static void replace(const std::string &path, std::string_view contents,
+                    files::Purpose purpose) {
+  if (auto failure = files::replace(path, contents, purpose))
+    throw Error(FP8_IO_ERROR, *failure);
 }
 
 void fp8rt::replaceFile(const std::string &path, std::string_view contents) {
-  // A link stays a link: it is the file behind it that is replaced.
-  std::error_code error;
-  fs::path target = fs::weakly_canonical(fs::path(".") / path, error);
-  if (error)
-    fail("write", path, error.message());
-  struct stat old;
-  bool exists = stat(target.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode))
-    fail("write", path, "it is not a regular file");
+  replace(path, contents, files::Purpose::Checkpoint);
+}
 
-  fs::path draft = target.parent_path() /
-                   (".fp8-" + std::to_string(std::random_device()()) + ".tmp");
-  File file(fopen(draft.c_str(), "wbxe"), fclose);
-  if (!file)
-    fail("write", path, describeErrno());
-  if (exists)
-    fchmod(fileno(file.get()), old.st_mode & 0777);
-  if (fwrite(contents.data(), 1, contents.size(), file.get()) !=
-          contents.size() ||
-      fflush(file.get()) != 0 || fsync(fileno(file.get())) != 0 ||
-      fclose(file.release()) != 0 ||
-      rename(draft.c_str(), target.c_str()) != 0) {
-    std::string reason = describeErrno();
-    unlink(draft.c_str());
-    fail("write", path, reason);
-  }
-  syncFolder(target.parent_path());
+Fp8Status *fp8FileReplace(const char *path, const void *contents, size_t size,
+                          bool isPrivate) {
+  return guarded([&] {
+    replace(notNull(path, "path"),
+            {static_cast<const char *>(notNull(contents, "contents")), size},
+            isPrivate ? files::Purpose::Private : files::Purpose::Checkpoint);
+  });
+}
+
+Fp8Status *fp8FileSaveModule(const char *path, const char *text, size_t size) {
+  return guarded([&] {
+    if (size == 0)
+      throw Error(FP8_INVALID_ARGUMENT, "the module's text is empty");
+    std::string contents(notNull(text, "text"), size);
+    files::addChecksum(contents);
+    replaceFile(notNull(path, "path"), contents);
+  });
+}
+
+Fp8Status *fp8FileCheckModule(const char *text, size_t size) {
+  return guarded([&] {
+    if (files::isDamaged({notNull(text, "text"), size}))
+      throw Error(FP8_INVALID_ARGUMENT, files::kDamagedModule);
+  });
 }

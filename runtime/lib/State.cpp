@@ -1,7 +1,6 @@
 // The values of a state, and the C API.
 
 #include "State.h"
-#include "File.h"
 #include "Json.h"
 
 using namespace fp8rt;
@@ -130,7 +129,6 @@ Fp8Status *fp8StateLoad(Fp8State *state, const char *path) {
 }
 
 Fp8Status *fp8StateSave(const Fp8State *state, const char *path) {
-  return guarded([&] {
-    replaceFile(notNull(path, "path"), encodeState(*notNull(state, "state")));
-  });
+  return guarded(
+      [&] { writeStateFile(*notNull(state, "state"), notNull(path, "path")); });
 }

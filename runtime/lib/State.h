@@ -51,8 +51,8 @@ std::vector<int64_t> matchSlots(const StateLayout &graph,
 void checkSitesAgree(const StateLayout &graph, const StateLayout &source,
                      const std::vector<int64_t> &matches);
 
-/// The contents of a state file.
-std::string encodeState(const Fp8State &state);
+/// As fp8StateSave.
+void writeStateFile(const Fp8State &state, const std::string &path);
 Fp8State readStateFile(const std::string &path);
 
 } // namespace fp8rt

@@ -3,10 +3,13 @@
 #include "File.h"
 #include "Json.h"
 #include "State.h"
+#include "fp8/Files/Checksum.h"
 #include <charconv>
+#include <cmath>
 #include <cstring>
 
 using namespace fp8rt;
+using mlir::fp8::files::updateCrc;
 using std::to_string;
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
@@ -49,23 +52,6 @@ static std::vector<Tensor<Byte>> listTensors(State &state) {
   return tensors;
 }
 
-/// zlib's CRC-32.
-static uint32_t updateCrc(uint32_t crc, std::string_view bytes) {
-  static const std::array<uint32_t, 256> table = [] {
-    std::array<uint32_t, 256> entries{};
-    for (uint32_t i = 0; i < entries.size(); ++i) {
-      entries[i] = i;
-      for (int bit = 0; bit < 8; ++bit)
-        entries[i] = entries[i] >> 1 ^ (entries[i] & 1 ? 0xEDB88320 : 0);
-    }
-    return entries;
-  }();
-  crc = ~crc;
-  for (unsigned char byte : bytes)
-    crc = table[(crc ^ byte) & 0xFF] ^ crc >> 8;
-  return ~crc;
-}
-
 /// Covers the content, not its place, so that other tools may reorder tensors.
 static std::string getChecksum(const Fp8State &state) {
   uint32_t crc = updateCrc(0, state.layout.text);
@@ -74,7 +60,25 @@ static std::string getChecksum(const Fp8State &state) {
   return to_string(crc);
 }
 
-std::string fp8rt::encodeState(const Fp8State &state) {
+/// Names a value that no step can have made; empty if there is none.
+static std::string findImpossibleValue(const Fp8State &state) {
+  for (const StateLayout::Slot &slot : state.layout.slots) {
+    const Fp8State::Group &group = state.groups[slot.group];
+    auto describe = [&](const char *kind, float value) {
+      return "the " + slot.tensor + " of site '" + slot.site +
+             "' has the impossible " + kind + " " + to_string(value);
+    };
+    if (float scale = group.scales[slot.row]; scale < 0 || !std::isfinite(scale))
+      return describe("scale", scale);
+    int64_t length = state.layout.getHistoryLength(slot);
+    for (int64_t i = 0; i < length; ++i)
+      if (float amax = group.histories[slot.row * length + i]; amax < 0)
+        return describe("amax", amax);
+  }
+  return "";
+}
+
+static std::string encodeState(const Fp8State &state) {
   Json header;
   header["__metadata__"] = {{"fp8.version", "1"},
                             {"fp8.state_layout", state.layout.text},
@@ -166,5 +170,35 @@ Fp8State fp8rt::readStateFile(const std::string &path) {
     readTensor(reader, reader.getField(header, tensor.name), bytes, tensor);
   if (getChecksum(state) != reader.getText(*metadata, "fp8.crc32"))
     reader.fail("its checksum does not match its contents");
+  if (std::string value = findImpossibleValue(state); !value.empty())
+    reader.fail(value);
   return state;
+}
+
+static bool hasScales(const Fp8State &state) {
+  for (const Fp8State::Group &group : state.groups)
+    for (float scale : group.scales)
+      if (scale != 0)
+        return true;
+  return false;
+}
+
+/// A file of a later release is taken to have some.
+static bool holdsScales(const std::string &path) {
+  try {
+    return hasScales(readStateFile(path));
+  } catch (const Error &error) {
+    return error.code == FP8_UNSUPPORTED;
+  }
+}
+
+void fp8rt::writeStateFile(const Fp8State &state, const std::string &path) {
+  std::string reason = findImpossibleValue(state);
+  if (reason.empty() && !hasScales(state) && holdsScales(path))
+    reason = "the file holds scales, and this state has none yet. Load the "
+             "file to go on from it, or remove it to start afresh";
+  if (!reason.empty())
+    throw Error(FP8_INVALID_ARGUMENT,
+                "cannot save the state to '" + path + "': " + reason);
+  replaceFile(path, encodeState(state));
 }

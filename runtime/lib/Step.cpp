@@ -2,6 +2,7 @@
 
 #include "fp8rt/step.h"
 #include "File.h"
+#include "fp8/Files/Checksum.h"
 #include "Json.h"
 #include "Module.h"
 #include "SharedObject.h"
@@ -198,6 +199,9 @@ Fp8Status *fp8StepLoad(const char *path, Fp8Step **outStep) {
                    name + " is not a whole library from fp8-run --emit-shared");
     if (!SharedObject::isWhole(binary))
       throw notAStep;
+    if (mlir::fp8::files::isDamaged(binary))
+      throw Error(FP8_INVALID_ARGUMENT,
+                  name + " is damaged: its checksum does not match its contents");
     SharedObject library(binary, name);
     const auto *code = static_cast<Fp8StepCode *>(library.find("fp8_step"));
     if (!code)

@@ -30,7 +30,7 @@ find_package(nlohmann_json 3 REQUIRED)
 add_library(fp8rt-fuzzed OBJECT EXCLUDE_FROM_ALL ${runtime} ${report})
 target_include_directories(fp8rt-fuzzed PRIVATE $<TARGET_PROPERTY:fp8rt,INCLUDE_DIRECTORIES>
   $<TARGET_PROPERTY:FP8Report,INCLUDE_DIRECTORIES>)
-target_link_libraries(fp8rt-fuzzed PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(fp8rt-fuzzed PRIVATE FP8Files nlohmann_json::nlohmann_json)
 target_compile_options(fp8rt-fuzzed PRIVATE -O1)
 target_precompile_headers(fp8rt-fuzzed PRIVATE <nlohmann/json.hpp>)
 

@@ -141,6 +141,6 @@ def test_a_module_for_other_devices_is_refused(tmp_path):
         loaded(params, x)
 
     text = (tmp_path / "cpu.mlir").read_text().replace("fp8_launch_cpu", "fp8_launch_cuda")
-    (tmp_path / "gpu.mlir").write_text(text)
+    (tmp_path / "gpu.mlir").write_text(text.partition("// fp8.crc32")[0])
     with pytest.raises(fp8opt.Error, match="cannot run on cpu"):
         fp8opt.load(tmp_path / "gpu.mlir")(params, x)

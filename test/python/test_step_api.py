@@ -84,8 +84,10 @@ def test_a_failure_keeps_the_earlier_results(library):
 
 
 def test_other_files_are_refused(library, tmp_path):
-    path, binary = tmp_path / "other.so", library.read_bytes()
+    path, whole = tmp_path / "other.so", library.read_bytes()
+    binary = whole.rpartition(b"\n// fp8.crc32")[0]
     for contents, message in [
+        (whole.replace(b'"arg0"', b'"arg1"'), "checksum does not match"),
         (binary[:-100], "not a whole library"),
         (MODULE.encode(), "not a whole library"),
         (binary.replace(b"fp8_step\0", b"fp8_stop\0"), "not a whole library"),

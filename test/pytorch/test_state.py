@@ -266,3 +266,13 @@ def test_a_model_that_is_gone_leaves_its_state_to_no_other():
     gc.collect()
     assert weight() is None
     assert_trains_alike(compile_block(model), make_twin(model, **DELAYED), make_batches((8, 8)))
+
+
+def test_a_model_that_has_not_run_does_not_replace_trained_scales(tmp_path):
+    path, model = tmp_path / "scales.safetensors", compile_fp8(nn.Linear(32, 32), **DELAYED)
+    run_step(model, torch.randn(8, 32))
+    fp8opt.torch.State(model).save(path)
+    good = path.read_bytes()
+    with pytest.raises(fp8opt.Error, match="the file holds scales"):
+        fp8opt.torch.State(nn.Linear(32, 32)).save(path)
+    assert path.read_bytes() == good

@@ -1,5 +1,6 @@
 // The public headers are C, and their functions link without mangling.
 
+#include "fp8rt/file.h"
 #include "fp8rt/kernel.h"
 #include "fp8rt/module.h"
 #include "fp8rt/report.h"

@@ -71,7 +71,7 @@ static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
           "'{0}' ends before its module does; it may be truncated", name));
     return EXIT_FAILURE;
   }
-  fp8::spellOutBooleans(output);
+  fp8::finishOutput(output);
   if (llvm::Error error = fp8::writeFile(outputPath, output))
     return tool.fail(std::move(error));
   return EXIT_SUCCESS;

@@ -17,6 +17,9 @@ llvm::Error prepareInput(std::string &content, StringRef name);
 /// each element and later versions have a byte, so neither reads the other's.
 void spellOutBooleans(std::string &text);
 
+/// Readies printed text for other readers. A compiled module gets a checksum.
+void finishOutput(std::string &text);
+
 /// Whether the text stops before its module does.
 bool isTruncated(StringRef text);
 

@@ -74,6 +74,8 @@ FP8_API Fp8Status *fp8StateAssign(Fp8State *state, const Fp8State *source);
 FP8_API Fp8Status *fp8StateLoad(Fp8State *state, const char *path);
 
 /// Replaces the file atomically, and has flushed it to the disk on return.
+/// Fails with FP8_INVALID_ARGUMENT if a scale is negative or not finite, or if
+/// no scale was ever updated and the file holds some that were.
 FP8_API Fp8Status *fp8StateSave(const Fp8State *state, const char *path);
 
 #ifdef __cplusplus
