@@ -42,22 +42,23 @@ std::string fp8rt::readFile(const std::string &path) {
   return InputFile(path).take(SIZE_MAX);
 }
 
-static void replace(const std::string &path, std::string_view contents,
-                    files::Purpose purpose) {
+static void writeOrThrow(const std::string &path, std::string_view contents,
+                         files::Purpose purpose) {
   if (auto failure = files::replace(path, contents, purpose))
     throw Error(FP8_IO_ERROR, *failure);
 }
 
 void fp8rt::replaceFile(const std::string &path, std::string_view contents) {
-  replace(path, contents, files::Purpose::Checkpoint);
+  writeOrThrow(path, contents, files::Purpose::Checkpoint);
 }
 
 Fp8Status *fp8FileReplace(const char *path, const void *contents, size_t size,
                           bool isPrivate) {
   return guarded([&] {
-    replace(notNull(path, "path"),
-            {static_cast<const char *>(notNull(contents, "contents")), size},
-            isPrivate ? files::Purpose::Private : files::Purpose::Checkpoint);
+    writeOrThrow(
+        notNull(path, "path"),
+        {static_cast<const char *>(notNull(contents, "contents")), size},
+        isPrivate ? files::Purpose::Private : files::Purpose::Checkpoint);
   });
 }
 

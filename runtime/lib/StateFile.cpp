@@ -68,7 +68,8 @@ static std::string findImpossibleValue(const Fp8State &state) {
       return "the " + slot.tensor + " of site '" + slot.site +
              "' has the impossible " + kind + " " + to_string(value);
     };
-    if (float scale = group.scales[slot.row]; scale < 0 || !std::isfinite(scale))
+    if (float scale = group.scales[slot.row];
+        scale < 0 || !std::isfinite(scale))
       return describe("scale", scale);
     int64_t length = state.layout.getHistoryLength(slot);
     for (int64_t i = 0; i < length; ++i)

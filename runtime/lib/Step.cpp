@@ -2,12 +2,12 @@
 
 #include "fp8rt/step.h"
 #include "File.h"
-#include "fp8/Files/Checksum.h"
 #include "Json.h"
 #include "Module.h"
 #include "SharedObject.h"
 #include "State.h"
 #include "Stats.h"
+#include "fp8/Files/Checksum.h"
 #include <cstring>
 #include <optional>
 
@@ -201,7 +201,8 @@ Fp8Status *fp8StepLoad(const char *path, Fp8Step **outStep) {
       throw notAStep;
     if (mlir::fp8::files::isDamaged(binary))
       throw Error(FP8_INVALID_ARGUMENT,
-                  name + " is damaged: its checksum does not match its contents");
+                  name +
+                      " is damaged: its checksum does not match its contents");
     SharedObject library(binary, name);
     const auto *code = static_cast<Fp8StepCode *>(library.find("fp8_step"));
     if (!code)

@@ -77,6 +77,77 @@ static Reader findReader(const Node &root,
   return nullptr;
 }
 
+/// Whether the file has a key, or a value, that only `reader`'s files have.
+static bool isUnmistakable(const Node &root, Reader reader) {
+  return llvm::any_of(root.entries, [&](const Entry &entry) {
+    if (reader == readAccelerate)
+      return isOneOf(entry.key, "compute_environment|distributed_type|"
+                                "num_processes|num_machines") ||
+             (isOneOf(entry.key, "mixed_precision") &&
+              isOneOf(entry.value->text, "fp8"));
+    if (reader == readDeepSpeed)
+      return isOneOf(entry.key, "msamp|zero_optimization|steps_per_print|"
+                                "train_micro_batch_size_per_gpu");
+    return isOneOf(entry.key, "gemms") ||
+           (isOneOf(entry.key, "recipe") &&
+            isOneOf(entry.value->text, cantFail(findOption("recipe")).values));
+  });
+}
+
+static bool isUsualKey(const Entry &entry, Reader reader) {
+  auto isNear = [&](StringRef names) {
+    return llvm::any_of(llvm::split(names, '|'), [&](StringRef name) {
+      return isSlipFor(entry.key, name);
+    });
+  };
+  if (reader == readAccelerate)
+    return isNear("mixed_precision|fp8_config|deepspeed_config|fsdp_config|"
+                  "debug|downcast_bf16|gpu_ids|machine_rank|use_cpu");
+  if (reader == readGaudi)
+    return isNear(sharedKeys) || isNear("fp8_format|backend");
+  // Trainers have some of the sections' names too, but for plain values.
+  if (reader == readDeepSpeed)
+    return isNear("msamp|train_batch_size|gradient_accumulation_steps|"
+                  "gradient_clipping|prescale_gradients|wall_clock_breakdown|"
+                  "zero_allow_untested_optimizer|communication_data_type") ||
+           (entry.value->kind == Node::Mapping &&
+            isNear("bf16|fp16|amp|optimizer|scheduler|data_types|tensorboard|"
+                   "wandb|activation_checkpointing|flops_profiler"));
+  return isNear("version") ||
+         llvm::any_of(getOptionTable(), [&](const OptionInfo &option) {
+           return isNear(option.name);
+         });
+}
+
+/// One key that `reader` knows does not make a file its own, if more of the
+/// keys are strange to it.
+static Error refuseOtherTool(const Node &root, Reader reader) {
+  if (isUnmistakable(root, reader))
+    return Error::success();
+  // These say little, since any tool may have them.
+  constexpr StringLiteral everydayKeys =
+      "include|exclude|strict|target|report|enabled|config|weights|parameters";
+  bool isFlat = llvm::all_of(root.entries, [](const Entry &entry) {
+    return entry.value->entries.empty();
+  });
+  size_t numUsual = 0;
+  SmallVector<const Entry *> strange;
+  for (const Entry &entry : root.entries) {
+    if (isRemark(entry.key))
+      continue;
+    if (!isUsualKey(entry, reader))
+      strange.push_back(&entry);
+    else if (isOneOf(entry.key, "version"))
+      numUsual += isFlat;
+    else
+      numUsual += !isOneOf(entry.key, everydayKeys);
+  }
+  if (strange.size() <= numUsual)
+    return Error::success();
+  return fitsNoSource("with the key '" + strange.front()->key +
+                      "', this seems to be another tool's file");
+}
+
 /// Gaudi's defaults differ from ours, so a file with shared keys alone is
 /// Gaudi's only if it is written as theirs are: JSON, with underscores.
 static Error refuseAmbiguous(const Node &root, Tree::Syntax syntax) {
@@ -99,7 +170,13 @@ static Error refuseAmbiguous(const Node &root, Tree::Syntax syntax) {
 static Expected<Options> readScript(Expected<Script> script) {
   if (!script)
     return script.takeError();
-  return isMegatron(*script) ? readMegatron(*script) : fitsNoSource();
+  if (isMegatron(*script))
+    return readMegatron(*script);
+  if (script->endLine)
+    return errorAt(script->endLine,
+                   "the script ends here, before any launch with Megatron's "
+                   "flags");
+  return fitsNoSource();
 }
 
 static Expected<Options> readTree(const Node &root, Tree::Syntax syntax) {
@@ -113,6 +190,8 @@ static Expected<Options> readTree(const Node &root, Tree::Syntax syntax) {
     reader = findReader(root, isSlipFor);
   if (!reader)
     return fitsNoSource();
+  if (Error error = refuseOtherTool(root, reader))
+    return error;
   if (Error error = refuseAmbiguous(root, syntax))
     return error;
   return reader(root);
@@ -132,7 +211,7 @@ static Expected<Options> readAnySource(StringRef text) {
   // Without this, prose would be refused for its shell syntax.
   if (!text.contains("--") && !text.contains_insensitive("fp8-"))
     return fitsNoSource();
-  return readScript(Script::parse(text));
+  return readScript(Script::parse(text, isLaunch));
 }
 
 Expected<Options> fp8::readConfig(StringRef path) {

@@ -36,6 +36,7 @@ static constexpr Key flags[] = {
     {"--fp8-reuse-quantized-weight", "off", "", "", convertSwitch},
     {"--fp8-dot-product-attention", "off", "", "", convertSwitch},
     {"--fp8-multi-head-attention", "off", "", "", convertSwitch},
+    {"--tp-only-amax-red", "off", "", "", convertSwitch},
     {"--transformer-impl", "transformer_engine", "",
      "transformer_engine|local|inference_optimized"},
 };
@@ -47,7 +48,6 @@ static constexpr Unsupported unsupported[] = {
      "custom recipes are not read, so remove it and set --fp8-recipe"},
     {"--fp4-format|--fp4-recipe|--fp4-param-gather|--fp4-quantizer-factory",
      "fp8-opt has no FP4, so remove it"},
-    {"--tp-only-amax-red", "remove it and set the option amax-axes"},
     {"--hif8-input-margin|--hif8-weight-margin|--hif8-grad-margin|"
      "--hif8-amax-collect-interval|--hif8-scale-update-interval|"
      "--hif8-amax-history-len|--no-hif8-step-recovery",
@@ -97,7 +97,7 @@ static bool isFP8Word(const Word &word) {
   return !key || *key;
 }
 
-static bool isLaunch(const Command &command) {
+bool config::isLaunch(const Command &command) {
   return llvm::any_of(command, [](const Word &word) {
     return isOneOf(getFlagName(word), commonFlags) || isFP8Word(word);
   });
@@ -127,10 +127,27 @@ static Word takeValue(ArrayRef<Word> &words, const Key &key) {
   return flag.doubt.empty() ? value : Word{value.text, flag.line, flag.doubt};
 }
 
+/// Each flag's name, as it is written, and its value.
+using Launch = std::map<const Key *, std::pair<StringRef, Word>>;
+
+/// Whether Megatron takes no notice of `key`, given the flags of its launch.
+static bool isIgnored(const Key &key, const Launch &launch) {
+  auto find = [&](StringRef name) {
+    auto found = llvm::find_if(
+        launch, [&](const auto &flag) { return flag.first->names == name; });
+    return found == launch.end() ? nullptr : &found->second.second;
+  };
+  if (key.convert == convertLayers)
+    return !find("--first-last-layers-bf16");
+  const Word *recipe = find("--fp8-recipe");
+  return (isDelayedOnly(key.option) || key.names == "--tp-only-amax-red") &&
+         recipe && !isOneOf(recipe->text, "delayed");
+}
+
 /// As in argparse, the last of a repeated flag wins.
 static Error collectFlags(ArrayRef<Word> words, Settings &settings,
                           std::deque<Node> &values) {
-  std::map<const Key *, std::pair<StringRef, Word>> last;
+  Launch last;
   while (!words.empty()) {
     const Word &word = words.front();
     if (mayHideFP8Flags(word))
@@ -147,7 +164,8 @@ static Error collectFlags(ArrayRef<Word> words, Settings &settings,
   for (const auto &[key, flag] : last) {
     const auto &[name, value] = flag;
     // The implementation can only cause a refusal; it changes no recipe.
-    if (!value.doubt.empty() && key->names == "--transformer-impl")
+    if (!value.doubt.empty() &&
+        (key->names == "--transformer-impl" || isIgnored(*key, last)))
       continue;
     if (!value.doubt.empty())
       return refuseUnknown(value, ("'" + name + "'").str());
@@ -156,7 +174,13 @@ static Error collectFlags(ArrayRef<Word> words, Settings &settings,
     values.push_back({Node::Scalar, value.text});
     settings.replace(*key, {name.str(), value.line, &values.back()});
   }
-  return settings.check();
+  // argparse checks a value even if nothing then reads it.
+  if (Error error = settings.check())
+    return error;
+  for (const Key &key : flags)
+    if (isIgnored(key, last))
+      settings.erase(key);
+  return Error::success();
 }
 
 /// Each rule refuses its flag, unless that has its default.
@@ -164,7 +188,6 @@ static Error checkCombination(const Settings &settings) {
   StringRef format = settings.get("--fp8-format");
   StringRef recipe = settings.get("--fp8-recipe");
   bool isOn = !format.empty();
-  bool lacksLayers = isOn && !settings.isOn("--first-last-layers-bf16");
   const std::tuple<bool, StringRef, StringRef> rules[] = {
       {!isOn, "--fp8-param-gather", "needs --fp8-format"},
       {!isOn, "--fp8-reuse-quantized-weight", "needs --fp8-format"},
@@ -174,10 +197,8 @@ static Error checkCombination(const Settings &settings) {
        "--transformer-impl", "local has no FP8; use transformer_engine"},
       {isOn && recipe == "delayed", "--first-last-layers-bf16",
        "does not work with delayed scaling; choose another --fp8-recipe"},
-      {lacksLayers, "--num-layers-at-start-in-bf16",
-       "needs --first-last-layers-bf16"},
-      {lacksLayers, "--num-layers-at-end-in-bf16",
-       "needs --first-last-layers-bf16"},
+      {isOn, "--tp-only-amax-red",
+       "is not supported; remove it and set the option amax-axes"},
   };
   for (const auto &[applies, flag, reason] : rules)
     if (applies)

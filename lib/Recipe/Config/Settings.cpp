@@ -193,8 +193,12 @@ Error Settings::collect(const Entry *section) {
   return collect(*section->value);
 }
 
-void Settings::replace(const Key &key, const Entry &entry) {
+void Settings::erase(const Key &key) {
   llvm::erase_if(given, [&](const Given &old) { return old.key == &key; });
+}
+
+void Settings::replace(const Key &key, const Entry &entry) {
+  erase(key);
   given.push_back({&key, entry});
 }
 

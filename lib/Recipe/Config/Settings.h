@@ -67,6 +67,7 @@ public:
   Error collect(const Entry *section);
   /// Sets `key`, replacing what was given before.
   void replace(const Key &key, const Entry &entry);
+  void erase(const Key &key);
   /// Checks the value of `name`, or all values. Getters need this done first.
   Error check(StringRef name = "");
   /// Collects a mapping or a section, and checks all of it.

@@ -4,6 +4,7 @@
 #include "ShellConditions.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -45,13 +46,26 @@ static void addWords(WordReader &reader, ArrayRef<Letter> letters,
   }
 }
 
+/// With redirections alone, the shell goes on. A descriptor's number or name is
+/// read as a word.
+static bool execReplacesShell(ArrayRef<Letters> arguments) {
+  return llvm::any_of(arguments, [](const Letters &word) {
+    std::string text = getText(word);
+    return !llvm::all_of(text, llvm::isDigit) && text.front() != '{';
+  });
+}
+
 namespace {
 class Interpreter {
 public:
-  explicit Interpreter(StringRef text) : reader(text) {}
+  Interpreter(StringRef text, function_ref<bool(const Command &)> isLaunch)
+      : reader(text), isLaunch(isLaunch) {}
 
   Expected<Script> run() {
     runList({});
+    // A shell does not read past its end, so anything may stand there.
+    if (script.endLine)
+      reader.failure.reset();
     SmallVector<const Letters *> unused;
     for (const auto &[name, variable] : reader.variables) {
       script.variables[name] = reader.makeWord(variable.value);
@@ -117,8 +131,9 @@ private:
     while (consumeNewline());
   }
 
-  /// Runs `body` in a place that is reached if `outcome` holds.
-  void when(Outcome outcome, unsigned line, function_ref<void()> body) {
+  /// Runs `body` in a place that is reached if `outcome` holds. Returns how it
+  /// ends, where a place that is never reached ends everything.
+  Ending when(Outcome outcome, unsigned line, function_ref<void()> body) {
     Reach outer = reader.reach;
     reader.reach.never |= outcome == false;
     if (!outcome)
@@ -126,7 +141,32 @@ private:
           reader.addDoubt("it depends on line " + Twine(line) +
                           ", whose outcome the script alone does not decide");
     body();
-    reader.reach = outer;
+    Ending ending = std::exchange(reader.reach, outer).ending;
+    if (returnDoubt)
+      reader.reach.doubt = returnDoubt;
+    return outcome == false ? Ending::Exit : ending;
+  }
+
+  void end(Ending ending) {
+    if (ending == Ending::None || reader.reach.never)
+      return;
+    reader.reach.never = true;
+    reader.reach.ending = ending;
+  }
+
+  /// Ends what all branches of a choice end. An exit that a default leads to,
+  /// before any launch, asks for an argument: every real run gets past it.
+  void endChoice(Ending ending, size_t defaultsBefore) {
+    if (ending != Ending::Exit || hasLaunched ||
+        reader.numDefaults == defaultsBefore)
+      end(ending);
+  }
+
+  /// An `exit` or a `return` in `body` ends no more than that.
+  void inSubshell(function_ref<void()> body) {
+    llvm::SaveAndRestore reach(reader.reach);
+    llvm::SaveAndRestore doubt(returnDoubt);
+    body();
   }
 
   /// Runs commands up to one of `ends`, which it takes and returns.
@@ -143,28 +183,51 @@ private:
         ++reader.at;
       else
         last = outcome;
+      if (ends.empty() && reader.reach.never && !reader.failure &&
+          !script.endLine && fedShells.empty())
+        script.endLine = endLine;
     }
     if (!ends.empty())
       reader.fail(line, "'" + ends.front() + "' is missing for this block");
     return "";
   }
 
-  /// Commands joined by `&&`, `||` and `|`.
+  /// Pipelines joined by `&&` and `||`.
   Outcome runChain() {
     unsigned line = reader.getLine();
-    Outcome outcome = runCommand();
+    size_t defaults = reader.numDefaults;
+    Outcome outcome = runPipeline();
     while (true) {
-      reader.skipBlanks();
-      bool isAnd = reader.consume("&&"), isOr = !isAnd && reader.consume("||");
-      if (!isAnd && !isOr && !reader.consume("|"))
+      bool isAnd = reader.consume("&&");
+      if (!isAnd && !reader.consume("||"))
         return outcome;
       skipLines();
-      Outcome next, reached = isOr ? invert(outcome) : outcome;
-      when(isAnd || isOr ? reached : true, line, [&] { next = runCommand(); });
-      outcome = isAnd  ? both(outcome, next)
-                : isOr ? either(outcome, next)
-                       : next;
+      Outcome next, reached = isAnd ? outcome : invert(outcome);
+      Ending ending = when(reached, line, [&] { next = runPipeline(); });
+      if (reached == true)
+        endChoice(ending, defaults);
+      outcome = isAnd ? both(outcome, next) : either(outcome, next);
     }
+  }
+
+  /// A command in a pipe or in the background has a shell of its own.
+  Outcome runPipeline() {
+    Reach before = reader.reach;
+    uint32_t doubtBefore = returnDoubt;
+    Outcome outcome = runCommand();
+    reader.skipBlanks();
+    StringRef rest = reader.getRest();
+    if (rest.empty() || !StringRef("|&").contains(rest.front()) ||
+        llvm::is_contained({"||", "&&", "&>"}, rest.take_front(2)))
+      return outcome;
+    reader.reach = before;
+    returnDoubt = doubtBefore;
+    while (!reader.getRest().starts_with("||") && reader.consume("|")) {
+      skipLines();
+      inSubshell([&] { outcome = runCommand(); });
+      reader.skipBlanks();
+    }
+    return outcome;
   }
 
   Outcome runCommand() {
@@ -182,38 +245,57 @@ private:
     else if (consumeKeyword("{"))
       runList({"}"});
     else if (reader.consume("("))
-      runList({")"});
+      inSubshell([&] { runList({")"}); });
     else if (!defineFunction())
       return runSimple();
+    skipRedirections();
     return std::nullopt;
+  }
+
+  void skipRedirections() {
+    size_t start;
+    do {
+      reader.skipBlanks();
+      start = reader.at;
+      reader.at += reader.getRest().take_while(llvm::isDigit).size();
+    } while (readRedirection({}));
+    reader.at = start;
   }
 
   void runIf() {
     unsigned line = reader.getLine();
+    size_t defaults = reader.numDefaults;
     Outcome taken = false;
+    Ending least = Ending::Exit;
     StringRef next = "elif";
     while (next == "elif") {
       when(invert(taken), line, [&] { runList({"then"}); });
       Outcome holds = last;
-      when(both(invert(taken), holds), line,
-           [&] { next = runList({"fi", "elif", "else"}); });
+      least = std::min(least, when(both(invert(taken), holds), line, [&] {
+                         next = runList({"fi", "elif", "else"});
+                       }));
       taken = either(taken, holds);
     }
-    if (next == "else")
-      when(invert(taken), line, [&] { runList({"fi"}); });
+    least = std::min(least, when(invert(taken), line, [&] {
+                       if (next == "else")
+                         runList({"fi"});
+                     }));
+    endChoice(least, defaults);
   }
 
   void runCase() {
     unsigned line = reader.getLine();
+    size_t defaults = reader.numDefaults;
     reader.skipBlanks();
     Letters subject = reader.readWord();
     skipLines();
     consumeKeyword("in");
     Outcome taken = false;
+    Ending least = Ending::Exit;
     for (StringRef next = ";;"; next == ";;";) {
       skipLines();
       if (consumeKeyword("esac"))
-        return;
+        break;
       reader.consume("(");
       Outcome holds = false;
       do {
@@ -222,10 +304,12 @@ private:
         reader.skipBlanks();
       } while (reader.consume("|"));
       reader.consume(")");
-      when(both(invert(taken), holds), line,
-           [&] { next = runList({"esac", ";;"}); });
+      least = std::min(least, when(both(invert(taken), holds), line,
+                                   [&] { next = runList({"esac", ";;"}); }));
       taken = either(taken, holds);
     }
+    if (taken == true)
+      endChoice(least, defaults);
   }
 
   /// The body runs once, in doubt, with the loop's variable unknown.
@@ -260,7 +344,14 @@ private:
   void callFunction(size_t body) {
     reader.spend(1024);
     size_t back = std::exchange(reader.at, body);
-    runCommand();
+    Ending ending;
+    inSubshell([&] {
+      llvm::SaveAndRestore inside(isInFunction, true);
+      runCommand();
+      ending = reader.reach.ending;
+    });
+    if (ending == Ending::Exit)
+      end(ending);
     reader.spend(std::exchange(reader.at, back) - body);
   }
 
@@ -271,8 +362,10 @@ private:
     if (name.empty() || !rest.starts_with('='))
       return false;
     reader.at += name.size() + append + 1;
+    size_t defaults = reader.numDefaults;
     reader.assign(name, reader.consume("(") ? readArray() : reader.readWord(),
                   append);
+    reader.variables[name.str()].isDefault |= reader.numDefaults != defaults;
     return true;
   }
 
@@ -306,7 +399,9 @@ private:
       return llvm::is_contained({"bash", "sh", "sbatch", "ssh"}, getText(word));
     });
     bool isRead = !words.empty() && getText(words.front()) == "read";
-    if (op.rtrim('-') == "<<" && !isScript)
+    if (op.rtrim('-') == "<<" && isScript)
+      fedShells.push_back({target, reader.reach});
+    else if (op.rtrim('-') == "<<")
       hereDocuments.push_back({target, isRead ? getText(words.back()) : ""});
     return true;
   }
@@ -336,7 +431,13 @@ private:
   }
 
   Outcome runSimple() {
+    unsigned line = reader.getLine();
     std::vector<Letters> words = readWords();
+    if (!fedShells.empty() && words.size() == 1 &&
+        getText(words[0]) == fedShells.back().first) {
+      reader.reach = fedShells.pop_back_val().second;
+      return std::nullopt;
+    }
     if (std::exchange(reader.isPrinting, false) || words.empty() ||
         reader.reach.never)
       return true;
@@ -350,10 +451,26 @@ private:
         reader.assign(getText(word), {}, /*append=*/false);
       return true;
     }
+    if (name == "exit" || name == "return") {
+      leave(name == "return" && isInFunction ? Ending::Return : Ending::Exit,
+            line);
+      return std::nullopt;
+    }
     addCommand(words);
-    if (auto function = functions.find(name); function != functions.end())
+    if (name == "exec" && execReplacesShell(ArrayRef(words).drop_front()))
+      leave(Ending::Exit, line);
+    else if (auto function = functions.find(name); function != functions.end())
       callFunction(function->second);
     return std::nullopt;
+  }
+
+  /// After an exit in doubt, what follows is certain for any run that gets
+  /// there. After a return in doubt, the rest of the function is not.
+  void leave(Ending ending, unsigned line) {
+    if (ending == Ending::Return)
+      returnDoubt = reader.reach.doubt;
+    endLine = line;
+    end(ending);
   }
 
   /// A line that starts with a flag goes on from the last command: a list has
@@ -364,6 +481,7 @@ private:
       addWords(reader, word, command);
     if (command.empty())
       return;
+    hasLaunched = hasLaunched || isLaunch(command);
     auto isFlag = [](const Word &word) { return word.text.front() == '-'; };
     if (script.commands.empty() ||
         !(isFlag(command.front()) || isFlag(script.commands.back().front())))
@@ -372,7 +490,16 @@ private:
   }
 
   WordReader reader;
+  function_ref<bool(const Command &)> isLaunch;
   Script script;
+  bool hasLaunched = false, isInFunction = false;
+  /// Non-zero once the current function may have returned.
+  uint32_t returnDoubt = 0;
+  /// The line of the latest command that ended anything.
+  unsigned endLine = 0;
+  /// For each here-document that a shell is running: its last line, and the
+  /// reach of the text after that.
+  SmallVector<std::pair<std::string, Reach>, 1> fedShells;
   Outcome last;
   llvm::StringMap<size_t> functions;
   /// Those whose text starts on the next line.
@@ -380,8 +507,9 @@ private:
 };
 } // namespace
 
-Expected<Script> Script::parse(StringRef text) {
-  return Interpreter(text).run();
+Expected<Script> Script::parse(StringRef text,
+                               function_ref<bool(const Command &)> isLaunch) {
+  return Interpreter(text, isLaunch).run();
 }
 
 Expected<Script> Script::fromList(const Node &list) {

@@ -19,7 +19,8 @@ struct Word {
 using Command = std::vector<Word>;
 
 struct Script {
-  static Expected<Script> parse(StringRef text);
+  static Expected<Script> parse(StringRef text,
+                                function_ref<bool(const Command &)> isLaunch);
   /// One command, from a YAML or JSON list of its arguments.
   static Expected<Script> fromList(const Node &list);
 
@@ -30,6 +31,8 @@ struct Script {
   Command unused;
   /// The last value of each variable.
   std::map<std::string, Word, std::less<>> variables;
+  /// The line of the `exit`, `exec` or `return` that ends it; 0 if none does.
+  unsigned endLine = 0;
 };
 
 } // namespace mlir::fp8::config

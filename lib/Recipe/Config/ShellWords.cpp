@@ -210,8 +210,11 @@ void WordReader::readBraces(Letters &word, bool quoted) {
     for (Letter &letter : operand)
       letter.doubt = doubt;
   }
-  if (op == '=' && !isSet)
+  numDefaults += !isSet;
+  if (op == '=' && !isSet) {
     assign(name, operand, /*append=*/false);
+    variables[name.str()].isDefault = true;
+  }
   if (op == '+' ? isSet : (op == '-' || op == '=') && !isSet)
     return llvm::append_range(word, operand);
   if (op == '+')
@@ -235,7 +238,10 @@ void WordReader::expand(Letters &word, StringRef name, size_t start,
     return addUnknown(word, ("$" + shown).str(), start,
                       "the script does not set $" + name);
   }
-  found->second.isUsed |= !reach.never && !isPrinting;
+  // Flags that are meant for a launch after `exit` are for no other file.
+  found->second.isUsed |=
+      (!reach.never || reach.ending != Ending::None) && !isPrinting;
+  numDefaults += found->second.isDefault;
   spend(found->second.value.size());
   for (Letter letter : found->second.value) {
     letter.quoted = quoted && !letter.endsItem;

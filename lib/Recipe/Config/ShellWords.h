@@ -24,9 +24,14 @@ using Letters = std::vector<Letter>;
 std::string getText(ArrayRef<Letter> letters);
 bool isCertain(ArrayRef<Letter> letters);
 
+/// How much a command ends: nothing, its function, or its shell.
+enum class Ending { None, Return, Exit };
+
 /// Whether the script gets to a place.
 struct Reach {
   bool never = false;
+  /// Set if it never does because an earlier command ends it.
+  Ending ending = Ending::None;
   /// Non-zero if that depends on something unknown.
   uint32_t doubt = 0;
 };
@@ -69,10 +74,14 @@ public:
     /// False if every assignment to it is in a branch that is not taken.
     bool isSet = false;
     bool isUsed = false;
+    /// Its value is a default, which the caller may have meant to replace.
+    bool isDefault = false;
   };
 
   size_t at = 0;
   Reach reach;
+  /// How often a default has stood in for an argument or an outer variable.
+  size_t numDefaults = 0;
   /// Printing a variable is no use of it.
   bool isPrinting = false;
   std::map<std::string, Variable, std::less<>> variables;

@@ -13,6 +13,8 @@ Expected<Options> readDeepSpeed(const Node &root);
 Expected<Options> readGaudi(const Node &root);
 Expected<Options> readRecipeFile(const Node &root);
 
+/// Whether `command` has one of Megatron's flags.
+bool isLaunch(const Command &command);
 /// Whether anything in `script` is one of Megatron's flags.
 bool isMegatron(const Script &script);
 Expected<Options> readMegatron(const Script &script);

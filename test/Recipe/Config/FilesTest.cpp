@@ -126,6 +126,27 @@ TEST(Files, OfNoSource) {
     expectError(text, 1, "no known kind of file; config= takes an fp8-opt");
 }
 
+TEST(Files, OfOtherTools) {
+  for (
+      const char *text : {
+          "version: 3\nservices: {web: {image: nginx}}",
+          "exclude: ^docs/\nrepos: [{repo: local}]",
+          R"({"compilerOptions": {}, "include": ["src"], "exclude": []})",
+          R"({"version": 1, "target": "sm_90", "device": "H100", "kernels": {}})",
+          R"({"method": "HOOKS", "mode": "QUANTIZE", "fp8_config": "E4M3"})",
+          R"({"quant_method": "compressed-tensors", "format": "float-quantized",
+               "config_groups": {}})",
+          "base_model: llama\nbf16: true\nfp8: true\noptimizer: adamw",
+          "trainer: {}\nmodel: {fp8: true}\noptimizer: {lr: 1}",
+          "recipe: quantize.yaml\nmodel: llama\ndataset: c4",
+          "fp8_format: hybrid\nlearning_rate: 1\noutput_dir: out",
+      })
+    expectError(text, 1, "seems to be another tool's file; config= takes");
+  expectError("recipe: mxfp8\nmodel: llama\ndataset: c4", 2, "unknown key");
+  expectOptions(R"({"train_batch_size": 8, "bf16": {}, "autotuning": {}})",
+                off);
+}
+
 TEST(Files, ThatCannotBeRead) {
   EXPECT_EQ(toString(readConfig("no/such").takeError()),
             "cannot read the config file 'no/such': No such file or directory");

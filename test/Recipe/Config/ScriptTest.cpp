@@ -109,6 +109,59 @@ TEST(Script, WhatCannotBeKnownIsRefused) {
   expectError("source a.sh\nrun --bf16 $FP8_ARGS", 2, "the flags in $FP8_ARGS");
 }
 
+TEST(Script, NothingCountsAfterItsEnd) {
+  for (const char *lines : {
+           "run --bf16\nexit 0",
+           "run --bf16; exit $?\nNotes: it's (not) done",
+           "exec run --bf16 &> log",
+           "run --bf16\nreturn",
+           "M=a; if [ $M = a ]; then run --bf16; exit; fi",
+           "M=${M:-a}; if [ $M = a ]; then run --bf16; exit; fi",
+           "M=a; case $M in a) exec run --bf16;; esac",
+           "run --bf16; true && { ls; exit; }",
+           "stop() { exit 1; }; run --bf16; stop",
+           "if [ -f a ]; then exec run --bf16; else exit 1; fi",
+           "case $1 in a) run --bf16; exit;; *) exit 1;; esac",
+           "B='--fp8-format e4m3'; run --bf16; exit; run $B",
+       })
+    expectOptions(launch(lines), off);
+  expectOptions("run --fp8-format hybrid\nexit\nrun --fp8-format e4m3",
+                megatronDefaults);
+  expectError(launch("U=0\n[ $U = 1 ] || exit 1"), 2, "the script ends here");
+  expectError("A='--fp8-format e4m3'\nexit\nrun $A", 2, "the script ends here");
+}
+
+TEST(Script, WhatDoesNotEndIt) {
+  for (const char *lines : {
+           "cd a || exit 1",
+           "if [ $# -lt 1 ]; then echo usage; exit 1; fi",
+           "M=${1:-}; if [ -z \"$M\" ]; then echo usage; exit 1; fi",
+           "[ -n \"${JOB:-}\" ] || exec sbatch $0",
+           "false && exit",
+           "die() { exit 1; }; ls || die",
+           "f() { return; exit; }; f",
+           "(cd a; exit)",
+           "ls | exit; exit | cat; exec ls &",
+           "{ ls; exit; } 2>&1 | tee log",
+           "exec > >(tee log) 2>&1; exec 3<a {b}>c",
+           "ssh node <<END\nls\nexit\nEND",
+           "for i in $L; do exit; done",
+           "echo exit",
+       })
+    expectOptions(launch(std::string(lines) + "\nA='--fp8-margin 2'"),
+                  megatronDefaults, "margin=2");
+}
+
+TEST(Script, ReturnEndsItsFunction) {
+  std::string add = "add() {\n[ $U = 1 ] || return 0\nA='--fp8-margin 2'\n}\n";
+  expectOptions(launch(add + "U=0; add"), megatronDefaults);
+  expectOptions(launch(add + "U=1; add"), megatronDefaults, "margin=2");
+  expectError(launch(add + "add"), 3, "it depends on line 2");
+  expectOptions(
+      launch("f() { [ -f a ] && return; ls; }; f; A='--fp8-margin 2'"),
+      megatronDefaults, "margin=2");
+}
+
 TEST(Script, NothingIsExecuted) {
   ScratchFolder folder = cantFail(ScratchFolder::create());
   expectOptions(launch("X=$(touch " + folder / "a" + ")"), megatronDefaults);

@@ -239,6 +239,19 @@ TEST(Megatron, OtherRecipes) {
                 "recipe=current format=hif8 keep-first=2 keep-last=0");
 }
 
+TEST(Megatron, FlagsThatItIgnoresAreNoError) {
+  for (std::string recipe : {"tensorwise", "mxfp8", "mxfp8-32x32", "blockwise"})
+    for (const char *flags :
+         {"--fp8-margin 1 --fp8-interval 2 --fp8-amax-history-len 1024",
+          "--fp8-amax-compute-algo max --tp-only-amax-red", "--fp8-margin $M",
+          "--num-layers-at-start-in-bf16 2 --num-layers-at-end-in-bf16 $N"})
+      expectOptions("run --fp8-format e4m3 --fp8-recipe " + recipe + " " +
+                        flags,
+                    "format=e4m3 recipe=" + recipe);
+  expectOptions("--fp8-format hybrid --num-layers-at-end-in-bf16 2",
+                megatronDefaults);
+}
+
 TEST(Megatron, WithoutAFormat) {
   expectOptions("--num-layers 2 --transformer-impl local", off);
   expectOptions("--fp8-recipe mxfp8 --fp8-margin 2", off);
@@ -255,10 +268,8 @@ TEST(Megatron, Errors) {
       {"--fp8-margin --bf16", "'--fp8-margin' needs a value"},
       {"--fp8-interval", "'--fp8-interval' needs a value"},
       {"--fp8-amax-history-len 0", "takes an integer from 1"},
-      {"--fp8-recipe mxfp8 --fp8-margin 1", "'--fp8-margin' is for delayed"},
+      {"--fp8-recipe mxfp8 --fp8-margin x", "takes an integer"},
       {"--first-last-layers-bf16", "does not work with delayed scaling"},
-      {"--num-layers-at-start-in-bf16 2", "needs --first-last-layers-bf16"},
-      {"--num-layers-at-end-in-bf16 2", "needs --first-last-layers-bf16"},
       {"--transformer-impl local", "local has no FP8"},
       {"--fp8-fromat e4m3", "did you mean '--fp8-format'?"},
       {"--pf8-margin 1", "did you mean '--fp8-margin'?"},
