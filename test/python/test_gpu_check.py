@@ -47,6 +47,7 @@ def sabotaged(kit, **lines):
     [path] = (kit / "cases").glob("checked*")
     original = path.read_bytes()
     case = json.loads(lzma.decompress(original))
+    case["module"] = case["module"].partition("// fp8.crc32")[0]
     for kernel in case["kernels"]:
         image = json.loads(kernel["image"])
         source = image["launch"]["source"]

@@ -255,7 +255,8 @@ def test_a_run_goes_on_from_its_files_as_if_it_had_not_stopped():
 def test_a_kernel_that_cannot_be_loaded_ends_the_step():
     *_, flags = make_task()
     module = Path(convert())
-    module.write_text(module.read_text().replace(platform.machine(), "?" * len(platform.machine())))
+    text = module.read_text().partition("// fp8.crc32")[0]
+    module.write_text(text.replace(platform.machine(), "?" * len(platform.machine())))
     said = run(module, *flags, "--input=@start.safetensors", "--state=new.state", status=1)
     assert "step 1 of 'fp8.mlir' failed: kernel" in said and "but this machine is" in said
     assert not Path("new.state").exists()
