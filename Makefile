@@ -8,7 +8,7 @@ TOOLCHAIN := $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR),\
 PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: accept bench build demo docs fuzz gpu-check gpu-kit lint sanitize setup \
-  setup-browser setup-torch test
+  setup-browser setup-torch setup-xla test
 
 build: setup
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja $(TOOLCHAIN) -DFP8_PYTHON=$(PY)
@@ -17,10 +17,10 @@ build: setup
 setup:
 	@scripts/setup.sh
 
-setup-browser setup-torch: setup-%: setup
+setup-browser setup-torch setup-xla: setup-%: setup
 	@scripts/setup.sh $*
 
-test: build setup-torch
+test: build setup-torch setup-xla
 	ctest --test-dir build --output-on-failure
 	$(PY) -m pytest -q $(PARALLEL)
 	$(TORCH_PY) -m pytest -q test/pytorch
@@ -30,7 +30,7 @@ demo: build
 
 # ARGS selects among JAX's loss checks. Without it, PyTorch's, the tests too slow for `test`, the
 # fuzzers, the sanitizers and every check of the linter run as well.
-accept: build $(if $(ARGS),,setup-browser setup-torch fuzz sanitize)
+accept: build $(if $(ARGS),,setup-browser setup-torch setup-xla fuzz sanitize)
 	@$(PY) -m examples.accept $(ARGS)
 	$(if $(ARGS),,@$(TORCH_PY) -m examples.pytorch)
 	$(if $(ARGS),,$(PY) -m pytest -q $(PARALLEL) -m exhaustive)

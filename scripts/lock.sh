@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
-# Brings both lock files up to date with pyproject.toml. Needs uv.
+# Brings the lock files up to date with pyproject.toml. Needs uv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 lock() {
-  uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header \
-    --no-annotate "$@"
+  uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate "$@"
 }
 
-lock --extra={gpu,examples,dev} -o requirements.lock
-# JAX stays out, so that the tests show that the PyTorch front needs none.
-lock --extra={torch,torch-dev} --no-emit-package={jax,jaxlib,opt-einsum,scipy} \
-  -o requirements-torch.lock
+lock pyproject.toml --extra={gpu,examples,dev} -o requirements.lock
+# It has no JAX, so the tests show that the PyTorch front needs none.
+lock pyproject.toml --extra={torch,torch-mlir,gpu,torch-dev} -o requirements-torch.lock
+# The plugin must have jaxlib's version.
+sed -n 's/^jaxlib==/jax-cuda13-plugin==/p' requirements.lock |
+  lock --group xla-gpu --constraints - --no-emit-package nvidia-cuda-crt -o requirements-xla.lock

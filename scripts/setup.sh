@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs whatever is missing: Debian's packages, then the locked Python environment.
-# With the argument `torch`, also PyTorch's. With `browser`, also Chromium.
+# With the argument `torch`, also PyTorch's. With `xla`, also XLA's GPU compiler. With `browser`,
+# also Chromium.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -46,8 +47,17 @@ install() {
 }
 
 install .venv requirements.lock
-# PyTorch brings another Triton, so it has an environment of its own. It is 6 GB, of which little
-# is ever imported.
+# PyTorch's Triton is not the one whose interpreter the tests patch, so it has an environment of its
+# own. It is 6 GB, of which little is ever imported.
 if [ "${1:-}" = torch ]; then
   install .venv-torch requirements-torch.lock --no-compile --no-cache-dir
+fi
+# Only the tests put this folder on their path. JAX would look for a GPU wherever it saw the plugin.
+xla=.venv/xla-gpu
+if [ "${1:-}" = xla ] && ! cmp -s requirements-xla.lock $xla/requirements.lock; then
+  echo "Installing XLA's GPU compiler into $xla"
+  rm -rf $xla
+  .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --no-cache-dir \
+    --target $xla -r requirements-xla.lock
+  cp requirements-xla.lock $xla/requirements.lock
 fi

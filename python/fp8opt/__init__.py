@@ -20,6 +20,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError("module 'fp8opt' has no attribute 'torch' until `import fp8opt.torch`")
     if name not in __all__:
         raise AttributeError(f"module 'fp8opt' has no attribute '{name}'")
+    if name != "Error":
+        importlib.import_module("fp8opt._extras").require("jax", f"fp8opt.{name}")
     module = "_errors" if name == "Error" else f"_{name.lower()}"
     globals()[name] = getattr(importlib.import_module(f"fp8opt.{module}"), name)
     return globals()[name]

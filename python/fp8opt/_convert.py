@@ -3,13 +3,15 @@
 import sys
 from pathlib import Path
 
-from jax.extend.mlir import deserialize_portable_artifact, ir
-from jax.interpreters.mlir import make_ir_context
+from fp8opt._extras import MissingExtraError, require
 
 _BYTECODE = b"ML\xefR"
 
 
 def to_generic(content: bytes) -> str:
+    from jax.extend.mlir import deserialize_portable_artifact, ir
+    from jax.interpreters.mlir import make_ir_context
+
     with make_ir_context() as context:
         context.allow_unregistered_dialects = True  # for #fp8.recipe
         if content.startswith(_BYTECODE):
@@ -20,6 +22,12 @@ def to_generic(content: bytes) -> str:
 
 
 def main(source: str, destination: str, name: str) -> None:
+    try:
+        require("jax", "this form of StableHLO")
+    except MissingExtraError as error:
+        sys.exit(f"{error}, or set FP8_PYTHON to a Python that has it")
+    from jax.extend.mlir import ir
+
     content = Path(source).read_bytes()
     try:
         text = to_generic(content)

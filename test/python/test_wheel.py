@@ -56,7 +56,8 @@ def prefix(request, tmp_path_factory):
     if request.param == "wheel":
         call(pip, "wheel", "--no-deps", "-w", folder, source, env=environment)
         (source,) = folder.glob("*.whl")
-    call(pip, "install", "--no-compile", source, env=environment)
+        source = source.as_uri()
+    call(pip, "install", "--no-compile", f"fp8opt[jax] @ {source}", env=environment)
     return folder / "venv"
 
 

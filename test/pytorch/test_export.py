@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -124,3 +125,9 @@ def test_an_op_that_torch_mlir_lacks_is_named(tmp_path, monkeypatch):
 def test_what_cannot_be_exported_is_refused(rows, options, message):
     with pytest.raises(fp8opt.Error, match=message):
         fp8opt.torch.export(Block(), [torch.randn(rows, 32)], **options)
+
+
+def test_a_missing_torch_mlir_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch_mlir", None)
+    with pytest.raises(fp8opt.Error, match=r"export needs torch-mlir.* `fp8opt\[torch-mlir\]`"):
+        fp8opt.torch.export(nn.Linear(2, 2), [torch.ones(2)])

@@ -13,6 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from fp8opt._errors import Error
+from fp8opt._extras import require
 from fp8opt.torch._lowerable import avoid_fused_ops, find_decompositions, lower, simplify_sizes
 
 aten = torch.ops.aten
@@ -34,6 +35,7 @@ def export(
     scalar and each trainable parameter's gradient. Buffers that change come last. Each argument
     and result has its name in `fp8.name`. `dynamic_axes` are the inputs' axes that may vary.
     """
+    require("torch_mlir", "fp8opt.torch.export")
     if isinstance(args, torch.Tensor):
         args = (args,)
     step = _Step(getattr(module, "_orig_mod", module), args, kwargs or {}, loss)

@@ -38,7 +38,7 @@ def find_running_modules() -> list[nn.Module]:
 
 def follow_source(placeholder: torch.fx.Node) -> list[Any]:
     """The objects that Dynamo went through to an input, and last the input. Empty if unknown."""
-    sources = [getattr(placeholder, "_dynamo_source", None)]
+    sources: list[Any] = [getattr(placeholder, "_dynamo_source", None)]
     while sources[-1]:
         sources.append(getattr(sources[-1], "base", None))
     frame = InstructionTranslator.current_tx().output.root_tx
