@@ -247,3 +247,59 @@ def test_a_shard_map_over_some_axes_has_kernels_along_the_others():
     assert_only_kernels(step)
     assert {tuple(k["shape"]) for k in step.report["kernels"]["list"]} == {(8, 32), (32, 32)}
     assert distance(gradient, run()[1]) < 1e-6
+
+
+def attention(w, x):
+    q, k, v = (jnp.einsum("bsd,dhk->bshk", x, each) for each in w)
+    return jnp.sum(jax.nn.dot_product_attention(q, k, v) ** 2)
+
+
+def experts(w, x):
+    return jnp.sum(jax.lax.ragged_dot(x, w, jnp.array([20, 12])) ** 2)
+
+
+def branches(w, x):
+    return jax.lax.cond(x[0, 0] < 9, squares, lambda w, x: jnp.sum(x), w, x)
+
+
+def accumulated(w, x):
+    def add(total, x):
+        return total + jax.grad(squares)(w, x), None
+
+    return jax.lax.scan(add, jnp.zeros_like(w), x)[0]
+
+
+def labelled(w, x, labels):
+    return -jnp.take_along_axis(jax.nn.log_softmax(x @ w), labels[:, None], 1).mean()
+
+
+PLAIN = [(32, 64), (32, 32)], [BOTH, ["data"]]
+GRAPHS = {
+    "attention": (
+        jax.grad(attention),
+        [(3, 32, 2, 16), (2, 16, 32)],
+        [[None, None, "model"], ["data"]],
+        {"dpa": True},
+    ),
+    "experts": (jax.grad(experts), [(2, 32, 32), (32, 32)], [["model"], ["data"]], {}),
+    "branches": (jax.grad(branches), *PLAIN, {}),
+    "accumulated": (accumulated, [(32, 64), (2, 16, 32)], [[None, "model"], [None, "data"]], {}),
+    "unfused": (jax.grad(squares), *PLAIN, {"fuse": False}),
+    "statistics": (jax.grad(squares), *PLAIN, {"stats": True}),
+}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", GRAPHS)
+def test_other_graphs(name):
+    function, shapes, specs, options = GRAPHS[name]
+    arguments = [normal(i, *shape) / 4 for i, shape in enumerate(shapes)]
+    step = assert_as_on_one_device(function, arguments, specs, recipe="delayed", **options)
+    assert_only_kernels(step)
+
+
+def test_labels_give_their_sharding_to_the_gradient_of_the_loss():
+    arguments = [normal(0, 32, 48), normal(1, 16, 32), np.arange(16)]
+    step = fp8opt.jit(jax.grad(labelled), recipe="delayed")
+    step.init(*put_all(arguments, meshes.make(data=4), [[], [], ["data"]]))
+    assert [4, 48] in [k["shape"] for k in step.report["kernels"]["list"] if k["form"] == "cast"]

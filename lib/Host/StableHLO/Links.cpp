@@ -101,6 +101,20 @@ static void addGather(Links &links, Operation *op) {
     add(links, {{table, from}, {result, to}});
 }
 
+/// The gradient of a loss over labels gets its batch axes from the labels.
+static void addScatter(Links &links, Operation *op) {
+  std::string numbers = hlo::getText(op, "scatter_dimension_numbers");
+  auto read = [&](StringRef key) {
+    return hlo::parseAxes(numbers, key).value_or(Axes());
+  };
+  Value indices = op->getOperand(op->getNumOperands() / 2),
+        result = op->getResult(0);
+  addAlike(links, {op->getOperand(0), result});
+  for (auto [from, to] : llvm::zip(read("scatter_indices_batching_dims"),
+                                   read("input_batching_dims")))
+    add(links, {{indices, from}, {result, to}});
+}
+
 /// What a loop, a branch or a barrier passes on as each of its results.
 static void addPassed(Links &links, Operation *op, OpKind kind) {
   for (auto [i, result] : llvm::enumerate(op->getResults())) {
@@ -181,7 +195,7 @@ Links Links::get(Operation *op) {
   } else if (name == "gather" && op->getNumOperands() == 2) {
     addGather(links, op);
   } else if (name == "scatter") {
-    addAlike(links, {operand, result});
+    addScatter(links, op);
   } else if (std::optional<Contraction> dot = host.getContraction(op);
              dot && dot->unsupported.empty()) {
     addProduct(links, *dot);
