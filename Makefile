@@ -66,14 +66,13 @@ bench: build setup-torch
 	@PYTHONPATH=python:test:test/python $(PY) -m benchmarks
 	@$(TORCH_PY) -m benchmarks.pytorch
 
-# The GPU that a kit is for, and a Python whose JAX and PyTorch can use one.
-TARGET ?= sm_90
+# A Python whose JAX and PyTorch can use a GPU.
 GPU_PYTHON ?= python3
 
 gpu-kit: build
-	JAX_PLATFORMS=cpu PYTHONPATH=python:test:test/python $(PY) -m gpu_check.generate build/gpu-kit.tar.gz $(TARGET)
+	cmake --build build --target fp8-opt-kit
+	PYTHONPATH=python:test:test/python $(PY) -m gpu_check.generate build/gpu-kit.tar.gz
 
-gpu-check:
-	@target=$$($(GPU_PYTHON) python/fp8opt/_device.py) && $(MAKE) gpu-kit TARGET=$$target
+gpu-check: gpu-kit
 	rm -rf build/gpu-kit && tar -xzf build/gpu-kit.tar.gz -C build
-	$(GPU_PYTHON) build/gpu-kit
+	$(GPU_PYTHON) build/gpu-kit $(ARGS)

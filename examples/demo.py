@@ -89,6 +89,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--recipe", default="delayed", help="default: %(default)s")
     parser.add_argument("--format", help="default: the recipe's")
     parser.add_argument("--steps", type=int, help="default: 800, or 100 with --pretrained")
+    parser.add_argument("--min-size", type=int, help="0 converts layers that a GPU is slower with")
     parser.add_argument("--stats", action="store_true", help="record what each tensor loses")
     parser.add_argument("--output", type=Path, default=Path("build/demo"), metavar="FOLDER")
     arguments = parser.parse_args()
@@ -104,6 +105,8 @@ def main() -> None:
     options = {"recipe": arguments.recipe}
     if arguments.format:
         options["format"] = arguments.format
+    if arguments.min_size is not None:
+        options["min-size"] = arguments.min_size
     if arguments.pretrained:
         options["exclude"] = "wte"
     folder = arguments.output
@@ -112,7 +115,7 @@ def main() -> None:
     batches = task.train_batches(seed=0)
     bf16 = Trainer(task, seed=0)
     compile_for_gpu(bf16, batches[0], options, folder)
-    fp8 = Trainer(task, seed=0, fp8={**options, "target": "cpu", "stats": arguments.stats})
+    fp8 = Trainer(task, seed=0, fp8={**options, "stats": arguments.stats})
     runs = {"BF16": Run(bf16), "FP8": Run(fp8)}
     train(runs, batches)
     print_summary(runs)
@@ -120,7 +123,7 @@ def main() -> None:
     print()
     fp8.compiled_step.save_report(folder / "report.html", quiet=not arguments.stats)
     print(f"The plot is {folder / 'loss.png'}, and the report {folder / 'report.html'}.")
-    print(f"The sm_90 kernels, compiled but not run, are in {folder / 'sm_90'}.")
+    print(f"The kernels that were compiled for sm_90 are in {folder / 'sm_90'}.")
 
 
 if __name__ == "__main__":

@@ -28,9 +28,11 @@ public:
     llvm::cl::SetVersionPrinter(
         [name](raw_ostream &os) { os << name << " " FP8_VERSION "\n"; });
 
+#ifndef FP8_PIPELINE_ONLY
     registerAllDialects(registry);
     registerAllExtensions(registry);
     registerAllPasses();
+#endif
     registerDialects(registry);
     registerPasses();
   }

@@ -1,2 +1,3 @@
-fp8_add_library(FP8Conversion CompileKernels.cpp ConvertToHost.cpp Portable.cpp
+fp8_add_library(FP8Conversion CompileKernels.cpp ConvertToHost.cpp Dissolve.cpp Libraries.cpp
+  PlaceProducts.cpp Portable.cpp
   USES FP8Host FP8Target FP8TargetCPU FP8TargetTriton)

@@ -1,6 +1,8 @@
+#include "Dissolve.h"
 #include "fp8/Conversion/Passes.h"
 #include "fp8/Dialect/FP8/IR/StoredReport.h"
 #include "fp8/Target/Backend.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_COMPILEKERNELS
@@ -9,21 +11,6 @@ namespace mlir::fp8 {
 
 using namespace mlir;
 using namespace mlir::fp8;
-
-/// Tells the report which kernel runs each product.
-static void nameKernels(ModuleOp module) {
-  std::optional<llvm::json::Object> report = readReport(module);
-  llvm::json::Array *gemms = report ? report->getArray("gemms") : nullptr;
-  module.walk([&](Operation *op) {
-    std::optional<int64_t> index = takeGemmMark(op);
-    auto launch = dyn_cast<LaunchOp>(op);
-    if (index && launch && gemms && size_t(*index) < gemms->size())
-      if (llvm::json::Object *gemm = (*gemms)[*index].getAsObject())
-        (*gemm)["kernel"] = launch.getEntry();
-  });
-  if (report)
-    storeReport(module, std::move(*report));
-}
 
 namespace {
 struct CompileKernels final
@@ -37,8 +24,16 @@ struct CompileKernels final
 
   FailureOr<SmallVector<KernelImage>> compile(ArrayRef<KernelOp> kernels) {
     StringRef target = options.getText("target", "portable");
-    if (target.starts_with("sm_"))
-      return compileWithTriton(kernels, options);
+    if (target.starts_with("sm_")) {
+      const Host *host = getHost();
+      if (!host)
+        return failure();
+      Devices devices = host->getDevices(getOperation());
+      Options settings = options;
+      if (!settings.has("overlap") && devices.partitions * devices.replicas > 1)
+        cantFail(settings.set("overlap", "on"));
+      return compileWithTriton(kernels, settings);
+    }
     if (target == "cpu")
       return compileForCPU(kernels, options);
     return emitError(getOperation().getLoc())
@@ -49,21 +44,36 @@ struct CompileKernels final
     SmallVector<KernelOp> kernels;
     getOperation().walk([&](KernelOp kernel) { kernels.push_back(kernel); });
     if (kernels.empty())
-      return nameKernels(getOperation());
+      return;
     FailureOr<SmallVector<KernelImage>> images = compile(kernels);
     if (failed(images))
       return signalPassFailure();
 
     IRRewriter rewriter(&getContext());
+    GemmEntries entries(getOperation());
+    llvm::StringSet<> refused;
     for (auto [kernel, image] : llvm::zip_equal(kernels, *images)) {
+      if (!image.fault.empty()) {
+        if (refused.insert(image.entry).second) {
+          std::string note = "the kernel " + image.entry + " " + image.fault +
+                             ", so portable ops run in its place";
+          emitWarning(kernel.getLoc(), note);
+          entries.addNote(note);
+        }
+        const Host *host = getHost();
+        if (!host)
+          return;
+        dissolve(kernel, *host);
+        continue;
+      }
       rewriter.setInsertionPoint(kernel);
       auto launch = LaunchOp::create(
           rewriter, kernel.getLoc(), kernel.getResultTypes(), image.entry,
           kernel.getInputs(), options.getText("target"), image.text);
       launch->setDiscardableAttrs(kernel->getDiscardableAttrDictionary());
+      entries.set(launch, "kernel", image.entry);
       rewriter.replaceOp(kernel, launch);
     }
-    nameKernels(getOperation());
   }
 };
 } // namespace

@@ -1,5 +1,7 @@
+#include "Libraries.h"
 #include "Portable.h"
 #include "fp8/Conversion/Passes.h"
+#include "fp8/Dialect/FP8/IR/StoredReport.h"
 #include "fp8/Host/Names.h"
 #include "fp8/Support/Json.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -51,6 +53,10 @@ static FailureOr<SmallVector<Sizes>> getResultSizes(HostBuilder &b,
       sizes.push_back(axis[1] ? b.divideCeil(known[axis[0]], axis[1])
                               : b.getIndexAttr(1));
     }
+    int64_t pad = buffer.getAsObject()->getInteger("pad").value_or(1);
+    if (pad > 1 && !sizes.empty())
+      sizes.back() =
+          b.multiply({b.divideCeil(sizes.back(), pad), b.getIndexAttr(pad)});
   }
   return results;
 }
@@ -58,7 +64,9 @@ static FailureOr<SmallVector<Sizes>> getResultSizes(HostBuilder &b,
 namespace {
 class Converter {
 public:
-  Converter(ModuleOp module, const Host &host) : host(host), symbols(module) {}
+  Converter(ModuleOp module, const Host &host, const Options &options)
+      : host(host), symbols(module), entries(module), gpu(Gpu::get(options)),
+        isTorch(options.getText("library") == "torch") {}
 
   LogicalResult convert(Operation *op) {
     if (isa<ReadScaleOp, RecordAmaxOp>(op))
@@ -69,6 +77,8 @@ public:
       return op->emitOpError("has no code yet: run fp8-compile-kernels first");
 
     std::unique_ptr<HostBuilder> b = host.makeBuilder(op);
+    if (gpu && !gpu->hasFp8())
+      b->emulateCasts();
     if (auto launch = dyn_cast<LaunchOp>(op)) {
       FailureOr<SmallVector<Sizes>> sizes = getResultSizes(*b, launch);
       if (failed(sizes))
@@ -80,13 +90,25 @@ public:
       op->getResult(0).replaceAllUsesWith(
           b->constant(host.getConstant(op->getResult(0))));
     } else {
-      op->replaceAllUsesWith(buildPortable(*b, op));
+      op->replaceAllUsesWith(buildPortable(*b, op, chooseProducts(op)));
     }
     op->erase();
     return success();
   }
 
 private:
+  /// Also tells the report of a product that a GPU runs with no FP8.
+  Products chooseProducts(Operation *op) {
+    auto dot = dyn_cast<DotOp>(op);
+    if (!gpu || !dot)
+      return Products::Exact;
+    if (!isTorch && hasLibraryFormats(dot, *gpu) &&
+        BlockShape::get(dot.getLhsBlockAttr()).cols == BlockShape::kWhole)
+      return Products::Exact;
+    entries.set(dot, "emulated", true);
+    return Products::Narrow;
+  }
+
   /// An image is large, so the module holds it once for each list of types.
   ValueRange callLauncher(HostBuilder &b, LaunchOp op) {
     FunctionType type =
@@ -109,11 +131,16 @@ private:
 
   const Host &host;
   SymbolTable symbols;
+  GemmEntries entries;
+  std::optional<Gpu> gpu;
+  bool isTorch;
   DenseMap<std::pair<Attribute, Type>, func::FuncOp> launchers;
 };
 
 struct ConvertToHost final
-    : fp8::impl::WithHost<fp8::impl::ConvertToHostBase<ConvertToHost>> {
+    : fp8::impl::WithOptions<fp8::impl::ConvertToHostBase<ConvertToHost>> {
+  using WithOptions::WithOptions;
+
   void runOnOperation() override {
     const Host *host = getHost();
     if (!host)
@@ -126,13 +153,14 @@ struct ConvertToHost final
            isa<DenseElementsAttr>(cast<arith::ConstantOp>(op).getValue())))
         ops.push_back(op);
     });
-    Converter converter(getOperation(), *host);
+    Converter converter(getOperation(), *host, options);
     for (Operation *op : ops)
       if (failed(converter.convert(op)))
         return signalPassFailure();
     // A builder may make a broadcast or a size, and then find a way around it.
     getOperation().walk<WalkOrder::PostOrder, ReverseIterator>(
         [](Operation *op) {
+          takeGemmMark(op);
           if (isOpTriviallyDead(op))
             op->erase();
         });

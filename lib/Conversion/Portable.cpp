@@ -137,6 +137,14 @@ static Value decode(HostBuilder &host, Value codes) {
   return host.convert(wide, host.getBF16Type());
 }
 
+static Values lower(HostBuilder &b, PadOp op) {
+  Sizes sizes = b.getSizes(op.getInput());
+  sizes.back() = b.multiply({b.divideCeil(sizes.back(), PadOp::kMultiple),
+                             b.getIndexAttr(PadOp::kMultiple)});
+  return {b.bitcast(b.pad(asBytes(b, op.getInput()), sizes),
+                    op.getType().getElementType())};
+}
+
 static Value applyScale(HostBuilder &host, Value product, Value scaleInv,
                         DenseI64ArrayAttr block) {
   Value scales = spread(host, asBytes(host, scaleInv), product, block);
@@ -146,44 +154,67 @@ static Value applyScale(HostBuilder &host, Value product, Value scaleInv,
       })[0];
 }
 
+Type fp8::getUnscaledType(DotOp dot) {
+  Type element = dot.getType().getElementType();
+  return element.isF32() ? element : BFloat16Type::get(dot.getContext());
+}
+
+Value fp8::applyScales(HostBuilder &b, Value product, DotOp dot) {
+  // One at a time: the product of the two inverse scales can leave f32's range.
+  product = applyScale(b, b.convert(product, b.getF32Type()),
+                       dot.getLhsScaleInv(), dot.getLhsBlockAttr());
+  Value scales = dot.getRhsScaleInv();
+  DenseI64ArrayAttr block = dot.getRhsBlockAttr();
+  if (block) {
+    // These have one column, so a reshape transposes them, and fusion sees
+    // through that.
+    Sizes sizes = b.getSizes(scales);
+    std::swap(sizes.end()[-2], sizes.end()[-1]);
+    scales = b.reshape(scales, sizes);
+    block = BlockShape::get(block).transposed().getAttr(b.getContext(),
+                                                        sizes.size());
+  }
+  return b.convert(applyScale(b, product, scales, block),
+                   dot.getType().getElementType());
+}
+
 /// For scales that stay the same along K, and so can follow the product.
-static Value multiplyThenScale(HostBuilder &b, DotOp op) {
+static Value multiplyThenScale(HostBuilder &b, DotOp op, Products products) {
   Value lhs = op.getLhs(), rhs = op.getRhs();
-  if (b.getCasts() == Casts::Emulated ||
+  bool isNarrow = products == Products::Narrow;
+  if (isNarrow || b.getCasts() == Casts::Emulated ||
       getFormat(lhs.getType()) == Format::HiF8 ||
       getFormat(rhs.getType()) == Format::HiF8) {
     lhs = decode(b, lhs);
     rhs = decode(b, rhs);
   }
-  Value product = b.matmul(lhs, rhs, op.getSplitAccumulator());
-  // One at a time: the product of the two inverse scales can leave f32's range.
-  product = applyScale(b, product, op.getLhsScaleInv(), op.getLhsBlockAttr());
-  if (!op.getRhsBlock())
-    return applyScale(b, product, op.getRhsScaleInv(), nullptr);
-  return applyScale(b, product, swapLastAxes(b, op.getRhsScaleInv()),
-                    BlockShape::get(op.getRhsBlockAttr())
-                        .transposed()
-                        .getAttr(b.getContext(), op.getType().getRank()));
+  return applyScales(b,
+                     b.matmul(lhs, rhs, op.getSplitAccumulator() && !isNarrow,
+                              isNarrow ? getUnscaledType(op) : b.getF32Type()),
+                     op);
 }
 
-static Value scaleThenMultiply(HostBuilder &b, DotOp op) {
+static Value scaleThenMultiply(HostBuilder &b, DotOp op, Products products) {
   // A code times a power of two is exact in bf16.
-  bool needsF32 = getElementTypeOrSelf(op.getLhsScaleInv()).isF32() ||
-                  getElementTypeOrSelf(op.getRhsScaleInv()).isF32();
-  Type wide = needsF32 ? b.getF32Type() : b.getBF16Type();
+  bool needsF32 =
+      !op.getPow2() && (getElementTypeOrSelf(op.getLhsScaleInv()).isF32() ||
+                        getElementTypeOrSelf(op.getRhsScaleInv()).isF32());
+  Type wide = needsF32 ? b.getF32Type() : b.getBF16Type(),
+       element = op.getType().getElementType();
   Value lhs = dequantize(b, op.getLhs(), op.getLhsScaleInv(),
                          op.getLhsBlockAttr(), wide);
   Value rhs = dequantize(b, op.getRhs(), op.getRhsScaleInv(),
                          op.getRhsBlockAttr(), wide);
-  return b.matmul(lhs, rhs, /*isPrecise=*/needsF32);
+  bool isNarrow = products == Products::Narrow && wide == element;
+  return b.convert(b.matmul(lhs, rhs, /*isPrecise=*/needsF32,
+                            isNarrow ? element : b.getF32Type()),
+                   element);
 }
 
-static Values lower(HostBuilder &b, DotOp op) {
-  bool changesAlongK =
-      BlockShape::get(op.getLhsBlockAttr()).cols != BlockShape::kWhole;
-  Value product =
-      changesAlongK ? scaleThenMultiply(b, op) : multiplyThenScale(b, op);
-  return {b.convert(product, op.getType().getElementType())};
+static Values lower(HostBuilder &b, DotOp op, Products products) {
+  if (BlockShape::get(op.getLhsBlockAttr()).cols == BlockShape::kWhole)
+    return {multiplyThenScale(b, op, products)};
+  return {scaleThenMultiply(b, op, products)};
 }
 
 static Values lower(HostBuilder &host, UpdateScaleOp op) {
@@ -214,9 +245,10 @@ static Values lower(HostBuilder &host, UpdateScaleOp op) {
   return {slots[0], entries, slots[1]};
 }
 
-Values fp8::buildPortable(HostBuilder &b, Operation *op) {
+Values fp8::buildPortable(HostBuilder &b, Operation *op, Products products) {
   return llvm::TypeSwitch<Operation *, Values>(op)
-      .Case<AmaxOp, ScaleOp, QuantizeOp, DequantizeOp, TransposeOp, DotOp,
+      .Case<AmaxOp, ScaleOp, QuantizeOp, DequantizeOp, TransposeOp, PadOp,
             UpdateScaleOp>([&](auto op) { return lower(b, op); })
+      .Case([&](DotOp dot) { return lower(b, dot, products); })
       .DefaultUnreachable("no other op computes on tensors");
 }

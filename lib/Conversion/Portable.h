@@ -7,8 +7,24 @@
 
 namespace mlir::fp8 {
 
-/// The results of `op`, which computes on tensors.
-SmallVector<Value> buildPortable(HostBuilder &b, Operation *op);
+/// How a dot is multiplied.
+enum class Products {
+  /// Into f32, with one rounding at the end.
+  Exact,
+  /// For a GPU: from bf16 wherever that holds the operands, and into bf16 if
+  /// the dot's result has 16 bits.
+  Narrow,
+};
+
+/// The results of an FP8 op on tensors, from plain ops of the host.
+SmallVector<Value> buildPortable(HostBuilder &b, Operation *op,
+                                 Products products);
+
+/// What a GPU writes for the product of a dot's codes alone. That overflows
+/// f16, but not bf16.
+Type getUnscaledType(DotOp dot);
+/// The dot's result, from that product. Its scales must not change along K.
+Value applyScales(HostBuilder &b, Value product, DotOp dot);
 
 } // namespace mlir::fp8
 

@@ -37,12 +37,14 @@ llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
     pm.addPass(createReuseWeights());
   if (target != "dialect")
     pm.addPass(createKeepUnreduced());
+  if (target != "dialect" && Gpu::get(*options))
+    pm.addPass(createPlaceProducts({text}));
   if (target != "dialect" && target != "portable") {
     pm.addPass(createFormKernels({text}));
     pm.addPass(createCompileKernels({text}));
   }
   if (target != "dialect") {
-    pm.addPass(createConvertToHost());
+    pm.addPass(createConvertToHost({text}));
     // Formulas repeat their constants, and all that read one matrix widen it.
     pm.addPass(createCSEPass());
   }

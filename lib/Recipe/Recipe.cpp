@@ -1,5 +1,6 @@
 #include "fp8/Recipe/Recipe.h"
 #include "fp8/Recipe/Config.h"
+#include "fp8/Support/Gpu.h"
 #include "fp8/Support/System.h"
 #include "llvm/Support/Process.h"
 
@@ -168,8 +169,9 @@ static const RecipeRow &findRow(const Options &options) {
 Expected<Recipe> Recipe::get(const Options &options) {
   Options given = options.only(OptionGroup::Recipe);
   const RecipeRow &row = findRow(options);
-  given.erase("recipe");
   Recipe recipe;
+  recipe.isNamed = given.has("recipe") || given.has("format");
+  given.erase("recipe");
   const Options &resolved = recipe.resolved =
       getDefaults(row).overriddenBy(given);
   if (Error error = checkOptions(row, resolved))
@@ -214,8 +216,40 @@ static Error checkLevel(const Options &options) {
   return Error::success();
 }
 
+/// Gives `target=auto` its meaning.
+static void chooseTarget(Options &options) {
+  if (options.getText("target", "auto") == "auto") {
+    std::optional<Gpu> gpu = Gpu::find(options.getText("gpu"));
+    std::string native = gpu && gpu->hasKernels ? gpu->getName() : "portable";
+    options.erase("target");
+    if (gpu || options.has("default-target"))
+      cantFail(
+          options.set("target", options.getText("default-target", native)));
+    if (gpu && !options.has("keep-slow"))
+      cantFail(options.set("keep-slow", "on"));
+  }
+  StringRef target = options.getText("target");
+  // A module may be compiled for another machine than the one at hand.
+  if (!target.starts_with("sm_") || target != options.getText("gpu", target)) {
+    if (options.has("gpu"))
+      options.erase("check-device");
+  } else if (options.has("default-tuning") && !options.has("tuning")) {
+    cantFail(options.set("tuning", options.getText("default-tuning")));
+  }
+}
+
 static Error checkTarget(const Options &options) {
-  StringRef target = options.getText("target", "portable");
+  StringRef target = options.getText("target", "portable"),
+            gpu = options.getText("gpu");
+  if (options.has("gpu") && !Gpu::find(gpu))
+    return makeError("option 'gpu' takes a name such as sm_90, but got '{0}'",
+                     gpu);
+  if (!options.has("gpu") && !Gpu::get(options))
+    for (StringRef name :
+         {"keep-slow", "library", "library-lacks", "overlap", "check-device"})
+      if (options.has(name))
+        return makeError("option '{0}' needs a GPU, but the target is {1}",
+                         name, target);
   if (options.has("cpu-isa") && target != "cpu")
     return makeError("option 'cpu-isa' needs target=cpu, but the target is {0}",
                      target);
@@ -246,8 +280,7 @@ Expected<Options> fp8::resolveOptions(const Options &options) {
     merged = config->overriddenBy(options);
     merged.erase("config");
   }
-  if (merged.has("default-target") && !merged.has("target"))
-    cantFail(merged.set("target", merged.getText("default-target")));
+  chooseTarget(merged);
   if (merged.getSwitch("use-te") && !merged.has("recipe"))
     cantFail(merged.set("recipe", "delayed"));
   Error error = checkLevel(merged);

@@ -78,7 +78,8 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
       {"exclude", module, K::List, "",
        "Globs of sites that stay in high precision"},
       {"min-size", module, K::Integer, "0|2147483647",
-       "A weight with a shorter side stays in high precision. Default: 16"},
+       "A weight with a shorter side stays in high precision; 0 turns "
+       "keep-slow off too. Default: 16"},
       {"strict", module, K::Switch, "",
        "A weight's product that stays unconverted, unless excluded, is an "
        "error. Default: off"},
@@ -109,22 +110,41 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
        "Cast weights before their all-gather. Default: on for msamp-level=O3"},
 
       {"target", target, K::Choice,
-       "dialect|portable|cpu|sm_89|sm_90|sm_100|sm_120",
-       "What FP8 ops are lowered to. Default: portable"},
+       "auto|dialect|portable|cpu|sm_89|sm_90|sm_100|sm_103|sm_120|sm_121",
+       "What FP8 ops are lowered to. Default: auto, which is default-target"},
       {"default-target", target, K::Choice,
-       "portable|cpu|sm_89|sm_90|sm_100|sm_120",
-       "The target if neither an option nor the config file names one. "
-       "Default: portable"},
+       "portable|cpu|sm_89|sm_90|sm_100|sm_103|sm_120|sm_121",
+       "The target under auto. Default: that of gpu, or else portable"},
+      {"gpu", target, K::Text, "",
+       "The GPU that runs the module, such as sm_90. Default: the target's"},
+      {"keep-slow", target, K::Switch, "",
+       "On a GPU, layers that FP8 would slow down stay in high precision. "
+       "Default: on under target=auto"},
       {"cpu-isa", target, K::Choice, "native|avx512bf16|avx512|avx2|generic",
        "The instructions that target=cpu uses. Default: native"},
       {"fuse", target, K::Switch, "",
        "Off gives each amax and each quantize a kernel. Default: on"},
       {"gemm", target, K::Choice, "kernel|host",
-       "Who runs per-tensor products: our kernel or the host. Default: kernel"},
+       "Who multiplies: our kernels, or the host where it can. Default: on a "
+       "GPU the host, unless tuning says otherwise; on a CPU our kernels"},
+      {"library", target, K::Choice, "xla|torch",
+       "Whose FP8 products the host calls on a GPU. Default: xla"},
+      {"library-lacks", target, K::Choices, "tensor|row|block|mx",
+       "Kinds of scale that the library, as it is set up, does not take. "
+       "Default: none"},
+      {"overlap", target, K::Switch, "",
+       "GPU kernels leave room for collectives to run beside them. Default: on "
+       "for a module of several devices"},
+      {"check-device", target, K::Integer, "0|1023",
+       "The CUDA device on which each GPU kernel must first match its "
+       "reference. Default: none"},
       {"dump-kernels", target, K::Text, "",
        "A folder for each kernel's source and machine code"},
       {"tuning", target, K::Text, "",
-       "A file of timed plans for GPU kernels, from python -m fp8opt.tune"},
+       "A file of what was timed on the GPU, from python -m fp8opt.check or "
+       "fp8opt.tune"},
+      {"default-tuning", target, K::Text, "",
+       "The tuning file, if the target is a GPU's and no other is named"},
 
       {"report", output, K::Text, "", "A .json or .html file for the report"},
       {"stats", output, K::Switch, "",

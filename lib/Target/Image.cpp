@@ -19,9 +19,13 @@ KernelImage fp8::packImage(const KernelSignature &signature, StringRef target,
     Array shape;
     for (KernelSignature::Axis axis : signature.shapes.at(buffer))
       shape.push_back(Array{axis.size, axis.block});
-    buffers.push_back(
-        Object{{"type", llvm::formatv("{0}", getElementTypeOrSelf(buffer))},
-               {"shape", std::move(shape)}});
+    Object fields{{"type", llvm::formatv("{0}", getElementTypeOrSelf(buffer))},
+                  {"shape", std::move(shape)}};
+    if (isPadded(buffer)) {
+      fields["pad"] = PadOp::kMultiple;
+      version = 3;
+    }
+    buffers.push_back(std::move(fields));
   }
   llvm::json::Value image = Object{{"version", version},
                                    {"target", target},

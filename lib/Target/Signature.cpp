@@ -54,6 +54,7 @@ private:
   LogicalResult visitReader(Operation *op);
   LogicalResult visitScale(ScaleOp op);
   LogicalResult visitTranspose(TransposeOp op);
+  LogicalResult visitPad(PadOp op);
 
   KernelSignature &signature;
   /// The sizes of the domain in this module.
@@ -84,7 +85,7 @@ LogicalResult ShapeFinder::assignByType(Value value) {
 
 /// Whether `value` is an argument, or one that the elementwise ops can make.
 static bool isData(Value value) {
-  return !isa_and_present<AmaxOp, ScaleOp, QuantizeOp, TransposeOp>(
+  return !isa_and_present<AmaxOp, ScaleOp, QuantizeOp, TransposeOp, PadOp>(
       value.getDefiningOp());
 }
 
@@ -170,12 +171,21 @@ LogicalResult ShapeFinder::visitTranspose(TransposeOp op) {
   auto scale = input.getDefiningOp<ScaleOp>();
   if (!(input.getDefiningOp<QuantizeOp>() ||
         (scale && input == scale.getScaleInv())) ||
-      !isOnlyYielded(op))
+      !llvm::all_of(op->getUsers(), llvm::IsaPred<YieldOp, PadOp>))
     return op.emitOpError("in a kernel must take the codes or inverse scales "
                           "that the kernel makes, and only be yielded");
   Shape shape = signature.shapes.at(input);
   std::swap(shape.end()[-2], shape.end()[-1]);
   return assign(op, shape);
+}
+
+LogicalResult ShapeFinder::visitPad(PadOp op) {
+  if (!isa_and_present<QuantizeOp, TransposeOp>(
+          op.getInput().getDefiningOp()) ||
+      !isOnlyYielded(op))
+    return op.emitOpError("in a kernel must take the codes that the kernel "
+                          "makes, and only be yielded");
+  return assign(op, signature.shapes.at(op.getInput()));
 }
 
 LogicalResult ShapeFinder::visitDomain(Block &body) {
@@ -199,7 +209,7 @@ LogicalResult ShapeFinder::visitDomain(Block &body) {
   for (Operation &op : body.without_terminator())
     if (isa<AmaxOp, QuantizeOp, ReduceOp>(op)
             ? failed(visitReader(&op))
-            : !isa<DotOp, ScaleOp, TransposeOp>(op) &&
+            : !isa<DotOp, ScaleOp, TransposeOp, PadOp>(op) &&
                   failed(visitArithmetic(&op)))
       return failure();
   // The launch reads the sizes off an operand.
@@ -213,6 +223,9 @@ LogicalResult ShapeFinder::visitDomain(Block &body) {
       return failure();
   for (auto transpose : body.getOps<TransposeOp>())
     if (failed(visitTranspose(transpose)))
+      return failure();
+  for (auto pad : body.getOps<PadOp>())
+    if (failed(visitPad(pad)))
       return failure();
   return success();
 }

@@ -17,6 +17,34 @@ static void complete(llvm::json::Object &report, StringRef target) {
     (*recipe)["target"] = target.str();
 }
 
+/// The one sentence about products that a GPU runs with no instruction for
+/// their recipe; empty if there are none.
+static std::string describeEmulation(const llvm::json::Object &report,
+                                     Gpu gpu) {
+  int64_t count = 0, converted = 0;
+  bool isPartitioned = true;
+  if (const llvm::json::Array *gemms = report.getArray("gemms")) {
+    for (const llvm::json::Value &entry : *gemms) {
+      const llvm::json::Object *gemm = entry.getAsObject();
+      converted += gemm && gemm->getBoolean("converted") == true;
+      if (gemm && gemm->get("emulated")) {
+        ++count;
+        isPartitioned &= gemm->get("partitioned") != nullptr;
+      }
+    }
+  }
+  if (count == 0)
+    return "";
+  return llvm::formatv(
+      "{0} of {1} converted products are emulated, and slower than in BF16: on "
+      "{2}{3}, "
+      "this target has no FP8 product for their formats and scales{4}",
+      count, converted, gpu.getName(),
+      isPartitioned ? " under automatic sharding" : "",
+      gpu.hasFp8() ? ". The recipes current, delayed and rowwise have one"
+                   : "");
+}
+
 namespace {
 struct WriteReport final
     : fp8::impl::WithOptions<fp8::impl::WriteReportBase<WriteReport>> {
@@ -28,6 +56,13 @@ struct WriteReport final
       return makeError("the module has no report: run fp8-apply-recipe first");
     StringRef target = options.getText("target", "portable");
     complete(*report, target);
+    std::optional<Gpu> gpu = Gpu::get(options);
+    llvm::json::Array *notes = report->getArray("notes");
+    if (std::string note = gpu ? describeEmulation(*report, *gpu) : "";
+        notes && !note.empty()) {
+      emitWarning(module.getLoc(), note);
+      notes->push_back(std::move(note));
+    }
     storeReport(module, *report);
     if (target != "dialect") {
       Builder b(module);

@@ -83,6 +83,23 @@ def find_sharding(tree: Any) -> jax.sharding.Sharding | None:
     return None
 
 
+def find_device(sharding: jax.sharding.Sharding | None) -> Any:
+    """One of those that a call runs on; this process's own, if it has any."""
+    if sharding:
+        return min(sharding.device_set, key=lambda device: (not is_at_hand(device), device.id))
+    chosen = jax.default_device.value
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+
+
+def is_at_hand(device: Any) -> bool:
+    """False for another process's, and for one that XLA only compiles for."""
+    return not is_compile_only(device) and device.process_index == device.client.process_index()
+
+
+def is_compile_only(device: Any) -> bool:
+    return device.client.runtime_type == "compile_only_runtime"
+
+
 def _trace_type() -> type:
     return type(jax.extend.core.find_top_trace(()))
 

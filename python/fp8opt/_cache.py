@@ -20,7 +20,8 @@ def _is_private(info: os.stat_result) -> bool:
     return info.st_uid == os.geteuid() and not info.st_mode & 0o022
 
 
-def _folder() -> Path | None:
+def find_folder() -> Path | None:
+    """None if caching is off, or is not safe there."""
     chosen = os.environ.get("FP8_CACHE_DIR")
     if chosen == "":
         return None
@@ -47,7 +48,7 @@ def _open_entry(path: str, flags: int) -> int:
 
 def get(key: str) -> bytes | None:
     """An entry that is damaged, or that another user could have written, counts as absent."""
-    if not (folder := _folder()):
+    if not (folder := find_folder()):
         return None
     try:
         with open(folder / (key + _SUFFIX), "rb", opener=_open_entry) as file:
@@ -65,7 +66,7 @@ def get(key: str) -> bytes | None:
 
 
 def put(key: str, value: bytes) -> None:
-    if not (folder := _folder()):
+    if not (folder := find_folder()):
         return
     entry = _digest(key, value) + value
     try:

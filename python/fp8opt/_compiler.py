@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fp8opt import _cache, _home, _options, _runtime
+from fp8opt._device import Card
 from fp8opt._errors import Error, warn
 
 _DIAGNOSTIC = re.compile(r"^(?:.*?: )?(error|warning|note|remark): (.*)")
@@ -20,6 +21,9 @@ _DIAGNOSTIC = re.compile(r"^(?:.*?: )?(error|warning|note|remark): (.*)")
 _PLACES = re.compile(
     r"^.*see current operation.*\n?|^<(?:unknown|stdin)>[:\d]* (?:error: )?|\n.*\n *\^$", re.M
 )
+_FILES = "config", "tuning", "default-tuning"
+# A kernel that had no chance to earn trust, say on a card that was full, gets another next time.
+_UNCHECKED = b"could not be checked"
 
 
 @functools.cache
@@ -47,7 +51,9 @@ def _cache_key(module: bytes, options: Mapping[str, str]) -> str | None:
         os.environ.get("FP8_PYTHON"),
         _describe_machine(),
     ]
-    for path in (options[name] for name in ("config", "tuning") if name in options):
+    if options.get("check-device", "").isdecimal():
+        facts.append(Card(int(options["check-device"])).identify())
+    for path in (options[name] for name in _FILES if name in options):
         # A pipe can be read only once, and that is for the compiler to do.
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
             return None
@@ -92,7 +98,8 @@ def compile_module(text: str, options: Mapping[str, str]) -> str:
     if answer is None:
         answer = _run(module, options)
         # A file that the options name may have changed while the compiler ran.
-        if key and key == _cache_key(module, options):
+        is_final = _UNCHECKED not in answer.partition(b"\n")[0]
+        if key and is_final and key == _cache_key(module, options):
             _cache.put(key, answer)
     warnings, _, compiled = answer.partition(b"\n")
     for message in json.loads(warnings):

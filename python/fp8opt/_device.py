@@ -1,11 +1,11 @@
-"""The first GPU, through the CUDA driver alone. As a script, it prints the GPU's `target`."""
+"""A GPU, through the CUDA driver alone."""
 
 import contextlib
 import ctypes
-import sys
 import time
 from collections.abc import Callable, Iterator
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -19,14 +19,14 @@ class DriverError(Exception):
     pass
 
 
-class Device:
-    """Makes the GPU's primary context current, which is also the one that JAX and PyTorch use."""
+class Card:
+    """What the driver says of a GPU. Asking takes none of the GPU's memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, ordinal: int = 0) -> None:
         try:
             self._driver = ctypes.CDLL("libcuda.so.1")
             self.call("cuInit", 0)
-            device = self._get(c_int, "cuDeviceGet", 0)
+            self._handle = device = self._get(c_int, "cuDeviceGet", ordinal)
         except (OSError, DriverError) as error:
             raise DriverError(f"there is no GPU ({error})") from None
         name = ctypes.create_string_buffer(256)
@@ -38,9 +38,14 @@ class Device:
         )
         version = self._get(c_int, "cuDriverGetVersion").value
         self.cuda_version = f"{version // 1000}.{version % 1000 // 10}"
-        self.call("cuCtxSetCurrent", self._get(c_void_p, "cuDevicePrimaryCtxRetain", device))
-        # With no flags, the stream is ordered with the copies, which use the default stream.
-        self.stream = self._get(c_void_p, "cuStreamCreate", 0)
+
+    def identify(self) -> list[str]:
+        """What a verdict on a kernel holds for."""
+        facts = [self.name, self.target, self.cuda_version]
+        # CUDA's own version is the same for many releases of a driver.
+        with contextlib.suppress(OSError):
+            facts.append(Path("/proc/driver/nvidia/version").read_text().partition("\n")[0])
+        return facts
 
     def call(self, symbol: str, *arguments: Any) -> None:
         if result := getattr(self._driver, symbol)(*arguments):
@@ -52,6 +57,16 @@ class Device:
         result = ctype()
         self.call(symbol, byref(result), *arguments)
         return result
+
+
+class Device(Card):
+    """Makes the GPU's primary context current, which is also the one that JAX and PyTorch use."""
+
+    def __init__(self, ordinal: int = 0) -> None:
+        super().__init__(ordinal)
+        self.call("cuCtxSetCurrent", self._get(c_void_p, "cuDevicePrimaryCtxRetain", self._handle))
+        # With no flags, the stream is ordered with the copies, which use the default stream.
+        self.stream = self._get(c_void_p, "cuStreamCreate", 0)
 
     def wait(self) -> None:
         self.call("cuCtxSynchronize")
@@ -116,10 +131,3 @@ def measure(
         wait()
         seconds.append((time.perf_counter() - start) / calls)
     return sorted(seconds[1:])[rounds // 2]
-
-
-if __name__ == "__main__":
-    try:
-        print(Device().target)
-    except DriverError as error:
-        sys.exit(f"error: {error}; `make gpu-kit` packs the checks for a machine that has one")

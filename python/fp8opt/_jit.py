@@ -4,6 +4,7 @@ import difflib
 import functools
 import inspect
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, overload
@@ -11,12 +12,12 @@ from typing import Any, overload
 import jax
 from jax.extend.mlir import ir
 
-from fp8opt import _options, _packing
-from fp8opt._arguments import Call, find_sharding
+from fp8opt import _gpu, _options, _packing
+from fp8opt._arguments import Call, find_device, find_sharding, is_at_hand
 from fp8opt._compiler import compile_module
 from fp8opt._errors import Error, warn
 from fp8opt._module import Module, to_text
-from fp8opt._program import Program
+from fp8opt._program import Program, lacks_scaled_dot
 from fp8opt._state import State
 from fp8opt._step import Step
 
@@ -74,6 +75,7 @@ class _Builder:
         self._export = jax.jit(function, **{**inner, "keep_unused": True})
         self._shardings = [jit_options.get(name) for name in ("in_shardings", "out_shardings")]
         self._options, self._shared = options, shared
+        self._flags = jit_options.get("compiler_options") or {}
 
     def build(self, call: Call) -> Program:
         args, kwargs = call.replace_leaves(map(_packing.stand_in, call.leaves))
@@ -84,11 +86,13 @@ class _Builder:
         source = lowered.compiler_ir()
         _refuse_hidden_values(traced, source)
 
-        text, options = to_text(source), self._choose_target(call)
+        text, options = to_text(source), self._describe_device(call)
         exported_for = source.operation.attributes["mhlo.num_partitions"].value
 
-        def compile_for(devices: int) -> Module:
-            return self._compile(_set_partitions(text, exported_for, devices), options)
+        def compile_for(devices: int, flags: Mapping[str, Any] | None = None) -> Module:
+            lacks = "gpu" in options and lacks_scaled_dot({**self._flags, **(flags or {})})
+            settings = {"library-lacks": "mx", **options} if lacks else options
+            return self._compile(_set_partitions(text, exported_for, devices), settings)
 
         # JAX counts only the devices that it sees, and under an outer trace it may see none.
         tracers = [a for a in jax.tree.leaves(call.leaves) if isinstance(a, jax.core.Tracer)]
@@ -102,19 +106,19 @@ class _Builder:
             callbacks=callbacks,
             keepalive=lowered,
             compile_for_devices=compile_for if exported_for == 1 else None,
+            compile_for_flags=functools.partial(compile_for, devices),
         )
 
-    def _choose_target(self, call: Call) -> dict[str, str]:
-        if self._options.get("target", "auto").lower() != "auto":
-            return self._options
-        sharding = find_sharding((self._shardings, call.leaves))
-        device = next(iter(sharding.device_set)) if sharding else jax.default_device.value
-        platform = getattr(device, "platform", device) or jax.default_backend()
-        # Our GPU kernels become the default only once they have been measured faster.
-        target = "cpu" if platform == "cpu" else "portable"
-        # Only an `auto` that was asked for outranks a recipe file.
-        is_open = "config" in self._options and "target" not in self._options
-        return {**self._options, "default-target" if is_open else "target": target}
+    def _describe_device(self, call: Call) -> dict[str, str]:
+        """The options, with what the compiler must know to choose a target."""
+        device = find_device(find_sharding((self._shardings, call.leaves)))
+        capability = str(getattr(device, "compute_capability", ""))
+        # Other vendors' cards have names here.
+        if not re.fullmatch(r"\d+\.\d", capability):
+            target = "cpu" if device.platform == "cpu" else "portable"
+            return {"default-target": target, **self._options}
+        ordinal = device.local_hardware_id if is_at_hand(device) else None
+        return _gpu.add_options(self._options, f"sm_{capability.replace('.', '')}", ordinal)
 
     def _compile(self, text: str, options: Mapping[str, str]) -> Module:
         module = Module(compile_module(text, options))

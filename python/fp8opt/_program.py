@@ -2,7 +2,9 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,6 +18,14 @@ from fp8opt._errors import Error
 from fp8opt._module import Module
 
 _LAUNCHES = {"fp8_launch_cpu": "cpu", "fp8_launch_cuda": "cuda"}
+SCALED_DOT = '"xla.scaled_dot"'
+
+
+def lacks_scaled_dot(flags: Mapping[str, Any]) -> bool:
+    """XLA has an MXFP8 product only in its Triton kernels, and fails on one when they are off."""
+    name = "xla_gpu_enable_triton_gemm"
+    settings = re.findall(rf"--{name}=(\w+)", os.environ.get("XLA_FLAGS", ""))
+    return str(flags.get(name, settings[-1] if settings else True)).lower() in ("false", "0")
 
 
 @jax.tree_util.register_static
@@ -31,6 +41,7 @@ class Program:
     callbacks: Sequence[Any] = ()
     keepalive: Any = None
     compile_for_devices: Callable[[int], Module] | None = None
+    compile_for_flags: Callable[[Mapping[str, Any]], Module] | None = None
 
     def call(self, entry: str, *operands: Any) -> list[Any]:
         # JAX looks in a primitive's jaxpr for the devices that shard_map and constraints name.
@@ -81,7 +92,7 @@ def _count_devices(axes: Any) -> int:
 def _fit_devices(program: Program, count: int) -> Module:
     """XLA cannot partition a kernel: it would gather the operands and repeat the work."""
     module = program.module
-    has_kernels = any(name in module.text for name in _LAUNCHES)
+    has_kernels = any(name in module.text for name in (*_LAUNCHES, SCALED_DOT))
     if module.partitions == count or (module.partitions == 1 and not has_kernels):
         return module
     if program.compile_for_devices:

@@ -5,7 +5,7 @@ import functools
 import json
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +87,30 @@ class Buffer(ctypes.Structure):
     )
 
 
+def find_shape(buffer: Mapping[str, Any], sizes: Any) -> list[Any]:
+    """Of one of an image's buffers, from the value of each of its sizes."""
+    shape = [(sizes[size] + block - 1) // block if block else 1 for size, block in buffer["shape"]]
+    if pad := buffer.get("pad"):
+        shape[-1] = (shape[-1] + pad - 1) // pad * pad
+    return shape
+
+
+def find_output_shapes(
+    image: Mapping[str, Any], input_shapes: Sequence[Sequence[Any]]
+) -> list[list[Any]]:
+    """The sizes may be symbolic."""
+    count, buffers = image["inputs"], image["buffers"]
+    if len(input_shapes) != count:
+        raise Error(f"the kernel takes {count} inputs, but got {len(input_shapes)}")
+    # A size that is missing comes from an input of the wrong rank, which the launch names.
+    sizes: list[Any] = [0] * len(image["sizes"])
+    for buffer, shape in zip(buffers, input_shapes, strict=False):
+        for (size, block), length in zip(buffer["shape"], shape, strict=False):
+            if block == 1:
+                sizes[size] = length
+    return [find_shape(buffer, sizes) for buffer in buffers[count:]]
+
+
 class Kernel:
     """A loaded kernel image."""
 
@@ -105,25 +129,9 @@ class Kernel:
         self.launch(*arrays, *outputs)
         return outputs
 
-    def find_output_shapes(self, input_shapes: Sequence[Sequence[Any]]) -> list[list[Any]]:
-        """The sizes may be symbolic."""
-        count, buffers = self.image["inputs"], self.image["buffers"]
-        if len(input_shapes) != count:
-            raise Error(f"the kernel takes {count} inputs, but got {len(input_shapes)}")
-        sizes = {
-            size: length
-            for buffer, shape in zip(buffers, input_shapes, strict=False)
-            for (size, block), length in zip(buffer["shape"], shape, strict=False)
-            if block == 1
-        }
-        # A size that is missing comes from an input of the wrong rank, which the launch names.
-        return [
-            [(sizes.get(s, 0) + b - 1) // b if b else 1 for s, b in buffer["shape"]]
-            for buffer in buffers[count:]
-        ]
-
     def allocate_outputs(self, input_shapes: Sequence[Sequence[int]]) -> list[np.ndarray]:
-        shapes, dtypes = self.find_output_shapes(input_shapes), self.dtypes[len(input_shapes) :]
+        shapes = find_output_shapes(self.image, input_shapes)
+        dtypes = self.dtypes[len(input_shapes) :]
         return [np.empty(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
 
     def launch(self, *arrays: np.ndarray, stream: int | None = None) -> None:

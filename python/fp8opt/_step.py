@@ -1,5 +1,6 @@
 """What fp8opt.jit and fp8opt.load return: a compiled function that keeps its state."""
 
+import dataclasses
 import functools
 import json
 import threading
@@ -10,10 +11,19 @@ from typing import Any, NamedTuple
 import jax
 
 from fp8opt import _packing, _report, _state, _storage
-from fp8opt._arguments import Args, Call, Kwargs, Selection, find_sharding, is_eager
+from fp8opt._arguments import (
+    Args,
+    Call,
+    Kwargs,
+    Selection,
+    find_device,
+    find_sharding,
+    is_compile_only,
+    is_eager,
+)
 from fp8opt._errors import Error, warn
 from fp8opt._files import PathLike
-from fp8opt._program import Program
+from fp8opt._program import SCALED_DOT, Program, lacks_scaled_dot
 from fp8opt._state import State
 
 
@@ -142,9 +152,11 @@ class Step:
     def lower(self, /, *args: Any, **kwargs: Any) -> "Lowered":
         """Compiles to FP8 without running, as the method of a jax.jit function does."""
         program = self._prepare(Call(self._static, args, kwargs))
-        jitted = self._get_jit(Step._trace_prepared, args)
-        lower = functools.partial(self._run, jitted.lower, args, kwargs, program)
-        return Lowered(self, program, functools.cache(lower))
+
+        def lower(program: Program) -> Any:
+            return self._run(self._get_jit(Step._trace_prepared, args).lower, args, kwargs, program)
+
+        return Lowered(self, program, lower)
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
         """The types of the results."""
@@ -226,7 +238,9 @@ class Step:
     def _place(self, state: State, call: Call) -> bool:
         shardings = [self._options.get(name) for name in ("in_shardings", "out_shardings")]
         sharding = find_sharding((shardings, call.leaves))
-        return sharding is not None and _state.place(state, sharding)
+        if sharding is None or is_compile_only(find_device(sharding)):
+            return False
+        return _state.place(state, sharding)
 
     def _run_pure(self, state: State, args: Args, kwargs: Kwargs) -> Any:
         outcome = self._get_jit(Step._trace_pure, args)(state, *args, **kwargs)
@@ -334,8 +348,9 @@ def _warn_if_unreduced(program: Program) -> None:
 class Lowered:
     """Stands for jax.stages.Lowered, of a function whose first argument is the state."""
 
-    def __init__(self, step: Step, program: Program, lower: Callable[[], Any]) -> None:
-        self._step, self._program, self._lower = step, program, lower
+    def __init__(self, step: Step, program: Program, lower: Callable[[Program], Any]) -> None:
+        self._step, self._program, self._lower_program = step, program, lower
+        self._lower = functools.cache(functools.partial(lower, program))
 
     def as_text(self, dialect: str | None = None, *, debug_info: bool = False) -> str:
         """The compiled module, which may be for a device that is not here; or JAX's `dialect`."""
@@ -343,8 +358,22 @@ class Lowered:
             return self._lower().as_text(dialect, debug_info=debug_info)
         return self._program.module.text
 
-    def compile(self, *args: Any, **kwargs: Any) -> "Compiled":
-        return Compiled(self._step, self._lower().compile(*args, **kwargs))
+    def compile(self, compiler_options: Any = None, **kwargs: Any) -> "Compiled":
+        program, flags = self._program, compiler_options or {}
+        if not (
+            program.compile_for_flags
+            and lacks_scaled_dot(flags)
+            and SCALED_DOT in program.module.text
+        ):
+            return Compiled(self._step, self._lower().compile(compiler_options, **kwargs))
+        self._step._latest = program = dataclasses.replace(
+            program, module=program.compile_for_flags(flags)
+        )
+        # jax.jit would answer from its cache, now and later, with the wrong one of the two.
+        self._step.clear_cache()
+        lowered = self._lower_program(program)
+        self._step.clear_cache()
+        return Compiled(self._step, lowered.compile(flags, **kwargs))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._lower(), name)

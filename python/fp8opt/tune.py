@@ -12,16 +12,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fp8opt import _home, _options, _runtime, _trial
+from fp8opt import _home, _options, _runtime, _trial, _tuning
 from fp8opt._device import Device, DriverError
 from fp8opt._errors import Error
-from fp8opt._files import replace_file
 
 __all__: list[str] = []
 
-_VERSION = 1
-# A rival must win by more than timings of one kernel differ.
-_MARGIN = 0.98
 # What the compiler, too, takes a dynamic size for.
 _DYNAMIC_SIZE = 4096
 _FIELDS: dict[str, type] = {
@@ -37,36 +33,11 @@ _FIELDS: dict[str, type] = {
 _Problems = dict[str, dict[str, Any]]
 
 
-def _read_json(path: Path, fields: dict[str, type]) -> dict[str, Any]:
-    try:
-        value = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise Error(f"'{path}' is not JSON ({error}); remove it") from None
-    for name, kind in fields.items():
-        if not isinstance(value, dict) or not isinstance(value.get(name), kind):
-            raise Error(f"'{path}' is another kind of file: it has no '{name}'; move it away")
-    return dict(value)
-
-
 def _read_problems(folder: Path) -> _Problems:
     paths = sorted((folder / "problems").glob("*.json"))
     if not paths:
         raise Error(f"'{folder}' holds no GPU kernels; compile with dump-kernels={folder} first")
-    return {path.stem: _read_json(path, _FIELDS) for path in paths}
-
-
-def _open_tuning(path: Path, device: Device) -> dict[str, Any]:
-    """What an earlier run has saved is kept."""
-    header = {"version": _VERSION, "target": device.target, "device": device.name}
-    if not path.exists():
-        return header | {"kernels": {}}
-    tuning = _read_json(path, {"version": int, "kernels": dict})
-    for name, value in header.items():
-        if tuning.get(name) != value:
-            raise Error(
-                f"'{path}' has the {name} {tuning.get(name)}, not {value}; give -o another file"
-            )
-    return tuning
+    return {path.stem: _tuning.read_json(path, _FIELDS) for path in paths}
 
 
 def _compile(problems: _Problems, plans: dict[str, str], target: str) -> _Problems:
@@ -77,7 +48,9 @@ def _compile(problems: _Problems, plans: dict[str, str], target: str) -> _Proble
     kernels = {key: {"plan": plan} for key, plan in plans.items()}
     with tempfile.TemporaryDirectory() as folder:
         tuning = Path(folder, "tuning.json")
-        tuning.write_text(json.dumps({"version": _VERSION, "target": target, "kernels": kernels}))
+        tuning.write_text(
+            json.dumps({"version": _tuning.VERSION, "target": target, "kernels": kernels})
+        )
         options = {"target": target, "tuning": str(tuning), "dump-kernels": folder}
         flag = f"--fp8-compile-kernels={_options.to_text(options)}"
         command = [str(_runtime.compiler_path()), "-", flag]
@@ -115,7 +88,7 @@ def _choose(device: Device, sizes: list[int], images: dict[str, str]) -> dict[st
             seconds[plan] = outcome
     default, best = next(iter(images)), min(seconds, key=seconds.__getitem__)
     return {
-        "plan": best if seconds[best] < _MARGIN * seconds[default] else default,
+        "plan": best if seconds[best] < _tuning.MARGIN * seconds[default] else default,
         "sizes": sizes,
         "microseconds": {plan: round(time * 1e6, 2) for plan, time in seconds.items()},
     }
@@ -123,7 +96,7 @@ def _choose(device: Device, sizes: list[int], images: dict[str, str]) -> dict[st
 
 def _tune(folder: Path, output: Path) -> None:
     dumped, device = _read_problems(folder), Device()
-    tuning = _open_tuning(output, device)
+    tuning = _tuning.open_file(output, device)
     dumped = {key: each for key, each in dumped.items() if each["target"] == device.target}
     if not dumped:
         raise Error(
@@ -131,10 +104,7 @@ def _tune(folder: Path, output: Path) -> None:
             f"that; compile with target={device.target}"
         )
 
-    def save() -> None:
-        replace_file(output, (json.dumps(tuning, indent=1) + "\n").encode())
-
-    save()
+    _tuning.save(output, tuning)
     # The dump may come from a tuned compile, or from a release that had other plans.
     problems = {
         key: each
@@ -145,7 +115,7 @@ def _tune(folder: Path, output: Path) -> None:
     for key, problem in problems.items():
         sizes = [_DYNAMIC_SIZE if size is None else size for size in problem["sizes"]]
         choice = tuning["kernels"][key] = _choose(device, sizes, images[key])
-        save()
+        _tuning.save(output, tuning)
         times = choice["microseconds"]
         print(
             f"{problem['entry']} at {'x'.join(map(str, sizes))}: {times[choice['plan']]} us with "

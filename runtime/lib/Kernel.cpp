@@ -43,7 +43,7 @@ static std::unique_ptr<Launcher> loadLauncher(const std::string &target,
 Fp8Kernel::Fp8Kernel(std::string_view text) {
   JsonReader reader("the kernel image");
   Json image = reader.parse(text);
-  reader.checkVersion(reader.getInteger(image, "version", 1), 2);
+  reader.checkVersion(reader.getInteger(image, "version", 1), 3);
   target = reader.getText(image, "target");
   signature = Signature::parse(image);
   if (!reader.getField(image, "launch").is_object())
@@ -67,7 +67,10 @@ Fp8Status *fp8KernelLoad(const void *image, size_t imageSize,
   return guarded([&] {
     *notNull(outKernel, "outKernel") = nullptr;
     const auto *text = static_cast<const char *>(notNull(image, "image"));
-    *outKernel = new Fp8Kernel({text, imageSize});
+    auto kernel =
+        std::make_unique<Fp8Kernel>(std::string_view(text, imageSize));
+    kernel->launcher->checkMachine();
+    *outKernel = kernel.release();
   });
 }
 

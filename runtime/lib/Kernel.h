@@ -32,11 +32,15 @@ struct Signature {
     static Axis parse(const JsonReader &reader, const nlohmann::json &json,
                       int64_t numSizes);
     int64_t getLength(const int64_t *sizes) const {
-      return block == 0 ? 1 : sizes[size] / block + (sizes[size] % block != 0);
+      int64_t length =
+          block == 0 ? 1 : sizes[size] / block + (sizes[size] % block != 0);
+      return length + (pad - length % pad) % pad;
     }
 
     size_t size;
     int64_t block;
+    /// The length is rounded up to a multiple of this.
+    int64_t pad = 1;
   };
   struct Buffer {
     ElementType type;

@@ -14,6 +14,9 @@ namespace fp8rt {
 class Launcher {
 public:
   virtual ~Launcher() = default;
+  /// Throws Error unless this machine can run the code. Loading does not ask,
+  /// so that XLA can compile for another machine.
+  virtual void checkMachine() const {}
   /// Readies the device of `stream`, so that a launch there can be captured in
   /// a graph. Optional, and called before every step. Throws Error.
   virtual void prepare(void *stream) const {}

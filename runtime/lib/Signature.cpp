@@ -32,6 +32,8 @@ static Signature::Buffer parseBuffer(const JsonReader &reader, const Json &json,
   Signature::Buffer buffer{static_cast<ElementType>(found - kTypeNames), {}};
   for (const Json &axis : reader.getList(json, "shape"))
     buffer.shape.push_back(Signature::Axis::parse(reader, axis, numSizes));
+  if (json.contains("pad") && !buffer.shape.empty())
+    buffer.shape.back().pad = reader.getInteger(json, "pad", 1, 128);
   return buffer;
 }
 
@@ -42,7 +44,8 @@ static Signature::Size parseSize(const JsonReader &reader, const Json &json,
   for (size_t i = 0; i < signature.buffers.size(); ++i) {
     const std::vector<Signature::Axis> &shape = signature.buffers[i].shape;
     for (size_t axis = 0; axis < shape.size(); ++axis)
-      if (shape[axis].size == signature.sizes.size() && shape[axis].block == 1)
+      if (shape[axis].size == signature.sizes.size() &&
+          shape[axis].block == 1 && shape[axis].pad == 1)
         return {name, multiple, i, axis};
   }
   reader.fail("no buffer gives the size " + name);
@@ -112,6 +115,10 @@ void Signature::bind(const Fp8Buffer *given, size_t count,
     values[i] = given[size.buffer].shape[size.axis];
     if (values[i] < 0)
       refuse(describe(size.buffer) + " to have no negative size, but got " +
+             to_string(values[i]));
+    if (values[i] > INT64_MAX / 2)
+      refuse(describe(size.buffer) +
+             " to have a size that memory can hold, but got " +
              to_string(values[i]));
     if (values[i] % size.multiple != 0)
       refuse("kernel '" + entry + "' expects " + size.name +

@@ -18,7 +18,7 @@ file(GLOB config ${PROJECT_SOURCE_DIR}/lib/Recipe/Config/*.cpp)
 set(parsers Support/Glob.cpp Support/Options.cpp Pipelines/Nesting.cpp Pipelines/Text.cpp
   Host/StableHLO/Collectives.cpp Host/StableHLO/Placement.cpp Host/StableHLO/Syntax.cpp
   Host/StableHLO/Verify.cpp Runner/Array.cpp Runner/Npy.cpp Runner/Safetensors.cpp
-  Target/Triton/Tuning.cpp)
+  Support/Tuning.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/lib/)
 set(runtime File.cpp Json.cpp Kernel.cpp SharedObject.cpp Signature.cpp State.cpp StateFile.cpp
   StateLayout.cpp Status.cpp cpu/CpuLauncher.cpp cpu/ThreadPool.cpp cuda/CudaLauncher.cpp

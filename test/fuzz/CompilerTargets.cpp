@@ -1,7 +1,6 @@
 // What fp8-opt and fp8-run parse by themselves.
 
 #include "Pipelines/Nesting.h"
-#include "Target/Triton/Problem.h"
 #include "Targets.h"
 #include "fp8/Host/Placement.h"
 #include "fp8/Pipelines/Pipelines.h"
@@ -10,6 +9,7 @@
 #include "fp8/Recipe/Recipe.h"
 #include "fp8/Runner/Array.h"
 #include "fp8/Support/Glob.h"
+#include "fp8/Support/Tuning.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -150,6 +150,7 @@ bool fuzz::fuzzSafetensors(StringRef bytes) {
 }
 
 bool fuzz::fuzzTuning(StringRef bytes) {
-  return !llvm::errorToBool(
-      triton::Tuning::read(asFile(bytes), "sm_90").takeError());
+  Options options = cantFail(Options::parse("target=sm_90"));
+  cantFail(options.set("tuning", asFile(bytes)));
+  return !llvm::errorToBool(Tuning::get(options).takeError());
 }

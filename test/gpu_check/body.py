@@ -68,12 +68,17 @@ def _quantize_range(op, x, scale):
     return ranges.free(codes, any_scale | ranges.is_free(x))
 
 
+def _pad(x):
+    return np.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, -x.shape[-1] % 16)])
+
+
 _EXACT = {
     "amax": lambda op, x: [reference.amax(x, op.get("block"))],
     "scale": _scale,
     "quantize": _quantize,
     "dequantize": _dequantize,
     "transpose": lambda op, x: [x.mT],
+    "pad": lambda op, x: [_pad(x)],
     "update_scale": lambda op, *state: reference.update_scale(*state, **op["update"]),
 }
 _RANGES = {
@@ -81,6 +86,7 @@ _RANGES = {
     "scale": _scale_ranges,
     "quantize": lambda op, x, scale: [_quantize_range(op, x, scale)],
     "transpose": lambda op, x: [(x[0].mT, x[1].mT)],
+    "pad": lambda op, x: [(_pad(x[0]), _pad(x[1]))],
 }
 
 

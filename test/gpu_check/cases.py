@@ -15,8 +15,6 @@ _VARIANTS = [
     {"recipe": "delayed", "keep_gemms": ["dgrad", "wgrad"]},
     {"recipe": "delayed", "amax_compute_algo": "most_recent", "amax_history_len": 3, "interval": 2},
     {"recipe": "delayed", "margin": 1, "pow2": True, "fuse": False},
-    {"recipe": "delayed", "gemm": "host"},
-    {"recipe": "current", "gemm": "host"},
     {"recipe": "rowwise", "pow2": False},
     {"recipe": "mxfp8", "fuse": False},
     {"recipe": "blockwise", "pow2": False, "input_block_dim": 2, "weight_block_dim": 1},
@@ -25,13 +23,17 @@ _VARIANTS = [
 FAMILIES = [{"recipe": name} for name in ("delayed", "current", "rowwise", "mxfp8", "blockwise")]
 
 
-def case(options, sizes, dtype="bfloat16", batch=(), timed=False, model="layers"):
-    """`batch` is a leading axis of every tensor, weights included, as experts have."""
+def case(options, sizes, dtype="bfloat16", batch=(), timed=False, model="layers", quick=False):
+    """`batch` is a leading axis of every tensor, weights included, as experts have.
+
+    Products are our own unless the options say otherwise. `quick` cases are in the quick profile.
+    """
+    options = {"gemm": "kernel", **options}
     settings = (f"{name}={spell(value)}" for name, value in options.items())
     label = " ".join([*settings] if model == "layers" else ["Llama", model, *settings])
     name = f"{label} {dtype} {'x'.join(map(str, (*batch, *sizes)))}"
     fields = {"options": options, "sizes": sizes, "dtype": dtype, "batch": batch, "timed": timed}
-    return {"name": name, "label": label, "model": model, **fields}
+    return {"name": name, "label": label, "model": model, "quick": quick, **fields}
 
 
 def spell(value):
@@ -41,17 +43,20 @@ def spell(value):
     return ",".join(value) if isinstance(value, list) else str(value)
 
 
+_HOSTED = [options | {"gemm": "host"} for options in FAMILIES[:3]]
 CASES = [
-    *(case(options, sizes) for options in RECIPES for sizes in (ALIGNED, ODD)),
+    *(
+        case(options, sizes, quick=options in FAMILIES)
+        for options in RECIPES
+        for sizes in (ALIGNED, ODD)
+    ),
     *(case(options, ALIGNED) for options in _VARIANTS),
-    *(case(options, ALIGNED, "float32", batch=(3,)) for options in FAMILIES),
-    *(case(options, ODD, "float16") for options in FAMILIES),
-    *(case(options, SMALL_LLAMA, model="block") for options in FAMILIES),
+    *(case(options, sizes, quick=True) for options in _HOSTED for sizes in (ALIGNED, ODD)),
+    *(case(options, ALIGNED, "float32", batch=(3,)) for options in FAMILIES + _HOSTED),
+    *(case(options, ODD, "float16") for options in FAMILIES + _HOSTED),
+    *(case(options, SMALL_LLAMA, model="block") for options in FAMILIES + _HOSTED),
     case({"recipe": "delayed", "dpa": True}, SMALL_LLAMA, model="block"),
-    case({"recipe": "delayed", "gemm": "host"}, SMALL_LLAMA, model="block"),
-    *(case(options, SIZES_8B, timed=True, model="mlp") for options in FAMILIES),
-    case({"recipe": "delayed", "gemm": "host"}, SIZES_8B, timed=True, model="mlp"),
-    case({"recipe": "delayed"}, SIZES_8B, timed=True, model="block"),
+    *(case(options, SIZES_8B, timed=True, model="mlp") for options in FAMILIES + _HOSTED),
     case({"recipe": "delayed"}, LARGE, timed=True),
     case({"recipe": "current", "format": "hif8"}, (8192, 4096, 4096), timed=True),
 ]

@@ -1,28 +1,19 @@
-"""Compiles the cases and packs a kit, which needs neither LLVM nor a network to run."""
+"""Packs a kit, which needs neither LLVM nor a network to run."""
 
 import argparse
 import json
-import lzma
 import re
 import shutil
-import subprocess
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
-import jax
-from jaxlib.mlir import ir
+from . import cases
 
-from fp8opt import _runtime
-
-from . import cases, listing, model
-
-LIMIT = 40_000_000
+LIMIT = 50_000_000
 _ROOT = Path(__file__).resolve().parents[2]
-_PASS = "fp8-compile-kernels"
-# Ops that would only lengthen a kernel's name.
-_PLAIN = "constant", "broadcast", "extf", "truncf", "subf", "mulf", "divf", "negf"
+COMPILER = _ROOT / "build/bin/fp8-opt-kit"
 # What is copied, and to where in the kit.
 _FILES = {
     "CMakeLists.txt": "source/CMakeLists.txt",
@@ -35,98 +26,24 @@ _FILES = {
     "test/python/emulation.py": "emulation.py",
     "test/python/reference.py": "reference.py",
     "docs/gpu-check.md": "README.md",
+    "examples": "examples",
     "LICENSE": "LICENSE",
 }
 _MAIN = """from pathlib import Path
 
 from gpu_check.run import main
 
-main(Path(__file__).resolve().parent)
+if __name__ == "__main__":
+    main(Path(__file__).resolve().parent)
+"""
+# LLVM's own linker would bring all of LLVM. The system's does the same for CPU kernels.
+_LINKER = """#!/bin/sh
+for flag; do shift; [ "$flag" = --threads=1 ] || set -- "$@" "$flag"; done
+exec ld "$@"
 """
 _JSON_PACKAGE = """add_library(nlohmann_json::nlohmann_json INTERFACE IMPORTED)
 target_include_directories(nlohmann_json::nlohmann_json INTERFACE "${CMAKE_CURRENT_LIST_DIR}")
 """
-
-
-def _name(image, ops, sizes):
-    """Such as "amax+quantize 512x384 bf16 to f8E4M3FN". Only whole matrices' types are listed."""
-
-    def types(buffers):
-        return ",".join(b["type"] for b in buffers if [n for _, n in b["shape"][-2:]] == [1, 1])
-
-    named = (op for op in ops if op["op"] not in _PLAIN)
-    words = dict.fromkeys(op["op"] + "(split)" * ("split_accumulator" in op) for op in named)
-    inputs, outputs = image["buffers"][: image["inputs"]], image["buffers"][image["inputs"] :]
-    flow = " to ".join(filter(None, [types(inputs), types(outputs)]))
-    return " ".join(filter(None, ["+".join(words), "x".join(map(str, sizes)), flow]))
-
-
-def _describe_kernel(kernel, launch):
-    text = launch.attributes["image"].value
-    image, listed = json.loads(text), listing.list_body(kernel)
-    lengths = {
-        size: length
-        for buffer, value in zip(image["buffers"], [*launch.operands, *launch.results], strict=True)
-        for (size, block), length in zip(buffer["shape"], value.type.shape, strict=True)
-        if block == 1
-    }
-    sizes = [lengths[size] for size in range(len(lengths))]
-    return {
-        "name": _name(image, listed["ops"], sizes),
-        "image": text,
-        "body": listed,
-        "sizes": sizes,
-        "multiples": [size["multiple"] for size in image["sizes"]],
-    }
-
-
-def _export(case):
-    step = jax.jit(model.step_of(case))
-    lowered = step.trace(*model.argument_types(case)).lower(lowering_platforms=("cuda",))
-    return lowered.compiler_ir().operation.get_asm(print_generic_op_form=True)
-
-
-def run_pipeline(case, options, *flags):
-    settings = (f"{name.replace('_', '-')}={cases.spell(value)}" for name, value in options.items())
-    weights = ",".join(map(str, range(model.count_weights(case))))
-    pipeline = f"--fp8-pipeline={' '.join(settings)} weights={weights} strict=on"
-    command = [_runtime.compiler_path(), "-", pipeline, *flags]
-    done = subprocess.run(command, input=_export(case), capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{done.stderr}error: fp8-opt failed with {pipeline}")
-    return done.stdout
-
-
-def _read_kernels(dumps):
-    """Pairs each `fp8.kernel` with the `fp8.launch` that it became."""
-    with ir.Context() as context:
-        context.allow_unregistered_dialects = True
-        before, after = (
-            ir.Module.parse(path.read_text()) for path in sorted(dumps.rglob("*.mlir"))
-        )
-        pairs = zip(
-            listing.find(before, "fp8.kernel"), listing.find(after, "fp8.launch"), strict=True
-        )
-        return [_describe_kernel(kernel, launch) for kernel, launch in pairs]
-
-
-def compile_case(case, target):
-    with tempfile.TemporaryDirectory() as dumps:
-        module = run_pipeline(
-            case,
-            case["options"] | {"target": target},
-            *(f"--mlir-print-ir-{when}={_PASS}" for when in ("before", "after")),
-            *("--mlir-print-op-generic", f"--mlir-print-ir-tree-dir={dumps}"),
-        )
-        compiled = case | {"module": module, "kernels": _read_kernels(Path(dumps))}
-    if not compiled["kernels"]:
-        sys.exit(f"error: {case['name']} has no kernel")
-    # XLA has FP8 products only for one scale a tensor, and takes long to tune any others.
-    options = case["options"]
-    is_plain = options["recipe"] in ("delayed", "current") and not {"gemm", "format"} & {*options}
-    if case["timed"] and is_plain:
-        compiled["portable"] = run_pipeline(case, options | {"target": "portable"})
-    return compiled
 
 
 def _copy_json_library(folder):
@@ -139,8 +56,11 @@ def _copy_json_library(folder):
     (folder / "nlohmann_jsonConfig.cmake").write_text(_JSON_PACKAGE)
 
 
-def _fill(kit, target, chosen):
-    (kit / "cases").mkdir(parents=True)
+def _fill(kit, chosen, compiler):
+    (kit / "build/bin").mkdir(parents=True)
+    shutil.copy(compiler, kit / "build/bin/fp8-opt")
+    (kit / "build/bin/ld.lld").write_text(_LINKER)
+    (kit / "build/bin/ld.lld").chmod(0o755)
     (kit / "source").mkdir()
     for source, copy in _FILES.items():
         if (_ROOT / source).is_dir():
@@ -151,23 +71,18 @@ def _fill(kit, target, chosen):
             shutil.copy(_ROOT / source, kit / copy)
     _copy_json_library(kit / "source/json")
     (kit / "__main__.py").write_text(_MAIN)
-    (kit / "kit.json").write_text(json.dumps({"target": target}))
-    for number, case in enumerate(chosen, 1):
-        print(f"[{number}/{len(chosen)}] {case['name']}", flush=True)
-        path = kit / f"cases/{'timed' if case['timed'] else 'checked'}-{number:03}.json.xz"
-        path.write_bytes(lzma.compress(json.dumps(compile_case(case, target)).encode()))
+    (kit / "cases.json").write_text(json.dumps(chosen))
 
 
-def generate(archive, target, chosen=cases.CASES):
-    """Writes a tar file that unpacks to the folder `gpu-kit`, and gives that folder's size."""
+def generate(archive, chosen=cases.CASES, compiler=COMPILER):
+    """Writes a tar file that unpacks to the folder `gpu-kit`, and gives its size."""
     with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
         kit, packed = Path(scratch, "gpu-kit"), Path(scratch, archive.name)
-        _fill(kit, target, chosen)
-        size = sum(path.stat().st_size for path in kit.rglob("*") if path.is_file())
-        if size >= LIMIT:
-            sys.exit(f"error: the kit has {size} bytes, over the limit of {LIMIT}; drop some cases")
-        with tarfile.open(packed, "w:gz") as tar:
+        _fill(kit, chosen, compiler)
+        with tarfile.open(packed, "w:gz", compresslevel=6) as tar:
             tar.add(kit, kit.name)
+        if (size := packed.stat().st_size) >= LIMIT:
+            sys.exit(f"error: the kit has {size} bytes, over the limit of {LIMIT}")
         packed.replace(archive)
     return size
 
@@ -175,7 +90,5 @@ def generate(archive, target, chosen=cases.CASES):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("archive", type=Path)
-    parser.add_argument("target", choices=["sm_89", "sm_90", "sm_100", "sm_120"])
-    arguments = parser.parse_args()
-    size = generate(arguments.archive, arguments.target)
-    print(f"{arguments.archive}: for {arguments.target}, {size / 1e6:.1f} MB when unpacked")
+    archive = parser.parse_args().archive
+    print(f"{archive}: {generate(archive) / 1e6:.1f} MB")

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from fp8opt._device import measure
-from fp8opt._runtime import Kernel
+from fp8opt._runtime import Kernel, find_shape
 
 from . import body, peers
 from .compare import Mismatch
@@ -27,10 +27,7 @@ class Launch:
         self.device, self.body = device, kernel["body"]
         self.loaded = Kernel(kernel["image"])
         self.count = self.loaded.image["inputs"]
-        self.shapes = [
-            tuple(-(-sizes[size] // block) if block else 1 for size, block in buffer["shape"])
-            for buffer in self.loaded.image["buffers"]
-        ]
+        self.shapes = [tuple(find_shape(buffer, sizes)) for buffer in self.loaded.image["buffers"]]
         self.lengths = [
             math.prod(shape) * dtype.itemsize
             for shape, dtype in zip(self.shapes, self.loaded.dtypes, strict=True)
@@ -133,7 +130,7 @@ def _check_part(device, kernel):
     return launch.inputs
 
 
-def time_kernel(device, kernel, target, calls, torch_device):
+def time_kernel(device, kernel, calls, torch_device):
     inputs = _check_part(device, kernel)
     with contextlib.ExitStack() as scope:
         launch = Launch(scope, device, kernel, kernel["sizes"])
@@ -147,4 +144,4 @@ def time_kernel(device, kernel, target, calls, torch_device):
     else:
         rate = f"{sum(launch.lengths) / seconds / 1e9:.0f} GB/s"
         others = {"copy": _time_copy(device, sum(launch.lengths), calls)}
-    return {"seconds": seconds, "rate": rate, "peers": others, "target": target}
+    return {"seconds": seconds, "rate": rate, "peers": others}

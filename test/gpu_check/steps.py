@@ -1,4 +1,4 @@
-"""Checks and times whole train steps, as users run them: `fp8opt.load`, JAX and XLA."""
+"""Checks whole train steps, as users run them: `fp8opt.load`, JAX and XLA."""
 
 import re
 import tempfile
@@ -10,9 +10,8 @@ import numpy as np
 import emulation
 import fp8opt
 import reference
-from fp8opt._device import measure
 
-from . import compare, model, targets
+from . import compare, model
 
 # The first step of delayed scaling has no scales yet, and the third replays XLA's graph.
 _STEPS = 3
@@ -59,9 +58,7 @@ def _check_training(case, step):
 
 
 def _check_drift(case, step, arguments):
-    """Returns the BF16 step."""
-    wide_step = jax.jit(model.step_of(case))
-    wanted = wide_step(*arguments)
+    wanted = jax.jit(model.step_of(case))(*arguments)
     for _ in range(_STEPS):
         results = step(*arguments)
     for i, pair in enumerate(zip(results, wanted, strict=True)):
@@ -69,7 +66,6 @@ def _check_drift(case, step, arguments):
         drift = np.linalg.norm(ours - wide) / np.linalg.norm(wide)
         if not drift <= _DRIFT:
             raise compare.Mismatch(f"result {i} is {drift:.0%} off the BF16 one")
-    return wide_step
 
 
 def _check_cublaslt(case, step):
@@ -117,24 +113,3 @@ def check_command_buffer(case, on_gpu):
         outside = uncaptured_calls("".join(path.read_text() for path in dumps))
     if on_gpu and outside:
         raise compare.Mismatch(f"XLA left launches outside its command buffers: {outside[0]}")
-
-
-def _time(step, arguments, calls):
-    last = None
-
-    def enqueue():
-        nonlocal last
-        last = step(*arguments)
-
-    return measure(enqueue, lambda: jax.block_until_ready(last), calls)
-
-
-def time_step(case, calls):
-    arguments = jax.device_put(model.random_arguments(case, np.random.default_rng(4)))
-    step = _load(case["module"])
-    peers = {"BF16": _check_drift(case, step, arguments)}
-    seconds = _time(step, arguments, calls)
-    if "portable" in case:
-        peers["target=portable"] = _load(case["portable"])
-    times = {name: _time(peer, arguments, calls) for name, peer in peers.items()}
-    return {"seconds": seconds, "rate": "", "peers": times, "target": targets.of_step(case)}

@@ -1,6 +1,7 @@
 """Runs one group of checks in a process that may die: a faulty kernel ends its CUDA context."""
 
 import contextlib
+import importlib
 import json
 import lzma
 import traceback
@@ -8,11 +9,10 @@ from functools import partial
 
 from fp8opt._device import Device, DriverError
 
-from . import targets
 from .compare import Mismatch
 
 # JAX and PyTorch each bring their own CUDA libraries, so no group uses both.
-GROUPS = "kernels", "graphs", "steps", "kernel times", "step times"
+GROUPS = "jax", "torch", "kernels", "graphs", "steps", "kernel times"
 
 
 def _distinct_kernels(cases):
@@ -39,24 +39,19 @@ def _kernel_checks(group, cases, device, simulated):
     return [
         (
             f"{case['label']}: {kernel['name']}",
-            partial(
-                kernels.time_kernel, device, kernel, targets.of_kernel(case, kernel), *settings
-            ),
+            partial(kernels.time_kernel, device, kernel, *settings),
         )
         for case, kernel in _distinct_kernels(cases)
     ]
 
 
-def _step_checks(group, cases, simulated):
+def _step_checks(cases, simulated):
     import jax
 
     from . import steps
 
     if not simulated and jax.default_backend() != "gpu":
         raise DriverError("JAX does not see the GPU; install jax[cuda13]")
-    if group == "step times":
-        calls = 1 if simulated else 10
-        return [(case["name"], partial(steps.time_step, case, calls)) for case in cases]
     checks = [(case["name"], partial(steps.check_step, case, not simulated)) for case in cases]
     # What XLA captures depends on the handler, and not on the kernel: one case is enough.
     for case in cases[:1]:
@@ -65,11 +60,12 @@ def _step_checks(group, cases, simulated):
     return checks
 
 
-def _list_checks(kit, group, device, simulated):
-    paths = sorted((kit / "cases").glob("timed*" if "times" in group else "checked*"))
+def _list_checks(paths, group, device, simulated):
+    if group in ("jax", "torch"):
+        return importlib.import_module(f"gpu_check.{group}_front").list_checks()
     cases = [json.loads(lzma.decompress(path.read_bytes())) for path in paths]
-    if group.startswith("step"):
-        return _step_checks(group, cases, simulated)
+    if group == "steps":
+        return _step_checks(cases, simulated)
     return _kernel_checks(group, cases, device, simulated)
 
 
@@ -80,11 +76,13 @@ def _attempt(check):
         return {"error": str(error)}
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
-        return {"error": f"{type(error).__name__}: {error} ({place.filename}:{place.lineno})"}
+        return {
+            "error": f"{type(error).__name__}: {str(error)[:1000]} ({place.filename}:{place.lineno})"
+        }
 
 
-def _run(pipe, kit, group, first, device, simulated):
-    checks = _list_checks(kit, group, device, simulated)
+def _run(pipe, paths, group, share, first, device, simulated):
+    checks = _list_checks(paths, group, device, simulated)[share]
     pipe.send({"names": [name for name, _ in checks]})
     for _, check in checks[first:]:
         result = _attempt(check)
@@ -96,8 +94,8 @@ def _run(pipe, kit, group, first, device, simulated):
         pipe.send(result)
 
 
-def main(pipe, kit, group, first, simulate):
-    """Sends the names of the group's checks, then a result for each one from `first` on.
+def main(pipe, paths, group, share, first, simulate):
+    """Sends the names of a `share` of the group's checks, then results from `first` on.
 
     With no group, it describes the GPU. `simulate` is the target to simulate, or None.
     """
@@ -110,7 +108,7 @@ def main(pipe, kit, group, first, simulate):
         try:
             device = Device()
             if group:
-                _run(pipe, kit, group, first, device, bool(simulate))
+                _run(pipe, paths, group, share, first, device, bool(simulate))
             else:
                 pipe.send(
                     {"name": device.name, "target": device.target, "cuda": device.cuda_version}

@@ -62,7 +62,7 @@ def _interpret(launch):
         width = _BYTES.get(buffer["type"], 1)
         alignment = image["launch"]["alignment"] if len(buffer["shape"]) > 1 else width
         require(address % alignment == 0, "MISALIGNED_ADDRESS", "misaligned address")
-        lengths.append(width * math.prod(-(-sizes[s] // b) for s, b in buffer["shape"] if b))
+        lengths.append(width * math.prod(_runtime.find_shape(buffer, sizes)))
     source, target = image["launch"]["source"], image["target"]
     triton_interpreter.run_kernel(
         source, launch.grid, addresses, sizes, target=target, lengths=lengths

@@ -112,7 +112,7 @@ def test_only_the_users_own_plain_files_are_entries(folder, tmp_path, monkeypatc
     assert _cache.get("key") == b"code"
     with monkeypatch.context() as patch:
         # As if the folder had been swapped for another user's, after it was checked.
-        patch.setattr(_cache, "_folder", lambda: folder)
+        patch.setattr(_cache, "find_folder", lambda: folder)
         patch.setattr(os, "geteuid", lambda: entry.stat().st_uid + 1)
         assert _cache.get("key") is None
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import triton
 
-from fp8opt._runtime import _DTYPES
+from fp8opt._runtime import _DTYPES, find_shape
 from gpu_check import body as oracle
 from harness import fp8_opt
 from recording_driver import SHARED_LIMITS
@@ -77,7 +77,7 @@ def check_machine_code(kernel):
 def _buffers(image, sizes):
     return [
         (
-            tuple(-(-sizes[s] // b) if b else 1 for s, b in each["shape"]),
+            tuple(find_shape(each, sizes)),
             np.dtype(_DTYPES[each["type"]]),
         )
         for each in image["buffers"]

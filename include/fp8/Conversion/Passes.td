@@ -5,20 +5,34 @@
 
 include "fp8/Host/PassBase.td"
 
-def CompileKernels : FP8_PassWithOptions<"fp8-compile-kernels"> {
-  let summary = "Compiles each fp8.kernel into an fp8.launch";
+def PlaceProducts : FP8_PassWithOptions<"fp8-place-products"> {
+  let summary = "Gives a GPU's products to the vendor's library";
   let description = [{
-    The report gets the name of each product's kernel. Reads `target`, `cpu-isa`,
-    `tuning` and `dump-kernels`.
+    Each dot that the library has becomes the host's call to it. Where the call
+    takes no f32 scales, host ops apply them afterwards, and `fp8-form-kernels`
+    fuses those into the next cast. Codes whose K is no multiple of 16 are padded,
+    also for the dots that stay. Nothing changes for a CPU.
+
+    Reads `target`, `gpu`, `gemm`, `library`, `library-lacks` and `tuning`.
   }];
 }
 
-def ConvertToHost : FP8_Pass<"fp8-convert-to-host"> {
+def CompileKernels : FP8_PassWithOptions<"fp8-compile-kernels"> {
+  let summary = "Compiles each fp8.kernel into an fp8.launch";
+  let description = [{
+    The report gets the name of each product's kernel. Under `check-device`, a
+    kernel that does not match its reference on that GPU becomes plain ops again.
+    Also reads `target`, `cpu-isa`, `tuning`, `overlap` and `dump-kernels`.
+  }];
+}
+
+def ConvertToHost : FP8_PassWithOptions<"fp8-convert-to-host"> {
   let summary = "Lowers all FP8 ops to the host's dialect";
   let description = [{
     A launch becomes a custom call, and equal launches share a function. Every
     other op becomes plain host ops. A dot whose scales do not change along K
-    keeps its FP8 operands, so that XLA can hand it to cuBLASLt.
+    keeps its FP8 operands. Any other multiplies in bf16 if its scales are powers
+    of two, and else in f32. Reads `target`, `gpu` and `library`.
   }];
 }
 

@@ -44,7 +44,9 @@ public:
   Value multiplyAdd(Value a, int64_t factor, Value c);
 
   /// Who converts to and from FP8 in the formulas given to `map`.
-  virtual Casts getCasts() const { return Casts::Native; }
+  virtual Casts getCasts() const { return casts; }
+  /// For a device that has no such conversions.
+  void emulateCasts() { casts = Casts::Emulated; }
 
   virtual Value getSize(Value tensor, int64_t axis) = 0;
   virtual Value constant(DenseElementsAttr value) = 0;
@@ -72,8 +74,9 @@ public:
   }
   /// The sum of f32s. The axes are dropped.
   virtual Value reduceSum(Value x, ArrayRef<int64_t> axes) = 0;
-  /// [M, K] by [N, K], with or without a batch axis, into f32.
-  virtual Value matmul(Value lhs, Value rhs, bool isPrecise) = 0;
+  /// [M, K] by [N, K], with or without a batch axis. It sums in f32, and rounds
+  /// once to `element`.
+  virtual Value matmul(Value lhs, Value rhs, bool isPrecise, Type element) = 0;
   virtual ValueRange launch(LaunchOp op, ArrayRef<Sizes> resultSizes) = 0;
 
   /// Copies that the host's compiler cannot tell from other values, so that it
@@ -116,6 +119,9 @@ public:
 
   /// Gives every device of a per-device op the whole of `value`.
   virtual Value addWholeOperand(Operation *op, Value value) = 0;
+
+private:
+  Casts casts = Casts::Native;
 };
 
 } // namespace mlir::fp8

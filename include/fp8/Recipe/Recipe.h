@@ -45,6 +45,8 @@ struct Recipe {
   TensorRecipe tensors[3];
   bool split[3], kept[3];
   bool enabled, calibrate, keepEval;
+  /// The user chose its scaling or its format.
+  bool isNamed;
   bool dpa, dpaBackward, mha;
   /// Every recipe option that applies, with its value.
   Options resolved;

@@ -57,6 +57,8 @@ struct KernelSignature {
   SmallVector<Sweep, 1> sweeps;
 };
 
+/// Whether a buffer's rows go on past their size, as fp8.pad says.
+inline bool isPadded(Value buffer) { return buffer.getDefiningOp<PadOp>(); }
 /// Whether one task must see the whole of a row for `op`: a reduce of rows, or
 /// an amax of rows that the kernel goes on to use.
 bool isRowReduction(Operation *op);
@@ -67,6 +69,8 @@ struct KernelImage {
   std::string entry;
   /// The JSON text that the runtime loads.
   std::string text;
+  /// Under `check-device`: why it must not be used, or empty.
+  std::string fault = {};
 };
 
 /// Wraps machine code in the image format of docs/formats.md. `launch` holds

@@ -374,7 +374,7 @@ Value lin::Builder::reduceSum(Value x, ArrayRef<int64_t> axes) {
   return reduce<arith::AddFOp>(x, axes, getF32FloatAttr(0));
 }
 
-Value lin::Builder::matmul(Value lhs, Value rhs, bool isPrecise) {
+Value lin::Builder::matmul(Value lhs, Value rhs, bool isPrecise, Type element) {
   int64_t m = typeOf(lhs).getRank() - 2, n = m + 1, k = m + 2;
   Indices dims = getDims(lhs);
   dims.back() = getDim(rhs, m);
@@ -386,9 +386,10 @@ Value lin::Builder::matmul(Value lhs, Value rhs, bool isPrecise) {
     maps.push_back(
         getMap(getContext(), llvm::to_vector(llvm::seq(k + 1)), loops));
   }
-  return linalg::ContractOp::create(*this, init.getType(), ValueRange{lhs, rhs},
-                                    init, getAffineMapArrayAttr(maps))
-      .getResult(0);
+  auto product =
+      linalg::ContractOp::create(*this, init.getType(), ValueRange{lhs, rhs},
+                                 init, getAffineMapArrayAttr(maps));
+  return convert(product.getResult(0), element);
 }
 
 namespace {

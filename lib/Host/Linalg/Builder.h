@@ -39,7 +39,7 @@ public:
   Value iota(ArrayRef<int64_t> shape, int64_t axis) override;
   Value reduceMax(Value x, ArrayRef<int64_t> axes) override;
   Value reduceSum(Value x, ArrayRef<int64_t> axes) override;
-  Value matmul(Value lhs, Value rhs, bool isPrecise) override;
+  Value matmul(Value lhs, Value rhs, bool isPrecise, Type element) override;
   ValueRange launch(LaunchOp op, ArrayRef<Sizes> resultSizes) override;
   std::optional<Expansion> expandRagged(Operation *op) override {
     return std::nullopt;

@@ -197,7 +197,7 @@ static std::optional<Values> lowerAttention(lin::Builder &b, Operation *op) {
           [&](Value x) { return typeOf(x).getRank() != rank; }))
     return std::nullopt;
   auto multiply = [&](Value lhs, Value rhs) {
-    Value product = b.matmul(lhs, rhs, /*isPrecise=*/false);
+    Value product = b.matmul(lhs, rhs, /*isPrecise=*/false, b.getF32Type());
     if (Attribute recipe = op->getAttr(RecipeAttr::kAttrName))
       product.getDefiningOp()->setAttr(RecipeAttr::kAttrName, recipe);
     return product;

@@ -90,30 +90,31 @@ Value hlo::Builder::translate(Operation &op, ValueRange operands,
     return OpBuilder::create(getLoc(), getStringAttr("chlo." + own), operands,
                              type)
         ->getResult(0);
-  StringRef name = llvm::StringSwitch<StringRef>(own)
-                       .Cases({"addi", "addf"}, "add")
-                       .Cases({"subi", "subf"}, "subtract")
-                       .Cases({"muli", "mulf"}, "multiply")
-                       .Cases({"divsi", "divf"}, "divide")
-                       .Case("remsi", "remainder")
-                       .Case("andi", "and")
-                       .Case("ori", "or")
-                       .Case("xori", "xor")
-                       .Case("shli", "shift_left")
-                       .Case("shrui", "shift_right_logical")
-                       .Cases({"minsi", "minimumf"}, "minimum")
-                       .Cases({"maxsi", "maximumf"}, "maximum")
-                       .Case("negf", "negate")
-                       .Case("absf", "abs")
-                       .Case("exp", "exponential")
-                       .Case("expm1", "exponential_minus_one")
-                       .Case("log1p", "log_plus_one")
-                       .Cases({"log", "tanh", "sqrt", "rsqrt"}, own)
-                       .Case("uitofp", "convert")
-                       .Case("select", "select")
-                       .Case("bitcast", "bitcast_convert")
-                       .Cases({"extsi", "trunci", "extf", "truncf"}, "convert")
-                       .Default("");
+  StringRef name =
+      llvm::StringSwitch<StringRef>(own)
+          .Cases({"addi", "addf"}, "add")
+          .Cases({"subi", "subf"}, "subtract")
+          .Cases({"muli", "mulf"}, "multiply")
+          .Cases({"divsi", "divf"}, "divide")
+          .Case("remsi", "remainder")
+          .Case("andi", "and")
+          .Case("ori", "or")
+          .Case("xori", "xor")
+          .Case("shli", "shift_left")
+          .Case("shrui", "shift_right_logical")
+          .Cases({"minsi", "minimumf"}, "minimum")
+          .Cases({"maxsi", "maximumf"}, "maximum")
+          .Case("negf", "negate")
+          .Case("absf", "abs")
+          .Case("exp", "exponential")
+          .Case("expm1", "exponential_minus_one")
+          .Case("log1p", "log_plus_one")
+          .Cases({"log", "tanh", "sqrt", "rsqrt"}, own)
+          .Case("uitofp", "convert")
+          .Case("select", "select")
+          .Case("bitcast", "bitcast_convert")
+          .Cases({"extsi", "extui", "trunci", "extf", "truncf"}, "convert")
+          .Default("");
   assert(!name.empty() && "formulas hold no other op");
   return makeValue(name, type, operands);
 }
@@ -271,12 +272,12 @@ Operation *hlo::Builder::makeProduct(Value lhs, Value rhs,
   return dot.op;
 }
 
-Value hlo::Builder::matmul(Value lhs, Value rhs, bool isPrecise) {
+Value hlo::Builder::matmul(Value lhs, Value rhs, bool isPrecise, Type element) {
   int64_t last = typeOf(lhs).getRank() - 1;
   Axes batch(last - 1, 0);
   return makeProduct(lhs, rhs,
                      {nullptr, {batch, batch}, {{last}, {last}}, isPrecise},
-                     getF32Type())
+                     element)
       ->getResult(0);
 }
 

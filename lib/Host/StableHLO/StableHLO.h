@@ -63,7 +63,7 @@ public:
   SmallVector<Value> reduceMaxTogether(ValueRange xs,
                                        ArrayRef<int64_t> axes) override;
   SmallVector<Value> barrier(ValueRange xs) override;
-  Value matmul(Value lhs, Value rhs, bool isPrecise) override;
+  Value matmul(Value lhs, Value rhs, bool isPrecise, Type element) override;
   ValueRange launch(LaunchOp op, ArrayRef<Sizes> resultSizes) override;
   std::optional<Expansion> expandRagged(Operation *op) override;
   Value readEntry(Value stack, Value index) override;

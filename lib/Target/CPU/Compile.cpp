@@ -107,6 +107,8 @@ compileAll(ArrayRef<KernelOp> kernels, const Options &options) {
   std::map<std::string, Code> distinct;
   SmallVector<std::pair<KernelSignature, const Code *>, 0> uses;
   for (KernelOp kernel : kernels) {
+    if (!kernel.getOps<PadOp>().empty())
+      return kernel.emitOpError("can hold fp8.pad only on a GPU");
     FailureOr<KernelSignature> signature = KernelSignature::get(kernel);
     if (failed(signature))
       return failure();

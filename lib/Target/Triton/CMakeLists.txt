@@ -1,4 +1,4 @@
 fp8_add_library(FP8TargetTriton
   Compile.cpp EmitCast.cpp EmitProduct.cpp EmitUpdate.cpp Evaluator.cpp Math.cpp Needs.cpp Plan.cpp
-  PlanCast.cpp PlanProduct.cpp PrintFormula.cpp Problem.cpp Tuning.cpp Writer.cpp
-  USES FP8Target)
+  PlanCast.cpp PlanProduct.cpp PrintFormula.cpp Problem.cpp Verify.cpp Writer.cpp
+  USES FP8Target FP8TargetCPU)

@@ -2,6 +2,7 @@
 // the GPU, and wraps the cubins as images.
 
 #include "Problem.h"
+#include "Verify.h"
 #include "Writer.h"
 #include "fp8/Support/System.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -298,10 +299,8 @@ fp8::compileWithTriton(ArrayRef<KernelOp> kernels, const Options &options) {
   if (!architecture)
     return emitError(loc) << "expects a GPU target, but got '" << target << "'";
   Tuning tuning;
-  if (options.has("tuning"))
-    if (auto error =
-            Tuning::read(options.getText("tuning"), target).moveInto(tuning))
-      return emitError(loc) << llvm::toString(std::move(error));
+  if (auto error = Tuning::get(options).moveInto(tuning))
+    return emitError(loc) << llvm::toString(std::move(error));
 
   std::vector<Problem> problems;
   llvm::StringMap<size_t> known;
@@ -313,7 +312,8 @@ fp8::compileWithTriton(ArrayRef<KernelOp> kernels, const Options &options) {
     if (!isNew)
       continue;
     FailureOr<Problem> problem =
-        Problem::get(kernel, std::move(module), *architecture, tuning);
+        Problem::get(kernel, std::move(module), *architecture, tuning,
+                     !options.getSwitch("overlap"));
     if (failed(problem))
       return failure();
     problems.push_back(std::move(*problem));
@@ -322,6 +322,10 @@ fp8::compileWithTriton(ArrayRef<KernelOp> kernels, const Options &options) {
       compile(problems, *architecture, options.getText("dump-kernels"));
   if (!images)
     return emitError(loc) << llvm::toString(images.takeError());
+  if (options.has("check-device"))
+    if (auto error = verifyOnCard(problems, *images,
+                                  options.getInteger("check-device", 0)))
+      return emitError(loc) << llvm::toString(std::move(error));
   return SmallVector<KernelImage>(
       llvm::map_range(indices, [&](size_t index) { return (*images)[index]; }));
 }

@@ -151,7 +151,21 @@ private:
     return isUniform ? scales : scales + operand.placement.str();
   }
 
-  /// Scales multiply each other first, so that a large and a small one cancel.
+  /// Two factors that apply the scales of all of K, one after the other. The
+  /// scales multiply each other, so that a large and a small one cancel, unless
+  /// that leaves f32's normal range.
+  std::string loadGuardedFactors() {
+    std::string left = loadScales(lhs, ""), right = loadScales(rhs, ""),
+                both = writer.let("factors", left + " * " + right);
+    std::string fits = writer.let(
+        "fits", subst("({0} >= 1.17549436e-38) & ({0} <= 3.4e38)", both));
+    return writer.let("first",
+                      subst("tl.where({0}, {1}, {2})", fits, both, left)) +
+           " * " +
+           writer.let("second", subst("tl.where({0}, 1.0, {1})", fits, right));
+  }
+
+  /// The scales of one block of K.
   std::string loadFactors(const std::string &col) {
     std::string left = loadScales(lhs, col), right = loadScales(rhs, col);
     return writer.let("factors", left + " * " + right);
@@ -218,7 +232,7 @@ private:
     std::string factors;
     if (lhs.block.cols == BlockShape::kWhole &&
         rhs.block.rows == BlockShape::kWhole)
-      factors = loadFactors("");
+      factors = loadGuardedFactors();
     SmallVector<std::string> slices = slice();
     auto sweep = [&](function_ref<void(Evaluator &)> body) {
       forEachPart(plan.step, [&](size_t index) {
@@ -259,7 +273,7 @@ private:
   /// The dot's result. `factors` are empty if they differ between parts.
   Term scale(std::string sum, const std::string &factors) {
     if (lhs.block.cols == BlockShape::kWhole)
-      sum += " * " + (factors.empty() ? loadFactors("") : factors);
+      sum += " * " + (factors.empty() ? loadGuardedFactors() : factors);
     Type type = dot.getType().getElementType();
     if (!type.isF32())
       sum = subst("tl.cast({0}, {1})", sum, spell(type));

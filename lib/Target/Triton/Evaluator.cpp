@@ -64,7 +64,7 @@ Term Evaluator::get(Value value) {
     define(value, load(writer, argument.getArgNumber()));
   } else {
     llvm::TypeSwitch<Operation *>(value.getDefiningOp())
-        .Case<ScaleOp, QuantizeOp, TransposeOp, BroadcastOp>(
+        .Case<ScaleOp, QuantizeOp, TransposeOp, PadOp, BroadcastOp>(
             [&](auto op) { compute(op); })
         .Case([&](DequantizeOp op) {
           Term codes = get(op.getInput());
@@ -158,6 +158,17 @@ void Evaluator::compute(TransposeOp op) {
   if (!divide(op).isScalar)
     term.text = writer.let("transposed", "tl.trans(" + term.text + ")");
   define(op, term);
+}
+
+/// A tile's sides are multiples of 16, so the last tile covers the padding.
+void Evaluator::compute(PadOp op) {
+  Term codes = get(op.getInput());
+  Axis last = signature.shapes.at(op).back();
+  codes.text = writer.let(
+      "padded", subst("tl.where({0}[None, :] < {1}, {2}, tl.full((), 0, {3}))",
+                      writer.getIndices(last), writer.getName(last.size),
+                      codes.text, spell(codes.type)));
+  define(op, codes);
 }
 
 //===----------------------------------------------------------------------===//

@@ -54,6 +54,7 @@ private:
   void compute(ScaleOp op);
   void compute(QuantizeOp op);
   void compute(TransposeOp op);
+  void compute(PadOp op);
   void compute(BroadcastOp op);
   Term getWide(Value matrix);
   Term spread(Value scales);

@@ -11,9 +11,9 @@ using namespace mlir::fp8;
 using namespace mlir::fp8::triton;
 
 const Architecture *Architecture::find(StringRef name) {
-  // The typical cards are the RTX 4090, H100, B200 and RTX 5090. The last has
-  // descriptors, but ptxas calls into the driver for each copy that Triton
-  // makes.
+  // The typical cards are the RTX 4090, H100, B200, B300, RTX 5090 and GB10.
+  // The last two have descriptors, but ptxas calls into the driver for each
+  // copy that Triton makes.
   static constexpr Architecture table[] = {
       {"sm_89", 89, 99 << 10, 128, /*sharedOperands=*/false,
        /*narrowAccumulator=*/true, /*blockScaled=*/false,
@@ -24,7 +24,13 @@ const Architecture *Architecture::find(StringRef name) {
       {"sm_100", 100, 227 << 10, 148, /*sharedOperands=*/true,
        /*narrowAccumulator=*/false, /*blockScaled=*/true,
        /*castsThroughF16=*/false, /*hasDescriptors=*/true},
+      {"sm_103", 103, 227 << 10, 148, /*sharedOperands=*/true,
+       /*narrowAccumulator=*/false, /*blockScaled=*/true,
+       /*castsThroughF16=*/false, /*hasDescriptors=*/true},
       {"sm_120", 120, 99 << 10, 170, /*sharedOperands=*/false,
+       /*narrowAccumulator=*/false, /*blockScaled=*/true,
+       /*castsThroughF16=*/false, /*hasDescriptors=*/false},
+      {"sm_121", 121, 99 << 10, 48, /*sharedOperands=*/false,
        /*narrowAccumulator=*/false, /*blockScaled=*/true,
        /*castsThroughF16=*/false, /*hasDescriptors=*/false}};
   for (const Architecture &architecture : table)
@@ -84,9 +90,10 @@ static LogicalResult checkBlocks(KernelOp kernel) {
   return success();
 }
 
-FailureOr<SmallVector<Plan>>
-triton::listPlans(KernelOp kernel, const KernelSignature &signature,
-                  const Architecture &architecture) {
+FailureOr<SmallVector<Plan>> triton::listPlans(KernelOp kernel,
+                                               const KernelSignature &signature,
+                                               const Architecture &architecture,
+                                               bool mayPersist) {
   for (const KernelSignature::Size &size : signature.sizes)
     if (size.value > INT32_MAX)
       return kernel.emitError("GPU kernels take axes of at most ")
@@ -97,7 +104,7 @@ triton::listPlans(KernelOp kernel, const KernelSignature &signature,
     return failure();
 
   FailureOr<SmallVector<Plan>> plans =
-      signature.dot ? planProduct(signature, architecture)
+      signature.dot ? planProduct(signature, architecture, mayPersist)
                     : planCast(signature, architecture);
   if (failed(plans))
     return failure();

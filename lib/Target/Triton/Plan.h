@@ -93,14 +93,16 @@ bool widensCodes(DotOp dot);
 SmallVector<Plan> planCast(const KernelSignature &signature,
                            const Architecture &architecture);
 FailureOr<SmallVector<Plan>> planProduct(const KernelSignature &signature,
-                                         const Architecture &architecture);
+                                         const Architecture &architecture,
+                                         bool mayPersist);
 
 /// The ways to run a kernel, best first. Later ones need fewer registers, for
 /// a body that turns out to spill. Fails, with a diagnostic, for sizes or
 /// blocks that no tile can serve.
 FailureOr<SmallVector<Plan>> listPlans(KernelOp kernel,
                                        const KernelSignature &signature,
-                                       const Architecture &architecture);
+                                       const Architecture &architecture,
+                                       bool mayPersist);
 
 } // namespace mlir::fp8::triton
 

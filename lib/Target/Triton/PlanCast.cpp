@@ -62,7 +62,7 @@ private:
   /// Assumes what is known of the axes that are contiguous in some matrix.
   void assumeMultiples() {
     for (Value buffer : signature.buffers) {
-      if (!isMatrix(signature, buffer))
+      if (!isMatrix(signature, buffer) || isPadded(buffer))
         continue;
       unsigned size = signature.shapes.at(buffer).back().size;
       base.multiples[size] =

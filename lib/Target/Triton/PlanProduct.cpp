@@ -116,12 +116,13 @@ namespace {
 class ProductPlanner {
 public:
   ProductPlanner(const KernelSignature &signature,
-                 const Architecture &architecture)
+                 const Architecture &architecture, bool mayPersist)
       : signature(signature), architecture(architecture), dot(signature.dot),
         m(getRowSize(signature)), n(m + 1), k(m + 2),
         footprint(getFootprint(signature, getOutputs(signature))),
         hasEpilogue(signature.sweeps.front().ops.size() > 1), base(signature) {
     planDepth();
+    base.isPersistent &= mayPersist;
     assumeMultiples();
   }
 
@@ -160,6 +161,8 @@ private:
 
   void planDepth() {
     int64_t depth = signature.sizes[k].value;
+    if (ShapedType::isDynamic(depth) && dot.getPadded())
+      depth = PadOp::kMultiple;
     vectorized = getMultiple(depth, kAlignment) >= kLeastVector;
     base.accumulation = chooseAccumulation(dot, architecture);
     int64_t &step = base.tile[k];
@@ -181,7 +184,7 @@ private:
   void assumeMultiples() {
     for (Value buffer : signature.buffers) {
       if (!isMatrix(signature, buffer) || buffer == dot.getLhs() ||
-          buffer == dot.getRhs())
+          buffer == dot.getRhs() || isPadded(buffer))
         continue;
       unsigned size = signature.shapes.at(buffer).back().size;
       int64_t bytes = getElementTypeOrSelf(buffer).getIntOrFloatBitWidth() / 8;
@@ -260,12 +263,12 @@ private:
 
 FailureOr<SmallVector<Plan>>
 triton::planProduct(const KernelSignature &signature,
-                    const Architecture &architecture) {
+                    const Architecture &architecture, bool mayPersist) {
   DotOp dot = signature.dot;
   int64_t block = BlockShape::get(dot.getLhsBlockAttr()).cols;
   if (block % kInstructionDepth != 0)
     return dot.emitError("GPU products need blocks whose length along K is a "
                          "multiple of ")
            << kInstructionDepth << ", but got " << block;
-  return ProductPlanner(signature, architecture).list();
+  return ProductPlanner(signature, architecture, mayPersist).list();
 }

@@ -70,16 +70,17 @@ std::string Problem::isolate(KernelOp kernel) {
 
 FailureOr<Problem> Problem::get(KernelOp kernel, std::string module,
                                 const Architecture &architecture,
-                                const Tuning &tuning) {
+                                const Tuning &tuning, bool mayPersist) {
   FailureOr<KernelSignature> signature = KernelSignature::get(kernel);
   if (failed(signature))
     return failure();
   FailureOr<SmallVector<Plan>> plans =
-      listPlans(kernel, *signature, architecture);
+      listPlans(kernel, *signature, architecture, mayPersist);
   if (failed(plans))
     return failure();
 
-  std::string key = hash(architecture.name.str() + module);
+  std::string key = hash(architecture.name.str() + module +
+                         (mayPersist || !signature->dot ? "" : "overlap"));
   Problem problem{kernel,
                   std::move(*signature),
                   std::move(module),

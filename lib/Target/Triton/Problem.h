@@ -4,7 +4,7 @@
 #define FP8_TARGET_TRITON_PROBLEM_H
 
 #include "Plan.h"
-#include "llvm/ADT/StringMap.h"
+#include "fp8/Support/Tuning.h"
 
 namespace mlir::fp8::triton {
 
@@ -19,22 +19,13 @@ struct Candidate {
   SmallVector<unsigned> described;
 };
 
-/// Plans that were timed and found fastest.
-struct Tuning {
-  /// Reads a tuning file (docs/formats.md).
-  static llvm::Expected<Tuning> read(StringRef path, StringRef target);
-
-  /// From a problem's key to the name of a plan.
-  llvm::StringMap<std::string> plans;
-};
-
 struct Problem {
   /// `kernel` as a module of its own, with none of the model's names.
   static std::string isolate(KernelOp kernel);
   /// Fails after a diagnostic.
   static FailureOr<Problem> get(KernelOp kernel, std::string module,
                                 const Architecture &architecture,
-                                const Tuning &tuning);
+                                const Tuning &tuning, bool mayPersist);
 
   KernelOp kernel;
   KernelSignature signature;

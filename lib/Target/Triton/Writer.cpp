@@ -62,6 +62,14 @@ Writer::Writer(KernelOp kernel, const KernelSignature &signature,
     for (Axis axis : getShape(buffer))
       if (axis.block > 1 && counted.insert(getExtent(axis)).second)
         line(getExtent(axis) + " = " + countBlocks(axis));
+  for (unsigned buffer = 0; buffer < signature.buffers.size(); ++buffer) {
+    if (!isPadded(signature.buffers[buffer]))
+      continue;
+    Axis last = getShape(buffer).back();
+    if (counted.insert(getExtent(buffer, last)).second)
+      line(subst("{0} = ({1}) * {2}", getExtent(buffer, last),
+                 countBlocks({last.size, PadOp::kMultiple}), PadOp::kMultiple));
+  }
 }
 
 void Writer::line(const Twine &content) {
@@ -123,7 +131,7 @@ std::string Writer::getSource(StringRef entry) const {
   for (unsigned buffer = 0; buffer < signature.buffers.size(); ++buffer) {
     SmallVector<std::string> extents;
     for (Axis axis : getShape(buffer))
-      extents.push_back(getExtent(axis));
+      extents.push_back(getExtent(buffer, axis));
     source += subst("    {0}: \"{1}\",  # [{2}]\n", getParameter(buffer),
                     annotate(buffer), llvm::join(extents, ", "));
   }
@@ -150,6 +158,12 @@ std::string Writer::getExtent(Axis axis) const {
   if (axis.block == 1)
     return getName(axis.size);
   return subst("{0}_by_{1}", getName(axis.size), axis.block);
+}
+
+std::string Writer::getExtent(unsigned buffer, Axis axis) const {
+  bool isLonger = isPadded(signature.buffers[buffer]) &&
+                  axis.size == getShape(buffer).back().size;
+  return getExtent(axis) + (isLonger ? "_padded" : "");
 }
 
 std::string Writer::countBlocks(Axis axis) const {
@@ -249,12 +263,13 @@ Access Writer::access(unsigned buffer, ArrayRef<std::string> indices) const {
   for (auto [axis, index] : llvm::zip_equal(getShape(buffer), indices)) {
     if (axis.block == BlockShape::kWhole)
       continue;
-    access.conditions.push_back(index + " < " + getExtent(axis));
+    std::string extent = getExtent(buffer, axis);
+    access.conditions.push_back(index + " < " + extent);
     // Each size fits 32 bits, but a product of sizes may not.
     if (!outer.empty())
-      outer = subst("({0} + {1}) * {2}", outer, inner, getExtent(axis));
+      outer = subst("({0} + {1}) * {2}", outer, inner, extent);
     else if (!inner.empty())
-      outer = subst("tl.cast({0}, tl.int64) * {1}", inner, getExtent(axis));
+      outer = subst("tl.cast({0}, tl.int64) * {1}", inner, extent);
     inner = index;
   }
   access.pointers = getParameter(buffer);

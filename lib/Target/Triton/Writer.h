@@ -125,6 +125,8 @@ private:
   SmallVector<std::string> getTileIndices(ArrayRef<Axis> shape) const;
   std::string annotate(unsigned buffer) const;
   std::string getExtent(Axis axis) const;
+  /// With any padding.
+  std::string getExtent(unsigned buffer, Axis axis) const;
   std::string countBlocks(Axis axis) const;
   std::string countTiles(unsigned size, int64_t length) const;
   Type getStoredType(unsigned buffer) const;

@@ -94,7 +94,7 @@ void Rewriter::rewriteAttentionPass(ArrayRef<const Product *> products) {
       matrices[isQKV].push_back(
           place(*product, side, /*mayMove=*/!(isQKV && sharesAmax)));
       scalings[isQKV].push_back(
-          getAttentionScaling(*product, getName(product->parts[side])));
+          getAttentionScaling(*product, ::getName(product->parts[side])));
     }
   }
   shareAmax(matrices[true], scalings[true]);

@@ -1,4 +1,5 @@
 #include "Report.h"
+#include "Cost.h"
 #include "mlir/IR/Remarks.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -69,7 +70,7 @@ static void describeConversion(json::Object &gemm, const Product &product,
 std::string fp8::buildReport(const Sites &sites, const Selection &selection,
                              const Host &host, const Options &options) {
   json::Array gemms, notes;
-  bool isEmulated = false, isAmaxGlobal = false;
+  bool hasHiF8 = false, isAmaxGlobal = false;
   for (const Product &product : sites.products) {
     const Decision &decision = selection[product];
     json::Object gemm{
@@ -89,13 +90,16 @@ std::string fp8::buildReport(const Sites &sites, const Selection &selection,
       gemm["reason"] = decision.reason;
     } else {
       describeConversion(gemm, product, decision);
+      hasHiF8 |= gemm.get("emulated") != nullptr;
+      if (std::optional<Gpu> gpu = Gpu::get(options);
+          gpu && isEmulated(*decision.recipe, *gpu))
+        gemm["emulated"] = true;
       if (host.isPartitioned(product.dot.op))
         gemm["partitioned"] = isAmaxGlobal = true;
     }
-    isEmulated |= gemm.get("emulated") != nullptr;
     gemms.push_back(std::move(gemm));
   }
-  if (isEmulated)
+  if (hasHiF8)
     notes.push_back("HiF8 is emulated: it is stored in one byte, and widened "
                     "inside each product");
   if (isAmaxGlobal)

@@ -183,10 +183,15 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
   SmallVector<int64_t> shape(cast<ShapedType>(lhs.codes.getType()).getShape());
   shape.back() = cast<ShapedType>(rhs.codes.getType()).getShape().end()[-2];
   b.setInsertionPoint(product.dot.op);
-  Value matrix =
-      DotOp::create(b, RankedTensorType::get(shape, element), lhs.codes,
-                    lhs.scaleInv, rhs.codes, rhs.scaleInv, lhs.block, rhs.block,
-                    decision.recipe->splitsAccumulator(getGemm(product)));
+  // Only blocks along K gain from it.
+  bool isPow2 = llvm::all_of(product.tensors, [&](TensorRole role) {
+    const TensorRecipe &tensor = (*decision.recipe)[role];
+    return tensor.pow2 && tensor.block.isLocal();
+  });
+  Value matrix = DotOp::create(
+      b, RankedTensorType::get(shape, element), lhs.codes, lhs.scaleInv,
+      rhs.codes, rhs.scaleInv, lhs.block, rhs.block,
+      decision.recipe->splitsAccumulator(getGemm(product)), isPow2);
   if (auto number = numbers.find(&product); number != numbers.end())
     matrix.setLoc(markGemm(matrix.getLoc(), number->second));
   return {&product, matrix, replaced};
@@ -252,7 +257,7 @@ void Rewriter::rewriteLayer(const Site &site) {
 }
 
 void Rewriter::build() {
-  if (options.getText("target", "portable") != "portable")
+  if (options.getText("target", "portable") != "portable" || Gpu::get(options))
     for (auto [i, product] : llvm::enumerate(sites.products))
       numbers[&product] = i;
   for (const Site &site : sites.sites)

@@ -1,4 +1,5 @@
 #include "Selection.h"
+#include "Cost.h"
 #include "fp8/Analysis/Fragment.h"
 #include "fp8/Support/Glob.h"
 #include "fp8/Support/System.h"
@@ -56,7 +57,7 @@ public:
                  isHalfWidth(site);
         })) {}
 
-  LogicalResult run(func::FuncOp entry);
+  LogicalResult run(func::FuncOp entry, const Host &host);
 
 private:
   const Recipe *getRecipe(Operation *op);
@@ -203,7 +204,7 @@ static void matchOtherWeights(Globs &globs, Operation *module) {
         globs.match(text.str(), {});
 }
 
-LogicalResult Selector::run(func::FuncOp entry) {
+LogicalResult Selector::run(func::FuncOp entry, const Host &host) {
   if (!(selection.outermost = getRecipe(entry)))
     return failure();
   for (const Product &product : sites.products)
@@ -216,6 +217,11 @@ LogicalResult Selector::run(func::FuncOp entry) {
     if (!recipe)
       return failure();
     Decision decision = decideSite(site, *recipe);
+    if (std::optional<Gpu> gpu = Gpu::get(options);
+        gpu && decision.isConverted() && include.empty()) {
+      decision.reason = findSlowdown(site, *recipe, *gpu, host, options);
+      decision.isWanted = !decision.isConverted();
+    }
     for (const Product *product : site.products)
       selection.decisions[product->dot.op] = decideProduct(*product, decision);
   }
@@ -240,7 +246,7 @@ FailureOr<Selection> Selection::make(const Sites &sites, func::FuncOp entry,
   Devices devices = host.getDevices(cast<ModuleOp>(entry->getParentOp()));
   if (failed(Selector(sites, devices, options, std::move(globs[0]),
                       std::move(globs[1]), selection)
-                 .run(entry)))
+                 .run(entry, host)))
     return failure();
   return selection;
 }

@@ -30,7 +30,8 @@ public:
   Grouper(Groups &groups, const Options &options)
       : groups(groups), graph(groups.graph),
         fuse(options.getSwitch("fuse", true)),
-        hostMultiplies(options.getText("gemm") == "host") {}
+        hostMultiplies(options.getText("gemm") == "host" &&
+                       !Gpu::get(options)) {}
 
   void run() {
     for (auto [index, op] : llvm::enumerate(groups.ops)) {
@@ -41,6 +42,8 @@ public:
         addReader(op, index);
       else if (auto transpose = dyn_cast<TransposeOp>(op))
         addTranspose(transpose);
+      else if (auto pad = dyn_cast<PadOp>(op))
+        addPad(pad);
       else if (isa<UpdateScaleOp>(op))
         addUpdate(op, index);
       else if (dot && !(hostMultiplies && isPerTensor(dot)))
@@ -237,6 +240,12 @@ private:
       join(*group, op);
   }
 
+  void addPad(PadOp op) {
+    Group *group = groups.owners.lookup(op.getInput().getDefiningOp());
+    if (fuse && group)
+      join(*group, op);
+  }
+
   void addUpdate(Operation *op, size_t index) {
     groups.stored.insert_range(op->getOperands());
     join(groups.open(op->getLoc(), Domain({}), index), op);
@@ -309,6 +318,7 @@ private:
   Groups &groups;
   Graph &graph;
   bool fuse;
+  /// On a GPU, fp8-place-products has taken the host's dots already.
   bool hostMultiplies;
   DenseMap<Operation *, DenseI64ArrayAttr> scaleBlocks;
 };

@@ -24,7 +24,7 @@ from fp8opt import _options
 from fp8opt._compiler import compile_module
 from fp8opt._errors import Error, warn
 from fp8opt._host_state import EMPTY, Layout
-from fp8opt.torch import _hidden, _names
+from fp8opt.torch import _hidden, _names, _target
 from fp8opt.torch._binding import Binding, Compiled
 from fp8opt.torch._describe import Description
 from fp8opt.torch._emitter import Emitter
@@ -34,7 +34,6 @@ from fp8opt.torch._rules import PRODUCTS, get_packet
 from fp8opt.torch._update import find_updates
 from fp8opt.torch._writer import get_value
 
-_GPU_TARGETS = {(8, 9): "sm_89", (9, 0): "sm_90", (10, 0): "sm_100", (12, 0): "sm_120"}
 # They change a step's arguments or its optimizer, and Inductor's graphs hold neither.
 _REFUSED = ("reuse-weights", "msamp-level", "zero-stage", "param-gather")
 # A graph with convolutions alone gets fp8-opt's warning that nothing was converted.
@@ -188,8 +187,9 @@ class _Graph:
         self._description = Description(graph, weights, device)
         self._is_training |= any("tangents" in name for name in by_name)
 
-        target = _choose_target(self._options.get("target", "auto").lower(), device)
-        result = self._compile(self._names, target)
+        self._device = device
+        result = self._compile(self._names)
+        _target.check(result.get_text("fp8.target") or "", device)
         report = json.loads(result.get_text("fp8.report") or "")
         _check_options(_options.normalize(report["recipe"]))
         _check_is_whole(report["recipe"], self._names.others)
@@ -207,11 +207,13 @@ class _Graph:
             module.graph = rebuilder.run(updates, bool(report["recipe"].get("calibrate")))
             module.graph.eliminate_dead_code()
 
-    def _compile(self, names: _names.Names, target: str, *dropped: str) -> Module:
+    def _compile(self, names: _names.Names) -> Module:
         text = self._description.spell(names.own, names.others, self._is_training)
-        options = {k: v for k, v in self._options.items() if k not in dropped}
+        options = _target.add_options(self._options, self._device)
+        if names is not self._names:
+            options = _target.without_kernels(options)
         try:
-            return Module(compile_module(text, {**options, "target": target}))
+            return Module(compile_module(text, options))
         except Error as error:
             # Only a config file can have set it, and the compiler then misses the optimizer.
             if "config" in options and "msamp-level" in str(error):
@@ -242,9 +244,7 @@ class _Graph:
         names = _names.find_names(parameters, _names.find_running_modules(), self._names.own)
         if names.own == self._names.own:
             return
-        other = self._compile(
-            names, "portable", "report", "dump-kernels", "cpu-isa", "fuse", "gemm"
-        )
+        other = self._compile(names)
         gemms = json.loads(other.get_text("fp8.report") or "")["gemms"]
         for ours, theirs in zip(self.compiled.report["gemms"], gemms, strict=True):
             if ours["converted"] != theirs["converted"]:
@@ -308,13 +308,3 @@ def _find_device(products: Sequence[fx.Node]) -> torch.device:
             "compile the part on each device by itself"
         )
     return devices[0]
-
-
-def _choose_target(wanted: str, device: torch.device) -> str:
-    native = "cpu" if device.type == "cpu" else None
-    if device.type == "cuda":
-        native = _GPU_TARGETS.get(torch.cuda.get_device_capability(device))
-    if wanted == "portable" or (native and wanted in ("auto", native)):
-        return native if native and wanted == "auto" else wanted
-    choices = f"'{native}' or 'portable'" if native else "'portable', as fp8-opt has no kernels"
-    raise Error(f"target='{wanted}' cannot run on {device}; use {choices}")

@@ -5,18 +5,19 @@ Their arguments hold nothing of this process, so Inductor can cache the graphs.
 
 import functools
 import hashlib
+import json
 import threading
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from fp8opt._runtime import Kernel
+from fp8opt._runtime import Kernel, find_output_shapes
 from fp8opt.torch._binding import Ticket
 from fp8opt.torch._mlir import get_storage
 
 _LIBRARY = torch.library.Library("fp8opt", "DEF")
-_KERNELS: dict[str, Kernel] = {}
+_IMAGES: dict[str, dict[str, Any]] = {}
 _THREAD = threading.local()
 
 
@@ -27,18 +28,22 @@ def _define(schema: str, run: Any, fake: Any, *tags: torch.Tag) -> Any:
     return getattr(torch.ops.fp8opt, name).default
 
 
-def load_kernel(image: str) -> tuple[str, Kernel]:
-    """Also returns the name that `launch` knows it by."""
-    name = hashlib.sha256(image.encode()).hexdigest()[:32]
-    if name not in _KERNELS:
-        _KERNELS[name] = Kernel(image)
-    return name, _KERNELS[name]
+def add_kernel(text: str) -> tuple[str, dict[str, Any]]:
+    """Returns the name that `launch` knows it by, and its image."""
+    name = hashlib.sha256(text.encode()).hexdigest()[:32]
+    return name, _IMAGES.setdefault(name, json.loads(text))
+
+
+@functools.cache
+def _load(name: str) -> Kernel:
+    """At the first launch, since a graph may be compiled where there is no driver."""
+    return Kernel(json.dumps(_IMAGES[name]))
 
 
 def _describe_outputs(name: str, shapes: Sequence[Sequence[Any]]) -> list[tuple[Any, torch.dtype]]:
-    kernel = _KERNELS[name]
-    types = [get_storage(buffer["type"]) for buffer in kernel.image["buffers"][len(shapes) :]]
-    return list(zip(kernel.find_output_shapes(shapes), types, strict=True))
+    image = _IMAGES[name]
+    types = [get_storage(buffer["type"]) for buffer in image["buffers"][len(shapes) :]]
+    return list(zip(find_output_shapes(image, shapes), types, strict=True))
 
 
 _describe_known_outputs = functools.lru_cache(4096)(_describe_outputs)
@@ -50,7 +55,7 @@ def _allocate(inputs: Sequence[torch.Tensor], name: str) -> list[torch.Tensor]:
 
 
 def _launch(inputs: Sequence[torch.Tensor], name: str) -> list[torch.Tensor]:
-    kernel, device = _KERNELS[name], inputs[0].device
+    kernel, device = _load(name), inputs[0].device
     described = _describe_known_outputs(name, tuple(x.shape for x in inputs))
     outputs = [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in described]
     inputs = [x.contiguous() for x in inputs]

@@ -209,16 +209,31 @@ def _dot(emit: Emitter, op: Op, lhs: fx.Node, rhs: fx.Node) -> fx.Node:
         if op.get_integers(f"{name}_contracting_dimensions") != [last - side]:
             x = emit(aten.permute.default, x, [*range(last - 1), last, last - 1])
         operands[side] = x
-    # The model's own product keeps its operands' type. One that fp8-opt made is summed in f32.
-    dtype = get_storage(op.results[0].type.element)
-    lhs, rhs = (
-        operands if op.get_integers("torch.part") else (emit.convert(x, dtype) for x in operands)
-    )
+    # The model's own product keeps its operands' type. One that fp8-opt made is summed in f32,
+    # which only CUDA can write from narrower operands.
+    (lhs, rhs), dtype = operands, get_storage(op.results[0].type.element)
+    overload, extra = "default", []
+    if not op.get_integers("torch.part") and get_value(lhs).dtype != dtype:
+        if emit.device.type == "cuda":
+            overload, extra = "dtype", [dtype]
+        else:
+            lhs, rhs = emit.convert(lhs, dtype), emit.convert(rhs, dtype)
     if get_value(rhs).dim() == 3:
-        return emit.convert(emit(aten.bmm.default, lhs, rhs), dtype)
+        return emit.convert(emit(getattr(aten.bmm, overload), lhs, rhs, *extra), dtype)
     *rows, depth = get_value(lhs).shape
-    y = emit(aten.mm.default, emit.reshape(lhs, [math.prod(rows), depth]), rhs)
+    y = emit(getattr(aten.mm, overload), emit.reshape(lhs, [math.prod(rows), depth]), rhs, *extra)
     return emit.convert(emit.reshape(y, [*rows, get_value(rhs).shape[1]]), dtype)
+
+
+def _scaled_mm(emit: Emitter, op: Op, *operands: fx.Node) -> fx.Node:
+    """fp8-opt has laid each operand out as cuBLASLt reads it, row by row."""
+    arguments = []
+    for index, (x, value) in enumerate(zip(operands, op.operands, strict=True)):
+        x = emit.bitcast(emit.reshape(x, get_value(x).shape), DTYPES[value.type.element])
+        is_transposed = index == 1 or index in op.get_integers("torch.transposed")
+        arguments.append(emit(aten.permute.default, x, [1, 0]) if is_transposed else x)
+    dtype, is_fast = DTYPES[op.results[0].type.element], op.get_integers("torch.fast_accum") == [1]
+    return emit(aten._scaled_mm.default, *arguments, None, None, dtype, is_fast)
 
 
 _DATA_OPERANDS = {"real_dynamic_slice": 1, "dynamic_pad": 1}
@@ -228,6 +243,7 @@ _RULES: dict[str, Callable[..., fx.Node]] = {
     "compare": _compare,
     "concatenate": _concatenate,
     "convert": _convert,
+    "custom_call": _scaled_mm,
     "divide": _divide,
     "dot_general": _dot,
     "dynamic_pad": _pad,

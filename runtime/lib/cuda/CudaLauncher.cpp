@@ -31,6 +31,7 @@ public:
   CudaLauncher(const std::string &target, const std::string &entry,
                const Json &image, std::string_view binary);
 
+  void checkMachine() const override { program->checkSomeDeviceRuns(); }
   void prepare(void *stream) const override { program->getInstance(); }
   void launch(void *const *buffers, const int64_t *sizes,
               void *stream) const override;

@@ -1,5 +1,6 @@
 #include "cuda/Program.h"
 #include "Error.h"
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <tuple>
@@ -44,8 +45,9 @@ private:
                                       Device device) {
   const Driver &driver = Driver::get();
   std::string target = driver.getTarget(device);
-  bool hasKernels = target == "sm_89" || target == "sm_90" ||
-                    target == "sm_100" || target == "sm_120";
+  constexpr std::string_view known[] = {"sm_89",  "sm_90",  "sm_100",
+                                        "sm_103", "sm_120", "sm_121"};
+  bool hasKernels = std::count(std::begin(known), std::end(known), target);
   throw Error(
       FP8_UNSUPPORTED,
       "kernel '" + code.entry + "' was compiled for " + code.target +
@@ -53,7 +55,7 @@ private:
           "; compile with target=" + (hasKernels ? target : "portable"));
 }
 
-static void checkSomeDeviceRuns(const Program::Code &code) {
+void Program::checkSomeDeviceRuns() const {
   const Driver &driver = Driver::get();
   int count = 0;
   driver.check(driver.deviceGetCount(&count), "count the GPUs");
@@ -85,7 +87,6 @@ static void checkDeviceRuns(const Program::Code &code, Device device) {
 }
 
 Program &Program::get(Code code) {
-  checkSomeDeviceRuns(code);
   // Not destroyed at exit, when other threads may still be launching.
   static auto &programs =
       *new std::map<Code, std::unique_ptr<Program>, CodeOrder>;

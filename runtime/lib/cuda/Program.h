@@ -19,8 +19,10 @@ public:
     int sharedBytes;
   };
 
-  /// Throws Error unless some GPU of this machine can run `code`.
+  /// Needs no driver.
   static Program &get(Code code);
+  /// Throws Error unless some GPU of this machine can run the code.
+  void checkSomeDeviceRuns() const;
 
   struct Instance {
     /// An id, unlike an address, is not reused after a context is destroyed.

@@ -93,6 +93,24 @@ LogicalResult TransposeOp::verify() {
   return success();
 }
 
+static RankedTensorType getPaddedType(Value codes) {
+  SmallVector<int64_t> shape(typeOf(codes).getShape());
+  if (!ShapedType::isDynamic(shape.back()))
+    shape.back() = llvm::alignTo(shape.back(), PadOp::kMultiple);
+  return typeOf(codes).clone(shape);
+}
+
+void PadOp::build(OpBuilder &builder, OperationState &state, Value input) {
+  build(builder, state, getPaddedType(input), input);
+}
+
+LogicalResult PadOp::verify() {
+  if (Type expected = getPaddedType(getInput()); getType() != expected)
+    return emitOpError() << "expects the result " << expected << ", but got "
+                         << getType();
+  return success();
+}
+
 LogicalResult DotOp::verify() {
   ArrayRef<int64_t> lhs = getLhs().getType().getShape(),
                     rhs = getRhs().getType().getShape();
@@ -228,8 +246,8 @@ LogicalResult KernelOp::verifyRegions() {
   if (!yield || yield.getOperandTypes() != getResultTypes())
     return emitOpError("expects a body that yields the results' types");
   for (Operation &op : body.without_terminator())
-    if (!isa<AmaxOp, ScaleOp, QuantizeOp, TransposeOp, DotOp, UpdateScaleOp,
-             DequantizeOp, BroadcastOp, ReduceOp>(op) &&
+    if (!isa<AmaxOp, ScaleOp, QuantizeOp, TransposeOp, PadOp, DotOp,
+             UpdateScaleOp, DequantizeOp, BroadcastOp, ReduceOp>(op) &&
         !isKernelArithmetic(&op))
       return op.emitOpError("cannot be in a kernel");
   return success();

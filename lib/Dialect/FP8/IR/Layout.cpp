@@ -63,3 +63,10 @@ RankedTensorType fp8::getScaleType(Type matrix, DenseI64ArrayAttr block,
                         : llvm::divideCeilSigned(size, extent));
   return RankedTensorType::get(shape, element);
 }
+
+Granularity fp8::getGranularity(BlockShape lhs, BlockShape rhs) {
+  if (lhs.cols != BlockShape::kWhole)
+    return lhs.cols == 32 ? Granularity::Mx : Granularity::Block;
+  return lhs.isPerTensor() && rhs.isPerTensor() ? Granularity::Tensor
+                                                : Granularity::Row;
+}

@@ -112,6 +112,22 @@ def FP8_TransposeOp : FP8_TensorOp<"transpose", [
   let hasFolder = 1;
 }
 
+def FP8_PadOp : FP8_TensorOp<"pad", [SameOperandsAndResultElementType]> {
+  let summary = "Appends zeros to each row of codes, up to a multiple of 16";
+  let description = [{
+    Tensor cores and their libraries need rows of that length. Blocks are no
+    shorter, so the scales stay as they are. Only GPU kernels can hold this op.
+
+    ```mlir
+    %padded = fp8.pad %codes : (tensor<4x7xf8E4M3FN>) -> tensor<4x16xf8E4M3FN>
+    ```
+  }];
+  let arguments = (ins FP8_CodeMatrix:$input);
+  let results = (outs FP8_CodeMatrix:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
+  let extraClassDeclaration = "static constexpr int64_t kMultiple = 16;";
+}
+
 def FP8_DotOp : FP8_TensorOp<"dot"> {
   let summary = "Multiplies two quantized matrices";
   let description = [{
@@ -125,6 +141,9 @@ def FP8_DotOp : FP8_TensorOp<"dot"> {
     `split_accumulator`, a tensor core may keep partial sums in its own narrower
     accumulator.
 
+    Two promises allow faster code: `pow2`, that all scales are powers of two,
+    and `padded`, that a symbolic K is a multiple of 16.
+
     ```mlir
     %y = fp8.dot %x, %x_inv, %w, %w_inv {split_accumulator}
         : (tensor<4x8xf8E4M3FN>, tensor<f32>, tensor<2x8xf8E5M2>, tensor<f32>)
@@ -134,7 +153,8 @@ def FP8_DotOp : FP8_TensorOp<"dot"> {
   let arguments = (ins FP8_CodeMatrix:$lhs, FP8_InverseScales:$lhs_scale_inv,
                        FP8_CodeMatrix:$rhs, FP8_InverseScales:$rhs_scale_inv,
                        FP8_Block:$lhs_block, FP8_Block:$rhs_block,
-                       UnitAttr:$split_accumulator);
+                       UnitAttr:$split_accumulator, UnitAttr:$pow2,
+                       UnitAttr:$padded);
   let results = (outs FP8_WideMatrix:$result);
 }
 
@@ -252,9 +272,10 @@ def FP8_KernelOp : FP8_Op<"kernel", [
     forms:
 
     - A *cast* works on matrices of one shape, its *domain*. It holds `fp8.amax`
-      and `fp8.quantize` of those, `fp8.scale` for them, and `fp8.transpose` of
-      codes and inverse scales. An amax over whole columns or the whole matrix
-      is complete only when the kernel ends, so it can only be yielded.
+      and `fp8.quantize` of those, `fp8.scale` for them, `fp8.transpose` of
+      codes and inverse scales, and `fp8.pad` of codes. An amax over whole columns
+      or the whole matrix is complete only when the kernel ends, so it can only be
+      yielded.
     - A *product* holds one `fp8.dot` of its arguments, whose result is the
       domain. It may go on like a cast, but it never sees a whole row.
     - An *update* holds one `fp8.update_scale`.

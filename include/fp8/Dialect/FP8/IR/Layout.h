@@ -4,6 +4,7 @@
 #define FP8_DIALECT_FP8_IR_LAYOUT_H
 
 #include "fp8/Dialect/FP8/IR/FP8Ops.h"
+#include "fp8/Support/Gpu.h"
 
 namespace mlir::fp8 {
 
@@ -38,6 +39,9 @@ struct BlockShape {
     return rows == other.rows && cols == other.cols;
   }
 };
+
+/// Of a product whose operands have these blocks.
+Granularity getGranularity(BlockShape lhs, BlockShape rhs);
 
 /// The type that has one `element` for each block of `matrix`.
 RankedTensorType getScaleType(Type matrix, DenseI64ArrayAttr block,

@@ -46,6 +46,35 @@ inline std::optional<int64_t> takeGemmMark(Operation *op) {
   return index.getInt();
 }
 
+/// Adds to the report's entries for products, and stores it when it goes away.
+class GemmEntries {
+public:
+  explicit GemmEntries(ModuleOp module)
+      : module(module), report(readReport(module)) {}
+  GemmEntries(const GemmEntries &) = delete;
+  ~GemmEntries() {
+    if (report)
+      storeReport(module, std::move(*report));
+  }
+
+  /// Removes the mark of `op`, and sets a field of the entry that it names.
+  void set(Operation *op, StringRef field, llvm::json::Value value) {
+    std::optional<int64_t> index = takeGemmMark(op);
+    llvm::json::Array *gemms = report ? report->getArray("gemms") : nullptr;
+    if (index && gemms && size_t(*index) < gemms->size())
+      if (llvm::json::Object *gemm = (*gemms)[*index].getAsObject())
+        (*gemm)[field.str()] = std::move(value);
+  }
+  void addNote(std::string note) {
+    if (llvm::json::Array *notes = report ? report->getArray("notes") : nullptr)
+      notes->push_back(std::move(note));
+  }
+
+private:
+  ModuleOp module;
+  std::optional<llvm::json::Object> report;
+};
+
 } // namespace mlir::fp8
 
 #endif // FP8_DIALECT_FP8_IR_STOREDREPORT_H

@@ -1,16 +1,16 @@
-// Reads the file that `python -m fp8opt.tune` writes.
+// Reads the file that `python -m fp8opt.check` and `fp8opt.tune` write.
 
-#include "Problem.h"
+#include "fp8/Support/Tuning.h"
 #include "fp8/Support/Json.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
-using namespace mlir::fp8::triton;
 namespace json = llvm::json;
 
-constexpr int64_t kVersion = 1;
+constexpr int64_t kVersion = 2;
 
-static llvm::Expected<Tuning> parse(StringRef text, StringRef target) {
+static llvm::Expected<Tuning> parse(StringRef text, StringRef target,
+                                    StringRef library) {
   text.consume_front("\xEF\xBB\xBF");
   llvm::Expected<json::Value> value = parseJSON(text);
   if (!value)
@@ -39,14 +39,31 @@ static llvm::Expected<Tuning> parse(StringRef text, StringRef target) {
       return makeError("its kernel '{0}' has no 'plan'", StringRef(key));
     tuning.plans[key] = *plan;
   }
+  std::map<std::string, std::map<std::string, std::string>> products;
+  json::Path::Root root;
+  if (const json::Value *given = file->get("products"))
+    if (!fromJSON(*given, products, root))
+      return makeError("its 'products' are not objects of strings");
+  for (const auto &[granularity, winner] : products[library.str()]) {
+    if (winner != "kernel" && winner != "host")
+      return makeError("its products of '{0}' go to '{1}', which is neither "
+                       "'kernel' nor 'host'",
+                       granularity, winner);
+    if (winner == "kernel")
+      tuning.wins.insert(granularity);
+  }
   return tuning;
 }
 
-llvm::Expected<Tuning> Tuning::read(StringRef path, StringRef target) {
+llvm::Expected<Tuning> Tuning::get(const Options &options) {
+  if (!options.has("tuning"))
+    return Tuning();
+  StringRef path = options.getText("tuning");
   llvm::Expected<std::string> text = readFile(path);
   if (!text)
     return text.takeError();
-  llvm::Expected<Tuning> tuning = parse(*text, target);
+  llvm::Expected<Tuning> tuning = parse(*text, options.getText("target"),
+                                        options.getText("library", "xla"));
   if (!tuning)
     return makeError("cannot use the tuning file '{0}': {1}; write a new one "
                      "with `python -m fp8opt.tune`",

@@ -1,0 +1,24 @@
+// What was timed on a card, and found fastest.
+
+#ifndef FP8_SUPPORT_TUNING_H
+#define FP8_SUPPORT_TUNING_H
+
+#include "fp8/Support/Options.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace mlir::fp8 {
+
+struct Tuning {
+  /// Reads the file that `tuning` names (docs/formats.md); empty without one.
+  static llvm::Expected<Tuning> get(const Options &options);
+
+  /// From a kernel's key to the name of a plan.
+  llvm::StringMap<std::string> plans;
+  /// The granularities at which our products beat those of `library`.
+  llvm::StringSet<> wins;
+};
+
+} // namespace mlir::fp8
+
+#endif // FP8_SUPPORT_TUNING_H

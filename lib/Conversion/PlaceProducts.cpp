@@ -1,0 +1,93 @@
+// %y = fp8.dot %a, %a_inv, %b, %b_inv
+//   ->
+// %sums = stablehlo.dot_general %a, %b {algorithm = <FP8>}   // cuBLASLt, bf16
+// %y = %sums * %a_inv * %b_inv                                // in f32
+
+#include "Libraries.h"
+#include "fp8/Conversion/Passes.h"
+#include "fp8/Dialect/FP8/IR/StoredReport.h"
+#include "fp8/Host/Library.h"
+#include "fp8/Support/Tuning.h"
+
+namespace mlir::fp8 {
+#define GEN_PASS_DEF_PLACEPRODUCTS
+#include "fp8/Conversion/Passes.h.inc"
+} // namespace mlir::fp8
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+namespace {
+struct PlaceProducts final
+    : fp8::impl::WithOptions<fp8::impl::PlaceProductsBase<PlaceProducts>> {
+  using WithOptions::WithOptions;
+
+  /// Each pad follows its codes at once, so that their cast can take it over.
+  static void padDepth(DotOp dot, DenseMap<Value, Value> &padded) {
+    int64_t depth = dot.getLhs().getType().getShape().back();
+    bool isDynamic = ShapedType::isDynamic(depth);
+    if (dot.getPadded() || (!isDynamic && depth % PadOp::kMultiple == 0) ||
+        BlockShape::get(dot.getLhsBlockAttr()).cols % PadOp::kMultiple != 0)
+      return;
+    OpBuilder b(dot);
+    for (OpOperand *codes : {&dot.getLhsMutable(), &dot.getRhsMutable()}) {
+      Value &longer = padded[codes->get()];
+      if (!longer) {
+        b.setInsertionPointAfterValue(codes->get());
+        longer = PadOp::create(b, codes->get().getLoc(), codes->get());
+      }
+      codes->set(longer);
+    }
+    dot.setPadded(isDynamic);
+  }
+
+  bool wantsLibrary(DotOp dot, const Tuning &tuning, bool canUseKernel) const {
+    StringRef granularity = fp8::getName(getGranularity(dot));
+    if (llvm::is_contained(options.getList("library-lacks"), granularity) ||
+        llvm::is_contained(dot.getLhs().getType().getShape(), 0) ||
+        llvm::is_contained(dot.getType().getShape(), 0))
+      return false;
+    if (options.has("gemm"))
+      return options.getText("gemm") == "host" || !canUseKernel;
+    return !tuning.wins.contains(granularity) || !canUseKernel;
+  }
+
+  void runOnOperation() override {
+    std::optional<Gpu> gpu = Gpu::get(options);
+    const Host *host = gpu ? getHost() : nullptr;
+    if (!host)
+      return;
+    ModuleOp module = getOperation();
+    llvm::Expected<Tuning> tuning = Tuning::get(options);
+    if (!tuning) {
+      emitError(module.getLoc(), toString(tuning.takeError()));
+      return signalPassFailure();
+    }
+    SmallVector<DotOp> dots;
+    module.walk([&](DotOp dot) {
+      if (!isa<KernelOp>(dot->getParentOp()) && !dot->use_empty())
+        dots.push_back(dot);
+    });
+
+    std::unique_ptr<Library> library =
+        Library::get(options.getText("library"), *gpu, *host, module);
+    GemmEntries entries(module);
+    DenseMap<Value, Value> padded;
+    for (DotOp dot : dots) {
+      bool isWhole = !host->isPartitioned(dot),
+           canUseKernel =
+               isWhole && options.getText("target").starts_with("sm_");
+      bool goesToLibrary = hasLibrary(*host) && hasLibraryFormats(dot, *gpu) &&
+                           library->has(dot) &&
+                           wantsLibrary(dot, *tuning, canUseKernel);
+      if (canUseKernel || (isWhole && goesToLibrary))
+        padDepth(dot, padded);
+      if (!goesToLibrary)
+        continue;
+      entries.set(dot, "library", library->getName(dot));
+      dot.replaceAllUsesWith(library->call(*host->makeBuilder(dot), dot));
+      dot.erase();
+    }
+  }
+};
+} // namespace

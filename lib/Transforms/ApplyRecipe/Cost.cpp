@@ -1,0 +1,106 @@
+// A product takes the time of its arithmetic or of its bytes, whichever is
+// longer. FP8 halves both, and adds a pass and a launch for each cast.
+
+#include "Cost.h"
+#include "Selection.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::fp8;
+
+/// What a symbolic size counts as.
+constexpr double kLargeSize = 8192;
+/// The seconds that one more launch adds to a step.
+constexpr double kLaunch = 2.5e-6;
+
+static Granularity getGranularity(const Recipe &recipe) {
+  return getGranularity(recipe[TensorRole::Input].block,
+                        recipe[TensorRole::Weight].block);
+}
+
+bool fp8::isEmulated(const Recipe &recipe, Gpu gpu) {
+  return !gpu.hasFp8() || recipe[TensorRole::Input].format == Format::HiF8 ||
+         (::getGranularity(recipe) == Granularity::Mx && !gpu.hasMx());
+}
+
+static double estimate(const Contraction &dot, unsigned side,
+                       ArrayRef<int64_t> axes) {
+  int64_t size = getSize(dot.getType(side), axes);
+  return ShapedType::isDynamic(size) ? kLargeSize : double(size);
+}
+
+namespace {
+struct Seconds {
+  double wide = 0, narrow = 0;
+};
+} // namespace
+
+static Seconds estimate(const Site &site, const Recipe &recipe, Gpu gpu,
+                        const Host &host, double devices) {
+  // Scales that change along K interrupt the tensor cores.
+  double gain = ::getGranularity(recipe) == Granularity::Block ? 1.6 : 1.9;
+  Seconds seconds;
+  bool isCast[3] = {};
+  for (const Product *product : site.products) {
+    const Contraction &dot = product->dot;
+    if (recipe.keeps(getGemm(*product)))
+      continue;
+    double batch = estimate(dot, 0, dot.batch[0]) /
+                   (host.isPartitioned(dot.op) ? devices : 1),
+           k = estimate(dot, 0, dot.contracted[0]),
+           rows[] = {estimate(dot, 0, dot.getFree(0)),
+                     estimate(dot, 1, dot.getFree(1))},
+           width = getElementTypeOrSelf(dot.getType(0)).isF32() ? 4 : 2;
+    auto multiply = [&](double speed, double operandWidth) {
+      return batch * std::max(2 * rows[0] * rows[1] * k / (gpu.flops * speed),
+                              ((rows[0] + rows[1]) * k * operandWidth +
+                               rows[0] * rows[1] * width) /
+                                  gpu.bandwidth);
+    };
+    // An f32 product runs as TF32, at half the speed.
+    seconds.wide += multiply(2 / width, width);
+    seconds.narrow += multiply(gain, 1);
+    for (unsigned side : {0, 1}) {
+      TensorRole role = product->tensors[side];
+      const TensorRecipe &tensor = recipe[role];
+      bool isWeight = role == TensorRole::Weight;
+      if (isWeight && !tensor.isStateful() &&
+          host.getConstant(product->origins[side].root))
+        continue;
+      // Each use writes codes. An activation's cast shares its read with the
+      // arithmetic that makes it, but an amax that must come first does not.
+      double bytes = 1;
+      if (!std::exchange(isCast[unsigned(role)], true)) {
+        bool readsTwice = !tensor.isStateful() && !tensor.block.isLocal();
+        bytes += width * (isWeight + readsTwice);
+        seconds.narrow += kLaunch * (1 + readsTwice);
+      }
+      seconds.narrow += batch * rows[side] * k * bytes / gpu.bandwidth;
+    }
+  }
+  return seconds;
+}
+
+std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
+                              const Host &host, const Options &options) {
+  // Each of these asks for FP8 for another reason than a product's speed.
+  if (!options.getSwitch("keep-slow") ||
+      options.getInteger("min-size", 1) == 0 ||
+      options.getSwitch("reuse-weights") || options.getSwitch("param-gather") ||
+      options.has("msamp-level") || recipe.calibrate || site.isAttention)
+    return "";
+  if (isEmulated(recipe, gpu))
+    return recipe.isNamed
+               ? ""
+               : gpu.getName() +
+                     " has no FP8 instructions; name a recipe to emulate them";
+  auto module = site.getFirst().dot.op->getParentOfType<ModuleOp>();
+  Seconds seconds = estimate(site, recipe, gpu, host,
+                             double(host.getDevices(module).partitions));
+  if (seconds.narrow <= seconds.wide)
+    return "";
+  return llvm::formatv(
+      "on {0}, FP8 would take an estimated {1:F1} us with its casts, "
+      "against {2:F1} us; min-size=0 converts it",
+      gpu.getName(), seconds.narrow * 1e6, seconds.wide * 1e6);
+}
