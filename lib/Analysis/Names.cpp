@@ -112,6 +112,10 @@ Phase fp8::getPhase(Operation *product) {
              : Phase::Unknown;
 }
 
+bool fp8::isDifferentiated(Operation *op) {
+  return StringRef(getStack(op)).contains("jvp(");
+}
+
 std::string fp8::getScopePath(Operation *product) {
   std::string stack;
   collectStack(product->getLoc(), stack);

@@ -21,6 +21,8 @@ struct ArgumentName {
 
 enum class Phase { Unknown, Forward, Recomputed, Backward };
 Phase getPhase(Operation *product);
+/// Whether JAX traced `op` inside a function that it differentiates.
+bool isDifferentiated(Operation *op);
 
 /// The named scopes around a product, such as `h_0/c_fc`; may be empty.
 std::string getScopePath(Operation *product);

@@ -76,8 +76,10 @@ bool Sources::isUpdated(Value leaf) const {
     isReturned |= isa<func::ReturnOp>(use.getOwner()) &&
                   use.get().getType() == leaf.getType() &&
                   Origin::trace(host, use.get()).root != leaf;
-    return keepsElements(host, use) ? WalkResult::advance()
-                                    : WalkResult::skip();
+    // What is differentiated is no optimizer, though a residual looks like one.
+    return keepsElements(host, use) && !isDifferentiated(use.getOwner())
+               ? WalkResult::advance()
+               : WalkResult::skip();
   });
   return isReturned;
 }

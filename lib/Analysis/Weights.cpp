@@ -48,7 +48,10 @@ int Finder::rateWeight(const Candidate &candidate, unsigned side) {
       return WalkResult::advance();
     unsigned used = use.getOperandNumber();
     Value leaf = next->sources[1 - used].leaf;
-    if (!mayBeWeight(*next, 1 - used) || leaf == candidate.sources[0].leaf ||
+    // A wgrad contracts the tokens, and its gradient may be an argument.
+    if ((next->phase == Phase::Backward &&
+         candidate.phase != Phase::Backward) ||
+        !mayBeWeight(*next, 1 - used) || leaf == candidate.sources[0].leaf ||
         leaf == candidate.sources[1].leaf)
       return WalkResult::skip();
     rating += 8 * llvm::all_of(next->product->dot.contracted[used],

@@ -1,6 +1,7 @@
 #include "Rewriter.h"
 #include "Residuals.h"
 #include "fp8/Dialect/FP8/IR/StoredReport.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/CSE.h"
@@ -157,10 +158,17 @@ static Value findSwappedResult(const Host &host, const Contraction &dot) {
       llvm::seq(cast<ShapedType>(result.getType()).getRank()));
   int64_t *free = swapped.begin() + dot.batch[0].size();
   std::rotate(free, free + dot.getFree(0).size(), swapped.end());
-  return view && view->kind == View::Kind::Transpose &&
-                 view->permutation == swapped
-             ? next
-             : nullptr;
+  if (!view || view->kind != View::Kind::Transpose ||
+      view->permutation != swapped)
+    return nullptr;
+  // A weight that the model transposes has its gradient transposed back.
+  std::optional<View> later =
+      next.hasOneUse() && next.user_begin()->getNumResults() == 1
+          ? host.getView(next.user_begin()->getResult(0))
+          : std::nullopt;
+  bool isUndone = later && later->kind == View::Kind::Transpose &&
+                  later->permutation == invertPermutationVector(swapped);
+  return isUndone ? nullptr : next;
 }
 
 Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
