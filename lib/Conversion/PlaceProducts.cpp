@@ -41,15 +41,15 @@ struct PlaceProducts final
     dot.setPadded(isDynamic);
   }
 
-  bool wantsLibrary(DotOp dot, const Tuning &tuning, bool canUseKernel) const {
+  bool wantsLibrary(DotOp dot, const Tuning &tuning, bool hasKernels) const {
     StringRef granularity = fp8::getName(getGranularity(dot));
     if (llvm::is_contained(options.getList("library-lacks"), granularity) ||
         llvm::is_contained(dot.getLhs().getType().getShape(), 0) ||
         llvm::is_contained(dot.getType().getShape(), 0))
       return false;
     if (options.has("gemm"))
-      return options.getText("gemm") == "host" || !canUseKernel;
-    return !tuning.wins.contains(granularity) || !canUseKernel;
+      return options.getText("gemm") == "host" || !hasKernels;
+    return !tuning.wins.contains(granularity) || !hasKernels;
   }
 
   void runOnOperation() override {
@@ -73,14 +73,13 @@ struct PlaceProducts final
         Library::get(options.getText("library"), *gpu, *host, module);
     GemmEntries entries(module);
     DenseMap<Value, Value> padded;
+    bool hasKernels = options.getText("target").starts_with("sm_");
     for (DotOp dot : dots) {
-      bool isWhole = !host->isPartitioned(dot),
-           canUseKernel =
-               isWhole && options.getText("target").starts_with("sm_");
       bool goesToLibrary = hasLibrary(*host) && hasLibraryFormats(dot, *gpu) &&
                            library->has(dot) &&
-                           wantsLibrary(dot, *tuning, canUseKernel);
-      if (canUseKernel || (isWhole && goesToLibrary))
+                           wantsLibrary(dot, *tuning, hasKernels);
+      // Padding would move the edges of shards.
+      if ((hasKernels || goesToLibrary) && !host->isPartitioned(dot))
         padDepth(dot, padded);
       if (!goesToLibrary)
         continue;

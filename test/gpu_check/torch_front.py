@@ -7,6 +7,7 @@ import torch
 
 from fp8opt.torch._backend import compile_graph
 
+from . import torch_graphs
 from .compare import Mismatch
 
 
@@ -46,6 +47,10 @@ def list_checks():
     checks += [({"recipe": "current", "target": "portable"}, "odd")]
     checks += [({"recipe": "mxfp8", "target": "portable"}, "f32")]
     return [
-        (", ".join([*options.values(), name]), partial(_check, options, **shapes[name]))
-        for options, name in checks
+        ("a captured step", torch_graphs.check_captured_step),
+        ("reduce-overhead", torch_graphs.check_reduce_overhead),
+        *(
+            (", ".join([*options.values(), name]), partial(_check, options, **shapes[name]))
+            for options, name in checks
+        ),
     ]

@@ -13,6 +13,7 @@ from torch import nn
 from torch._dynamo.utils import counters
 
 import fp8opt.torch
+from fp8opt.torch._backend import compile_graph
 from fp8opt.torch._binding import Binding
 
 # With a short history, each step's amax shows in the next scale.
@@ -43,7 +44,7 @@ def make_models(device):
 def compile_blocks(model, options):
     """The blocks share one graph, and each must still have its own state."""
     for block in model:
-        block.compile(backend="fp8", options=OPTIONS | options)
+        block.compile(backend=compile_graph, options=OPTIONS | options)
 
 
 def step(model, x):
@@ -139,9 +140,3 @@ def check_reduce_overhead(device="cuda", **options):
         run_marked(batches[0])
     if calls:
         raise AssertionError(f"{len(calls)} updates of the state ran outside a CUDA graph")
-
-
-if __name__ == "__main__":
-    for check in check_captured_step, check_reduce_overhead:
-        check()
-        print(f"{check.__name__}: ok")

@@ -26,8 +26,8 @@ class Update(NamedTuple):
 
 def emit_launch(emit: Emitter, op: Op, operands: Iterable[fx.Node]) -> list[fx.Node]:
     """Takes no more of `operands` than the kernel has inputs."""
-    name, kernel = _ops.load_kernel(op.get_text("image"))
-    launch = emit(_ops.launch, list(itertools.islice(operands, kernel.image["inputs"])), name)
+    name, image = _ops.add_kernel(op.get_text("image"))
+    launch = emit(_ops.launch, list(itertools.islice(operands, image["inputs"])), name)
     return [emit(operator.getitem, launch, i) for i in range(len(op.results))]
 
 
