@@ -76,9 +76,8 @@ def _attempt(check):
         return {"error": str(error)}
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
-        return {
-            "error": f"{type(error).__name__}: {str(error)[:1000]} ({place.filename}:{place.lineno})"
-        }
+        what = f"{type(error).__name__}: {error}"[:1000]
+        return {"error": f"{what} ({place.filename}:{place.lineno})"}
 
 
 def _run(pipe, paths, group, share, first, device, simulated):

@@ -1,4 +1,4 @@
-"""What XLA's GPU compiler makes of a step at the defaults. It compiles with no GPU; nothing runs."""
+"""What XLA's GPU compiler makes of a step at the defaults. It needs no GPU: nothing runs."""
 
 import functools
 import json

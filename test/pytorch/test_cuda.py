@@ -27,7 +27,7 @@ def simulate():
 
     import recording_driver
     from conftest import interpret
-    from fp8opt.torch import _backend, _ops
+    from fp8opt.torch import _backend, _ops, _target
     from torch_models import assert_agree, compile_fp8, get_scales, make_twin, run_step
 
     # Only its half that knows nothing of XLA is used.
@@ -36,16 +36,15 @@ def simulate():
 
     del sys.modules["jax"]
     assert not torch.cuda.is_available()
-    with mock.patch("torch.cuda.get_device_capability", return_value=(9, 0)):
-        target = _backend._choose_target("auto", torch.device("cuda", 0))
-    load, compile_fx = _ops.load_kernel, _backend.compile_fx
-    _ops.load_kernel = lambda image: simulated_gpu._remember(image) or load(image)
-    _backend._choose_target = lambda *_: target
+    target, add, compile_fx = "sm_90", _ops.add_kernel, _backend.compile_fx
+    _ops.add_kernel = lambda image: simulated_gpu._remember(image) or add(image)
+    _target.find_gpu = lambda _: target
     _backend.compile_fx = lambda *args, **kw: compile_fx(*args, **kw, inner_compile=interpret)
 
     options = {"recipe": "delayed", "amax_history_len": 4}
+    settings = {**options, "min_size": 0}
     model = torch.nn.Sequential(torch.nn.Linear(32, 48))
-    twin, compiled = make_twin(model, **options), compile_fp8(model, **options)
+    twin, compiled = make_twin(model, **options), compile_fp8(model, **settings)
     with recording_driver.RecordingDriver(target, run=simulated_gpu._interpret) as driver:
         stream = types.SimpleNamespace(cuda_stream=driver.create_context())
         torch.cuda.set_device, torch.cuda.current_stream = mock.Mock(), lambda _: stream
@@ -57,7 +56,7 @@ def simulate():
         # Kernels need aligned buffers, which a view may not be.
         x = torch.randn(1 + 16 * 32)[1:].view(16, 32).requires_grad_()
         assert_agree([compiled(x)], [twin(x)])
-    assert len(driver.launches) >= 2 * 6
+    assert len(driver.launches) >= 2 * 3
     assert {launch.stream for launch in driver.launches} == {stream.cuda_stream}
     torch.cuda.set_device.assert_called_once()
 

@@ -32,7 +32,7 @@ TEST(KernelLoad, NamesAnUnknownTarget) {
 }
 
 TEST(KernelLoad, RefusesANewerVersion) {
-  EXPECT_TRUE(failsWith(loadWith("/version", 3), FP8_UNSUPPORTED, "version 3"));
+  EXPECT_TRUE(failsWith(loadWith("/version", 4), FP8_UNSUPPORTED, "version 4"));
 }
 
 TEST(KernelLoad, RefusesEveryTruncation) {

@@ -13,6 +13,7 @@ from torch import fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, is_concrete_int
 from torch.utils import _pytree as pytree
 
+from fp8opt.torch import _target
 from fp8opt.torch._mlir import Type, spell_integers
 from fp8opt.torch._writer import Term, Writer, fix, get_type, get_value
 
@@ -224,13 +225,14 @@ def _product(w: Writer, node: fx.Node) -> Term | None:
         axes = "lhs_batching_dimensions = [0], rhs_batching_dimensions = [0], "
         axes += "lhs_contracting_dimensions = [2], rhs_contracting_dimensions = [1]"
     type_ = get_type(get_value(node))
-    # A bias is added before the one rounding.
-    wide = "f32" if biases and get_value(node).dtype in _FLOATS else type_.element
+    # A bias is added before the one rounding, but a GPU's library would have to write f32 for that.
+    is_summed = biases and get_value(node).dtype in _FLOATS
+    wide = "f32" if is_summed and not _target.find_gpu(w.device) else type_.element
     numbers = f"dot_dimension_numbers = #stablehlo.dot<{axes}>"
     y = w.write("dot_general", [w.use(lhs), w.use(rhs)], Type(type_.shape, wide), numbers)
-    if biases and wide != "f32":
+    if biases and not is_summed:
         return w.write_opaque([y, *map(w.use, node.all_input_nodes)], type_)
-    y = _scale(w, y, factors[0])
+    y = _scale(w, w.convert(y, "f32") if biases else y, factors[0])
     if biases and factors[1]:
         y = _apply(w, "add", y, _scale(w, _widen(w, biases[0]), factors[1]))
     return _round(w, y)

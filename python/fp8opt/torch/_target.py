@@ -10,7 +10,7 @@ from fp8opt._errors import Error
 _OF_KERNELS = "report", "dump-kernels", "cpu-isa", "fuse", "gemm", "tuning"
 
 
-def _find_gpu(device: torch.device) -> str | None:
+def find_gpu(device: torch.device) -> str | None:
     if device.type != "cuda" or torch.version.hip:
         return None
     return "sm_{}{}".format(*torch.cuda.get_device_capability(device))
@@ -19,7 +19,7 @@ def _find_gpu(device: torch.device) -> str | None:
 def add_options(options: Mapping[str, str], device: torch.device) -> dict[str, str]:
     if (wanted := options.get("target", "auto").lower()) != "auto":
         check(wanted, device)
-    if not (gpu := _find_gpu(device)):
+    if not (gpu := find_gpu(device)):
         return {"default-target": "cpu" if device.type == "cpu" else "portable", **options}
     added = {"library": "torch"}
     if tuple(map(int, (torch.version.cuda or "0").split("."))) < (12, 9):
@@ -40,7 +40,7 @@ def without_kernels(options: Mapping[str, str]) -> dict[str, str]:
 
 
 def check(target: str, device: torch.device) -> None:
-    native = "cpu" if device.type == "cpu" else _find_gpu(device)
+    native = find_gpu(device) or ("cpu" if device.type == "cpu" else None)
     if target not in ("portable", native):
         choices = f"'{native}' or 'portable'" if native else "'portable', as fp8-opt has no kernels"
         raise Error(f"target='{target}' cannot run on {device}; use {choices}")

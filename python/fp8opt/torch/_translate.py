@@ -185,6 +185,8 @@ def _slice(emit: Emitter, op: Op, x: fx.Node, *bounds: list[Any]) -> fx.Node:
 
 def _pad(emit: Emitter, op: Op, x: fx.Node, _zero: Any, *edges: list[Any]) -> fx.Node:
     extra = edges[1] if edges else op.get_integers("edge_padding_high")
+    # The real op keeps its operand's strides if it adds nothing, and the fake one does not.
+    x = emit.reshape(x, get_value(x).shape)
     return emit(aten.constant_pad_nd.default, x, [n for size in extra[::-1] for n in (0, size)])
 
 
