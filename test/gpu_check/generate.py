@@ -20,6 +20,8 @@ _FILES = {
     "cmake": "source/cmake",
     "include/fp8/Report": "source/include/fp8/Report",
     "lib/Report": "source/lib/Report",
+    "include/fp8/Files": "source/include/fp8/Files",
+    "lib/Files": "source/lib/Files",
     "runtime": "source/runtime",
     "python/fp8opt": "fp8opt",
     "test/gpu_check": "gpu_check",

@@ -1,8 +1,8 @@
 """What XLA's GPU compiler makes of a step at the defaults. It needs no GPU: nothing runs."""
 
 import functools
-import json
 import re
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,13 @@ def count_wide_bytes(card):
     )
     assert [product.operands for product in products] == ["bf16"] * 9
     return traffic
+
+
+def count_fp8(products):
+    """XLA splits a small product along K, and then adds the parts in f32."""
+    return sum(
+        product.who == "cublas" and product.operands.startswith("f8") for product in products
+    )
 
 
 def compile_both_ways(step, arguments):
@@ -149,7 +156,7 @@ def test_a_layer_that_fp8_would_slow_down_stays_wide(sizes, card, reason):
     "options", [{"min_size": 0}, {"include": "w"}, {"keep_slow": False}, {"target": "sm_90"}]
 )
 def test_a_small_layer_is_converted_on_request(options):
-    assert_fp8(compile_layer(512, 256, 256, **options)[1], 3)
+    assert count_fp8(compile_layer(512, 256, 256, **options)[1]) == 3
 
 
 @pytest.mark.parametrize(
@@ -157,12 +164,12 @@ def test_a_small_layer_is_converted_on_request(options):
     [((1, 64, 64), None), ((301, 203, 135), None), ((2, 64, 64), [P(None, "model"), P("data")])],
 )
 def test_products_of_one_row_and_of_odd_sizes_reach_the_library(sizes, specs):
-    assert_fp8(compile_layer(*sizes, specs=specs, target="portable")[1], 3)
+    assert count_fp8(compile_layer(*sizes, specs=specs, target="portable")[1]) == 3
 
 
 def test_casts_pad_k_themselves():
     step, products = compile_layer(301, 256, 256, min_size=0)
-    assert_fp8(products, 3)
+    assert count_fp8(products) == 3
     assert sum("pad" in kernel["ops"] for kernel in step.report["kernels"]["list"]) == 2
 
 
@@ -179,12 +186,8 @@ def test_xla_s_flags_keep_mxfp8_from_a_product_that_would_not_compile(monkeypatc
         assert "xla.scaled_dot" not in fp8opt.jit(layer, **options).lower(*arguments).as_text()
 
 
-def test_a_tuning_file_gives_us_the_products_that_we_won(tmp_path):
-    path = tmp_path / "tuning.json"
-    products = {"xla": {"tensor": "kernel", "row": "host"}, "torch": {"row": "kernel"}}
-    path.write_text(
-        json.dumps({"version": 2, "target": "sm_90", "kernels": {}, "products": products})
-    )
+def test_a_tuning_file_gives_us_the_products_that_we_won():
+    path = Path(__file__).parents[1] / "data/formats/tuning_v2.json"
     for options, who in [
         ({}, "ours"),
         ({"recipe": "rowwise"}, "cublas"),

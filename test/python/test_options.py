@@ -61,6 +61,8 @@ STRUCTURAL = {
     "fuse": ({"target": "cpu"}, False),
     "gemm": ({"target": "cpu"}, "host"),
     "stats": ({}, True),
+    "gpu": ({}, "sm_90"),
+    "library_lacks": ({"gpu": "sm_90"}, "tensor"),
 }
 # These name the parts of an optimizer that is not recognized.
 NAMING = {"parameters": "params", "first_moments": "*/mu/*", "second_moments": "*/nu/*"}
@@ -70,6 +72,41 @@ def test_option_tuning():
     """test_tune.py shows it at work."""
     with pytest.raises(fp8opt.Error, match="'tuning' needs a GPU target"):
         results(compiled(target="cpu", tuning="tuning.json"))
+
+
+def lower_for_gpu(**options):
+    (operands,) = layers.make_operands(ONE_LAYER)
+    step = compiled(**{"gpu": "sm_90", **options})
+    return step.lower(*({"big": a} for a in operands["big"].arguments())).as_text()
+
+
+def test_option_library():
+    assert "scaled_mm" in lower_for_gpu(library="torch")
+    with pytest.raises(fp8opt.Error, match="'library' needs a GPU"):
+        results(compiled(library="torch"))
+
+
+def test_option_keep_slow():
+    with pytest.warns(UserWarning, match="FP8 would take an estimated"):
+        assert "f8E4M3FN" not in lower_for_gpu(keep_slow=True)
+
+
+def test_option_overlap():
+    options = {"target": "sm_90", "gemm": "kernel", "keep_gemms": "dgrad,wgrad"}
+    assert "resident" in lower_for_gpu(**options)
+    assert "resident" not in lower_for_gpu(**options, overlap=True)
+
+
+def test_option_check_device():
+    """test_gpu_trust.py shows it at work."""
+    with pytest.raises(fp8opt.Error, match="'check-device' needs a GPU"):
+        results(compiled(target="cpu", check_device=0))
+
+
+def test_option_default_tuning():
+    assert "fp8.target" in lower_for_gpu(default_tuning="absent.json")
+    with pytest.raises(fp8opt.Error, match=r"cannot read 'absent\.json'"):
+        lower_for_gpu(target="sm_90", default_tuning="absent.json")
 
 
 def test_every_option_has_a_case():

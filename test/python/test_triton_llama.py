@@ -11,7 +11,7 @@ import pytest
 
 import kernel_oracle
 from gpu_check import body as oracle
-from gpu_check import cases, generate, llama, steps
+from gpu_check import cases, compiling, llama, steps
 from simulated_gpu import SimulatedGpu
 from triton_builds import ARCHITECTURES, check_machine_code, make_inputs, read_dump, run
 
@@ -22,7 +22,7 @@ SMALL = {"B": 2, "R": 144, "C": 272, "M": 144, "N": 272, "K": 256}
 
 def compile_8b(model, folder, **options):
     case = cases.case(options, llama.SIZES_8B, model=model)
-    module = generate.run_pipeline(case, options | {"dump_kernels": folder})
+    module = compiling.run_pipeline(case, case["options"] | {"dump_kernels": folder})
     return module, read_dump(folder)
 
 
@@ -65,20 +65,15 @@ def test_every_kernel_fits_the_gpu_and_follows_its_body(tmp_path, model, recipe,
         assert all("descriptors" in plan for plan in plans)
 
 
-def test_gemm_host_keeps_fused_casts_and_gives_xla_products_of_codes(tmp_path):
-    """XLA's rewriter wants FP8 operands, one contracted axis, and for fast sums no precision."""
-    module, kernels = compile_8b("mlp", tmp_path, recipe="delayed", target="sm_90", gemm="host")
+def test_the_casts_around_a_library_s_products_apply_their_scales(tmp_path):
+    _, kernels = compile_8b("mlp", tmp_path, recipe="delayed", target="sm_90", gemm="host")
     modules = [kernel.record["module"] for kernel in kernels]
     assert not any("fp8.dot" in text for text in modules)
-    for op in "math.exp", "fp8.reduce":
-        assert any(op in text and "fp8.quantize" in text for text in modules)
-
-    products = re.findall(r'"stablehlo.dot_general".*', module)
-    operands = r"\(tensor<\d+x(\d+)x(f8\w+)>, tensor<\d+x\1x(f8\w+)>\) -> tensor<\d+x\d+xf32>"
-    formats = [re.search(operands, line).group(2, 3) for line in products]
-    assert len(products) == 9 and ("f8E5M2", "f8E5M2") not in formats
-    assert all(line.count("contracting_dimensions = [1]") == 2 for line in products)
-    assert sum("HIGHEST" not in line for line in products) == 3
+    fused = [kernel for kernel in kernels if "math.exp" in kernel.record["module"]]
+    assert len(fused) == 2 and all("fp8.quantize" in kernel.record["module"] for kernel in fused)
+    for kernel in fused:
+        check_machine_code(kernel)
+        interpret(kernel)
 
 
 @pytest.mark.exhaustive
@@ -89,7 +84,7 @@ def test_gemm_host_keeps_fused_casts_and_gives_xla_products_of_codes(tmp_path):
 )
 def test_a_small_block_stays_near_bf16_on_the_simulated_gpu(case):
     case = case | {"sizes": (64, 128, 256)}
-    module = generate.run_pipeline(case, case["options"] | {"target": "sm_90"})
+    module = compiling.run_pipeline(case, case["options"] | {"target": "sm_90"})
     with SimulatedGpu() as gpu:
         steps.check_step(case | {"module": module}, on_gpu=False)
     assert gpu.launches

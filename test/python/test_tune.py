@@ -16,6 +16,7 @@ from simulated_gpu import SimulatedGpu
 from triton_builds import compile_functions, compile_images, read_dump
 
 SAMPLE = Path(__file__).parents[1] / "data/formats/tuning_v1.json"
+V2 = SAMPLE.with_name("tuning_v2.json")
 
 
 def cast(rows=16):
@@ -105,14 +106,14 @@ def test_a_plan_with_wrong_results_cannot_win(dump, gpu, monkeypatch, capsys):
     for old, new in [("* scale", "* scale * 2.0"), ("< R", "< R - 1")]:
         wrong = kernel.image.replace(old, new)
         assert wrong != kernel.image
-        run = _trial._Buffers.run
+        run = _trial.Buffers.run
 
         def run_own_source(buffers, loaded, run=run):
             simulated_gpu._remember(json.dumps(loaded.image))
             return run(buffers, loaded)
 
         with monkeypatch.context() as patch:
-            patch.setattr(_trial._Buffers, "run", run_own_source)
+            patch.setattr(_trial.Buffers, "run", run_own_source)
             images = {"default": kernel.image, "wrong": wrong, "same": kernel.image}
             choice = tune._choose(_device.Device(), [16, 32], images)
         assert list(choice["microseconds"]) == ["default", "same"]
@@ -129,8 +130,9 @@ def test_every_plan_of_a_product_passes_and_is_timed_in_a_graph(gpu, monkeypatch
     assert "cuGraphLaunch" in gpu.calls
 
 
-def test_the_sample_of_version_1_is_used():
-    done = compile_with(SAMPLE)
+@pytest.mark.parametrize("sample", [SAMPLE, V2], ids=["version 1", "version 2"])
+def test_a_stored_sample_is_used(sample):
+    done = compile_with(sample)
     [choice] = json.loads(SAMPLE.read_text())["kernels"].values()
     assert done.stderr == "" and f"# sm_90, {choice['plan']}" in done.stdout
 
@@ -148,7 +150,9 @@ def test_a_plan_that_is_unknown_gives_a_warning_and_the_default(tmp_path):
         ("[" * 100_000, "nested too deeply"),
         ('["]",' * 100_000, "nested too deeply"),
         ("[]", "it has no 'version'"),
-        ('{"version": 2}', "it has version 2, but this release reads up to 1"),
+        ('{"version": 3}', "it has version 3, but this release reads up to 2"),
+        (V2.read_text().replace('"kernel"', '"ours"'), "go to 'ours', which is neither"),
+        (V2.read_text().replace('"kernel"', "1"), "'products' are not objects of strings"),
         ('{"version": 1, "target": "sm_90"}', "needs a 'target' and an object of 'kernels'"),
         (
             '{"version": 1, "target": "sm_89", "kernels": {}}',
@@ -157,7 +161,7 @@ def test_a_plan_that_is_unknown_gives_a_warning_and_the_default(tmp_path):
         ('{"version": 1, "target": "sm_90", "kernels": {"a": 3}}', "kernel 'a' has no 'plan'"),
         (None, "No such file"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_bad_tuning_file_is_refused(tmp_path, text, message):
     if text is not None:

@@ -41,10 +41,13 @@ void Partition::plan(Operation *op, const Shardings &shardings) {
   }
   leftOut.insert(op);
   std::string reason = toString(split.takeError());
-  if (std::optional<int64_t> index = takeGemmMark(op))
+  if (std::optional<int64_t> index = takeGemmMark(op)) {
     products[*index] = reason;
-  else if (isa<QuantizeOp>(op))
+    // Its lowering has more to tell the report.
+    op->setLoc(markGemm(op->getLoc(), *index));
+  } else if (isa<QuantizeOp>(op)) {
     ++casts[reason];
+  }
 }
 
 void Partition::planHostOp(Operation *op, const Shardings &shardings) {
