@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fp8opt import _cache, _home, _options, _runtime
-from fp8opt._device import Card
+from fp8opt._device import Card, DriverError
 from fp8opt._errors import Error, warn
 
 _DIAGNOSTIC = re.compile(r"^(?:.*?: )?(error|warning|note|remark): (.*)")
@@ -52,7 +52,10 @@ def _cache_key(module: bytes, options: Mapping[str, str]) -> str | None:
         _describe_machine(),
     ]
     if options.get("check-device", "").isdecimal():
-        facts.append(Card(int(options["check-device"])).identify())
+        try:
+            facts.append(Card(int(options["check-device"])).identify())
+        except DriverError:
+            return None
     for path in (options[name] for name in _FILES if name in options):
         # A pipe can be read only once, and that is for the compiler to do.
         if not os.path.isfile(path) or not os.access(path, os.R_OK):

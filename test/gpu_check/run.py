@@ -208,9 +208,10 @@ def main(kit: Path):
     }
     if arguments.simulate:
         os.environ["JAX_PLATFORMS"] = "cpu"
-    target, gpu = _describe_gpu(arguments.simulate, deadline)
-    print(f"{gpu}\nBuilding libfp8rt", flush=True)
+    print("Building libfp8rt", flush=True)
     _build_runtime(kit)
+    target, gpu = _describe_gpu(arguments.simulate, deadline)
+    print(gpu, flush=True)
 
     counts = [
         _report_group(group, _list_results(kit, group, target, arguments, deadline))

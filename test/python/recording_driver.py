@@ -21,7 +21,7 @@ import numpy as np
 import cubin
 
 LIBRARY = Path(__file__).resolve().parents[2] / "build/test/runtime/cuda/libcuda.so.1"
-SHARED_LIMITS = {"sm_90": 227 * 1024, "sm_100": 227 * 1024}
+SHARED_LIMITS = {"sm_90": 227 * 1024, "sm_100": 227 * 1024, "sm_103": 227 * 1024}
 PROCESSORS = 2
 
 _Handler = ctypes.CFUNCTYPE(c_int, ctypes.c_char_p, ctypes.POINTER(c_uint64), ctypes.c_size_t)
