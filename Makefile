@@ -23,6 +23,7 @@ setup-browser setup-torch setup-xla: setup-%: setup
 test: build setup-torch setup-xla
 	ctest --test-dir build --output-on-failure
 	$(PY) -m pytest -q $(PARALLEL)
+	$(PY) -m pytest -q $(PARALLEL) --dist load test/xla
 	$(TORCH_PY) -m pytest -q test/pytorch
 
 demo: build
@@ -34,6 +35,7 @@ accept: build $(if $(ARGS),,setup-browser setup-torch setup-xla fuzz sanitize)
 	@$(PY) -m examples.accept $(ARGS)
 	$(if $(ARGS),,@$(TORCH_PY) -m examples.pytorch)
 	$(if $(ARGS),,$(PY) -m pytest -q $(PARALLEL) -m exhaustive)
+	$(if $(ARGS),,$(PY) -m pytest -q -m exhaustive test/xla)
 	$(if $(ARGS),,$(TORCH_PY) -m pytest -q -m exhaustive test/pytorch)
 	$(if $(ARGS),,scripts/lint.sh all)
 

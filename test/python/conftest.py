@@ -1,14 +1,11 @@
 import os
-import sys
-from pathlib import Path
 
 import pytest
 
 # Four devices, for the tests of sharding. JAX reads this when it is imported.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
-# XLA's GPU compiler, from `make setup-xla`. With only the CPU to run on, it loads no driver.
+# A real driver would keep the simulated one from loading.
 os.environ["JAX_PLATFORMS"] = "cpu"
-sys.path.append(str(Path(sys.prefix, "xla-gpu")))
 
 
 @pytest.fixture(scope="session", autouse=True)
