@@ -86,7 +86,8 @@ def find_sharding(tree: Any) -> jax.sharding.Sharding | None:
 def find_device(sharding: jax.sharding.Sharding | None) -> Any:
     """One of those that a call runs on; this process's own, if it has any."""
     if sharding:
-        return min(sharding.device_set, key=lambda device: (not is_at_hand(device), device.id))
+        devices: Any = sharding.device_set
+        return min(devices, key=lambda device: (not is_at_hand(device), device.id))
     chosen = jax.default_device.value
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
