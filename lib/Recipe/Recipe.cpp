@@ -270,28 +270,37 @@ static Error checkTarget(const Options &options) {
   return Error::success();
 }
 
-Expected<Options> fp8::resolveOptions(const Options &options) {
+static Error blameConfig(Error error, const Options &given) {
+  if (!given.has("config"))
+    return error;
+  return makeError("{0} (with the config file '{1}')",
+                   toString(std::move(error)), given.getText("config"));
+}
+
+Expected<Options> fp8::mergeOptions(const Options &options) {
   Options merged = options;
-  StringRef path = options.getText("config");
-  if (!path.empty()) {
-    Expected<Options> config = readConfig(path);
+  if (options.has("config")) {
+    Expected<Options> config = readConfig(options.getText("config"));
     if (!config)
       return config.takeError();
     merged = config->overriddenBy(options);
     merged.erase("config");
   }
-  chooseTarget(merged);
   if (merged.getSwitch("use-te") && !merged.has("recipe"))
     cantFail(merged.set("recipe", "delayed"));
-  Error error = checkLevel(merged);
-  if (!error)
-    error = checkTarget(merged);
-  if (!error)
-    error = Recipe::get(merged).takeError();
-  if (!error)
+  if (Error error = checkLevel(merged))
+    return blameConfig(std::move(error), options);
+  if (Error error = Recipe::get(merged).takeError())
+    return blameConfig(std::move(error), options);
+  return merged;
+}
+
+Expected<Options> fp8::resolveOptions(const Options &options) {
+  Expected<Options> merged = mergeOptions(options);
+  if (!merged)
     return merged;
-  if (path.empty())
-    return error;
-  return makeError("{0} (with the config file '{1}')",
-                   toString(std::move(error)), path);
+  chooseTarget(*merged);
+  if (Error error = checkTarget(*merged))
+    return blameConfig(std::move(error), options);
+  return merged;
 }

@@ -21,7 +21,7 @@ _DIAGNOSTIC = re.compile(r"^(?:.*?: )?(error|warning|note|remark): (.*)")
 _PLACES = re.compile(
     r"^.*see current operation.*\n?|^<(?:unknown|stdin)>[:\d]* (?:error: )?|\n.*\n *\^$", re.M
 )
-_FILES = "config", "tuning", "default-tuning"
+_FILES = "tuning", "default-tuning"
 # A kernel that had no chance to earn trust, say on a card that was full, gets another next time.
 _UNCHECKED = b"could not be checked"
 
@@ -71,14 +71,9 @@ def _read_diagnostics(stderr: str) -> list[tuple[str, str]]:
     return list(dict.fromkeys(pair for pair in pairs if "see current operation" not in pair[1]))
 
 
-def _run(module: bytes, options: Mapping[str, str]) -> bytes:
-    """Returns the warnings as one line of JSON, and then the compiled module."""
-    command = [
-        str(_runtime.compiler_path()),
-        "-",
-        f"--fp8-pipeline={_options.to_text(options)}",
-        "--mlir-print-debuginfo",
-    ]
+def _run(flags: list[str], module: bytes = b"") -> tuple[bytes, str]:
+    """Returns what the compiler printed, and its diagnostics."""
+    command = [str(_runtime.compiler_path()), *flags]
     try:
         done = subprocess.run(command, input=module, capture_output=True, env=_home.environment())
     except (OSError, ValueError) as error:
@@ -87,19 +82,32 @@ def _run(module: bytes, options: Mapping[str, str]) -> bytes:
     if done.returncode < 0:
         raise Error(f"fp8-opt was ended by signal {-done.returncode}\n{stderr[:4000]}")
     if done.returncode:
-        lines = _PLACES.sub("", stderr).splitlines()
+        lines = _PLACES.sub("", stderr).removeprefix("fp8-opt: error: ").splitlines()
         raise Error("\n".join(line[:1000] for line in lines)[:8000])
+    return done.stdout, stderr
+
+
+def resolve_options(options: Mapping[str, str]) -> dict[str, str]:
+    """The options with those of their config file, each in its one spelling."""
+    printed, _ = _run([f"--resolve-options={_options.to_text(options)}"])
+    return _options.from_text(os.fsdecode(printed))
+
+
+def _compile(module: bytes, options: Mapping[str, str]) -> bytes:
+    """Returns the warnings as one line of JSON, and then the compiled module."""
+    flags = ["-", f"--fp8-pipeline={_options.to_text(options)}", "--mlir-print-debuginfo"]
+    compiled, stderr = _run(flags, module)
     warnings = [text for severity, text in _read_diagnostics(stderr) if severity == "warning"]
-    return json.dumps(warnings).encode() + b"\n" + done.stdout
+    return json.dumps(warnings).encode() + b"\n" + compiled
 
 
 def compile_module(text: str, options: Mapping[str, str]) -> str:
-    """Raises Error with the compiler's message, and repeats its warnings."""
+    """Takes resolved options. Raises the compiler's errors, and repeats its warnings."""
     module = text.encode()
     key = _cache_key(module, options)
     answer = _cache.get(key) if key else None
     if answer is None:
-        answer = _run(module, options)
+        answer = _compile(module, options)
         # A file that the options name may have changed while the compiler ran.
         is_final = _UNCHECKED not in answer.partition(b"\n")[0]
         if key and is_final and key == _cache_key(module, options):

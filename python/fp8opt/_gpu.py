@@ -25,7 +25,7 @@ def add_options(options: Mapping[str, str], target: str, ordinal: int | None) ->
         if (path := find_tuning_path(Card(ordinal))) and path.is_file():
             added["default-tuning"] = str(path)
     has_triton = "FP8_PYTHON" in os.environ or importlib.util.find_spec("triton")
-    if not has_triton and options.get("target", "auto").lower() == "auto":
+    if not has_triton and options.get("target", "auto") == "auto":
         warn("without Triton, casts are not fused, and FP8 gains less; install fp8opt[gpu]")
         added["default-target"] = "portable"
     return added | dict(options)

@@ -14,7 +14,7 @@ from jax.extend.mlir import ir
 
 from fp8opt import _gpu, _options, _packing
 from fp8opt._arguments import Call, find_device, find_sharding, is_at_hand
-from fp8opt._compiler import compile_module
+from fp8opt._compiler import compile_module, resolve_options
 from fp8opt._errors import Error, warn
 from fp8opt._module import Module, to_text
 from fp8opt._program import Program, lacks_scaled_dot
@@ -46,8 +46,7 @@ def jit(
     step = Step(
         builder.build, (function, _options.to_text(fp8_options)), function, jit_options, state
     )
-    if "report" in fp8_options:
-        step._report_path = os.path.abspath(fp8_options["report"])
+    step._find_report_path = builder.find_report_path
     return functools.update_wrapper(step, function, updated=())
 
 
@@ -57,8 +56,6 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     for name in options.keys() - _JIT_OPTIONS:
         if near := difflib.get_close_matches(name, _JIT_OPTIONS, 1, cutoff=0.85):
             raise Error(f"unknown option '{name}'; did you mean '{near[0]}', of jax.jit?")
-    if ours.get("target", "").lower() == "dialect":
-        raise Error("target='dialect' gives a module that JAX cannot run; use the fp8-opt tool")
     return {k: v for k, v in options.items() if k in _JIT_OPTIONS}, ours
 
 
@@ -74,8 +71,21 @@ class _Builder:
         inner = {name: value for name, value in jit_options.items() if name not in outer}
         self._export = jax.jit(function, **{**inner, "keep_unused": True})
         self._shardings = [jit_options.get(name) for name in ("in_shardings", "out_shardings")]
-        self._options, self._shared = options, shared
+        self._given, self._shared = options, shared
         self._flags = jit_options.get("compiler_options") or {}
+
+    @functools.cached_property
+    def _options(self) -> dict[str, str]:
+        """Read once, so that all shapes of a step have one recipe whatever becomes of its file."""
+        options = resolve_options(self._given)
+        if options.get("target") == "dialect":
+            raise Error("target='dialect' gives a module that JAX cannot run; use the fp8-opt tool")
+        if "report" in options:
+            options["report"] = os.path.abspath(options["report"])
+        return options
+
+    def find_report_path(self) -> str | None:
+        return self._options.get("report")
 
     def build(self, call: Call) -> Program:
         args, kwargs = call.replace_leaves(map(_packing.stand_in, call.leaves))
@@ -122,11 +132,10 @@ class _Builder:
 
     def _compile(self, text: str, options: Mapping[str, str]) -> Module:
         module = Module(compile_module(text, options))
-        names_recipe = "recipe" in options or "config" in options
         if self._shared and self._shared._layout.slots and not module.layout.slots:
             # Attention has state under current scaling too, but only delayed has any for weights.
             is_delayed = any(slot.name.endswith("/weight") for slot in self._shared._layout.slots)
-            if is_delayed and not names_recipe:
+            if is_delayed and "recipe" not in options:
                 return Module(compile_module(text, {**options, "recipe": "delayed"}))
             warn("the state that was passed is not used, because this step keeps none")
         return module

@@ -40,3 +40,9 @@ def to_text(options: Mapping[str, str]) -> str:
         return value if re.fullmatch(r"[\w.,+-]+", value) else '"' + value.replace('"', '""') + '"'
 
     return " ".join(f"{name}={quote(value)}" for name, value in sorted(options.items()))
+
+
+def from_text(text: str) -> dict[str, str]:
+    """Reads what the compiler prints."""
+    pairs = re.findall(r'([\w-]+)=(?:"((?:[^"]|"")*)"|(\S+))', text, re.ASCII)
+    return {name: plain or quoted.replace('""', '"') for name, quoted, plain in pairs}

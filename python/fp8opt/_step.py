@@ -80,7 +80,7 @@ class Step:
         self._latest: Program | None = None
         self._warned: set[Program] = set()
         self._stats: _report.Stats | None = None
-        self._report_path: str | None = None
+        self._find_report_path: Callable[[], str | None] = lambda: None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not is_eager():
@@ -257,8 +257,8 @@ class Step:
         self._latest, figures = outcome.program, outcome.stats
         if figures is None:
             return
-        if self._report_path and not self._stats:
-            _report.save_at_exit(lambda: self.report, self._report_path)
+        if not self._stats and (path := self._find_report_path()):
+            _report.save_at_exit(lambda: self.report, path)
         stats = self._stats = self._stats or _report.Stats()
         layout = outcome.program.module.stats_layout or ""
         if isinstance(figures, jax.core.Tracer):

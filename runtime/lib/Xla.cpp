@@ -13,12 +13,12 @@ using namespace fp8rt;
 
 namespace {
 
-/// A GPU plugin holds its own copy of XLA, and so its own type ids.
 struct Platform {
   bool isCuda;
   std::string_view stateName;
-  XLA_FFI_TypeId stateType;
-  std::once_flag registered;
+  std::mutex mutex;
+  /// jaxlib and each plugin hold a copy of XLA, and each copy numbers types.
+  std::map<XLA_FFI_Type_Register *, XLA_FFI_TypeId> stateTypes;
 };
 
 /// What XLA keeps for each custom call of an executable.
@@ -40,21 +40,24 @@ static void check(XLA_FFI_Error *error) {
     throw XlaFailure{error};
 }
 
-static void registerStateType(const XLA_FFI_Api *api, Platform &platform) {
+static XLA_FFI_TypeId getStateType(const XLA_FFI_Api *api, Platform &platform) {
   static const XLA_FFI_TypeInfo info{
       XLA_FFI_TypeInfo_STRUCT_SIZE, nullptr,
       [](void *instance) { delete static_cast<Instance *>(instance); }};
+  std::lock_guard<std::mutex> lock(platform.mutex);
+  XLA_FFI_TypeId &type = platform.stateTypes[api->XLA_FFI_Type_Register];
+  if (type.type_id)
+    return type;
   FP8_XLA_ARGS(Type_Register, args);
   args.name = {platform.stateName.data(), platform.stateName.size()};
-  args.type_id = &platform.stateType;
+  args.type_id = &type;
   args.type_info = &info;
   check(api->XLA_FFI_Type_Register(&args));
+  return type;
 }
 
 static void describeHandler(const XLA_FFI_CallFrame &frame,
                             Platform &platform) {
-  std::call_once(platform.registered,
-                 [&] { registerStateType(frame.api, platform); });
   XLA_FFI_Metadata &metadata =
       *reinterpret_cast<XLA_FFI_Metadata_Extension *>(frame.extension_start)
            ->metadata;
@@ -62,7 +65,7 @@ static void describeHandler(const XLA_FFI_CallFrame &frame,
                           XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR};
   metadata.traits =
       platform.isCuda ? XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE : 0;
-  metadata.state_type_id = platform.stateType;
+  metadata.state_type_id = getStateType(frame.api, platform);
 }
 
 static std::string_view getImage(const XLA_FFI_Attrs &attrs) {
@@ -102,7 +105,8 @@ static void instantiate(const XLA_FFI_CallFrame &frame, Platform &platform) {
   FP8_XLA_ARGS(State_Set, args);
   args.ctx = frame.ctx;
   args.stage = XLA_FFI_ExecutionStage_INSTANTIATE;
-  args.type_id = &platform.stateType;
+  XLA_FFI_TypeId type = getStateType(frame.api, platform);
+  args.type_id = &type;
   args.state = new Instance(std::move(kernel));
   check(frame.api->XLA_FFI_State_Set(&args));
 }
@@ -112,7 +116,8 @@ static const Fp8Kernel &getKernel(const XLA_FFI_CallFrame &frame,
   FP8_XLA_ARGS(State_Get, args);
   args.ctx = frame.ctx;
   args.stage = XLA_FFI_ExecutionStage_INSTANTIATE;
-  args.type_id = &platform.stateType;
+  XLA_FFI_TypeId type = getStateType(frame.api, platform);
+  args.type_id = &type;
   check(frame.api->XLA_FFI_State_Get(&args));
   return **static_cast<Instance *>(args.state);
 }

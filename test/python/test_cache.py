@@ -22,11 +22,11 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compiler(tmp_path, monkeypatch, folder):
-    """The real compiler, behind a script that counts its runs and adds a warning on request."""
+    """The real compiler, behind a script that counts its compiles and adds a warning on request."""
     script = tmp_path / "home/bin/fp8-opt"
     script.parent.mkdir(parents=True)
     script.write_text(
-        '#!/bin/sh\necho >> "$0.runs"\n'
+        '#!/bin/sh\n[ "$1" != - ] || echo >> "$0.runs"\n'
         '[ -z "$WARNING" ] || echo "<stdin>:1:1: warning: $WARNING" >&2\nexec "$REAL" "$@"\n'
     )
     script.chmod(0o700)
@@ -127,14 +127,14 @@ def test_only_the_users_own_plain_files_are_entries(folder, tmp_path, monkeypatc
     assert _cache.get("key") is None
 
 
-def test_a_config_that_changes_during_the_run_is_not_cached(compiler, folder, tmp_path):
+def test_a_config_that_changes_during_the_run_leaves_no_wrong_entry(compiler, tmp_path):
     config = tmp_path / "flags.txt"
     config.write_text("recipe: mxfp8")
-    compiler.write_text(
-        compiler.read_text().replace("exec", f"echo recipe: rowwise >{config}\nexec")
-    )
-    runs_compiler(compiler, config=config)
-    assert not list(folder.iterdir())
+    change = f'[ "$1" != - ] || echo recipe: rowwise >{config}\nexec'
+    compiler.write_text(compiler.read_text().replace("exec", change))
+    assert runs_compiler(compiler, config=config)
+    assert not runs_compiler(compiler, recipe="mxfp8")
+    assert runs_compiler(compiler, config=config)
 
 
 def test_processes_write_read_and_evict_at_once(folder):

@@ -75,4 +75,4 @@ def test_demo(task, tmp_path, monkeypatch, capsys):
     (row,) = (line for line in output.splitlines() if line.startswith("held-out loss"))
     assert float(row.split()[-1]) == pytest.approx(1, abs=0.05)
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
-    assert any("wgmma" in path.read_text() for path in (tmp_path / "sm_90").glob("*.ptx"))
+    assert any("e4m3x2" in path.read_text() for path in (tmp_path / "sm_90").glob("*.ptx"))

@@ -67,6 +67,14 @@ def test_dpa_converts_scaled_dot_product_attention(options):
     assert [gemm["converted"] for gemm in gemms if gemm["role"] == "activation"] == [True] * 6
 
 
+def test_dpa_counts_in_a_recipe_file(tmp_path):
+    (tmp_path / "recipe.yaml").write_text("recipe: delayed\ndpa: true\n")
+    model = Attention(attn_mask=FUTURE)
+    run_step(compile_fp8(model, config=tmp_path / "recipe.yaml"), torch.randn(3, 6, 64))
+    gemms = fp8opt.torch.report(model)["gemms"]
+    assert [gemm["converted"] for gemm in gemms if gemm["role"] == "activation"] == [True] * 6
+
+
 @pytest.mark.filterwarnings("error:fp8opt")
 def test_dpa_reaches_a_checkpointed_encoder_layer_and_its_evaluation():
     model = nn.TransformerEncoderLayer(32, 2, 48, dropout=0, batch_first=True)

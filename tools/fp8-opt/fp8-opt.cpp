@@ -3,6 +3,7 @@
 
 #include "../Tool.h"
 #include "fp8/Pipelines/Text.h"
+#include "fp8/Recipe/Recipe.h"
 #include "fp8/Support/System.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/FileSystem.h"
@@ -34,6 +35,18 @@ static bool isOtherKindOfFile(StringRef path) {
   return llvm::is_contained({".json", ".npy", ".onnx", ".pt", ".pt2", ".pth",
                              ".py", ".safetensors", ".yaml"},
                             llvm::sys::path::extension(path));
+}
+
+/// With this, a front end need not know any spelling or kind of config file.
+/// It is not JSON, which cannot hold every path.
+static llvm::Error printOptions(StringRef text) {
+  llvm::Expected<fp8::Options> options = fp8::Options::parse(text);
+  if (options)
+    options = fp8::mergeOptions(*options);
+  if (!options)
+    return options.takeError();
+  llvm::outs() << options->str() << "\n";
+  return llvm::Error::success();
 }
 
 static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
@@ -85,9 +98,17 @@ int main(int argc, char **argv) {
       "\nTo convert a model, with the options listed under fp8-pipeline:\n"
       "  fp8-opt step.mlir --fp8-pipeline='recipe=delayed target=cpu "
       "report=report.json' -o step_fp8.mlir\n");
+  llvm::cl::opt<std::string> optionsToPrint(
+      "resolve-options", llvm::cl::value_desc("options"),
+      llvm::cl::desc("Print these options of the pipeline, merged with their "
+                     "config file, and exit"));
   if (llvm::Error error = refuseLooseOptions({argv, size_t(argc)}))
     return tool.fail(std::move(error));
   auto [inputPath, outputPath] = parseCLIOptions(argc, argv, overview);
+  if (optionsToPrint.getNumOccurrences()) {
+    llvm::Error error = printOptions(optionsToPrint);
+    return error ? tool.fail(std::move(error)) : EXIT_SUCCESS;
+  }
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
   if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(

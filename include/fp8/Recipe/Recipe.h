@@ -52,7 +52,10 @@ struct Recipe {
   Options resolved;
 };
 
-/// Puts `options` on top of their config file, and checks the result.
+/// Puts `options` on top of their config file, and checks all that does not
+/// depend on the target.
+llvm::Expected<Options> mergeOptions(const Options &options);
+/// The same, with the target chosen and checked.
 llvm::Expected<Options> resolveOptions(const Options &options);
 
 } // namespace mlir::fp8

@@ -21,7 +21,7 @@ from torch._inductor.compile_fx import compile_fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
 from fp8opt import _options
-from fp8opt._compiler import compile_module
+from fp8opt._compiler import compile_module, resolve_options
 from fp8opt._errors import Error, warn
 from fp8opt._host_state import EMPTY, Layout
 from fp8opt.torch import _hidden, _names, _target
@@ -56,9 +56,9 @@ def compile_graph(
     options = dict(options or {})
     # torch.compile refuses `mode` beside `options`.
     patches = _get_mode_options(options.pop("mode", mode)) | dict(options.pop("inductor", {}))
-    spelled = _options.normalize(options)
-    graph = _Graph(module, inputs, spelled)
-    _hidden.open_fused_ops(module, has_fp8_attention=_is_on(spelled, "dpa"))
+    resolved = resolve_options(_options.normalize(options))
+    graph = _Graph(module, inputs, resolved)
+    _hidden.open_fused_ops(module, has_fp8_attention=resolved.get("dpa") == "on")
     with inductor_config.patch(patches):
         decompositions = _hidden.find_decompositions()
     earlier = patches.get("joint_custom_pre_pass", inductor_config.joint_custom_pre_pass)
@@ -189,9 +189,7 @@ class _Graph:
 
         self._device = device
         result = self._compile(self._names)
-        _target.check(result.get_text("fp8.target") or "", device)
         report = json.loads(result.get_text("fp8.report") or "")
-        _check_options(_options.normalize(report["recipe"]))
         _check_is_whole(report["recipe"], self._names.others)
         layout = Layout.of(text) if (text := result.get_text("fp8.state_layout")) else EMPTY
         paths = [name.replace(".", "/") for name in self._names.own]
@@ -212,13 +210,7 @@ class _Graph:
         options = _target.add_options(self._options, self._device)
         if names is not self._names:
             options = _target.without_kernels(options)
-        try:
-            return Module(compile_module(text, options))
-        except Error as error:
-            # Only a config file can have set it, and the compiler then misses the optimizer.
-            if "config" in options and "msamp-level" in str(error):
-                _check_options({"msamp-level": "on"})
-            raise
+        return Module(compile_module(text, options))
 
     def start_call(self, args: Sequence[Any]) -> torch.Tensor:
         """Returns the call's ticket. DistributedDataParallel makes one call on fake tensors."""
@@ -273,13 +265,9 @@ def _differentiates(module: fx.GraphModule) -> bool:
     )
 
 
-def _is_on(options: Mapping[str, str], name: str) -> bool:
-    return options.get(name, "off").lower() not in ("off", "false", "no", "0")
-
-
 def _check_options(options: Mapping[str, str]) -> None:
     for name in _REFUSED:
-        if _is_on(options, name):
+        if options.get(name, "off") not in ("off", "0"):
             raise Error(f"option '{name}' needs a whole step, which torch.compile does not see")
 
 

@@ -17,8 +17,8 @@ def find_gpu(device: torch.device) -> str | None:
 
 
 def add_options(options: Mapping[str, str], device: torch.device) -> dict[str, str]:
-    if (wanted := options.get("target", "auto").lower()) != "auto":
-        check(wanted, device)
+    if (wanted := options.get("target", "auto")) != "auto":
+        _check(wanted, device)
     if not (gpu := find_gpu(device)):
         return {"default-target": "cpu" if device.type == "cpu" else "portable", **options}
     added = {"library": "torch"}
@@ -34,12 +34,12 @@ def add_options(options: Mapping[str, str], device: torch.device) -> dict[str, s
 def without_kernels(options: Mapping[str, str]) -> dict[str, str]:
     """Options that choose the same layers, and that write and compile nothing."""
     kept = {name: value for name, value in options.items() if name not in _OF_KERNELS}
-    if "gpu" in options and options.get("target", "auto").lower() == "auto":
+    if "gpu" in options and options.get("target", "auto") == "auto":
         kept.setdefault("keep-slow", "on")
     return {**kept, "target": "portable"}
 
 
-def check(target: str, device: torch.device) -> None:
+def _check(target: str, device: torch.device) -> None:
     native = find_gpu(device) or ("cpu" if device.type == "cpu" else None)
     if target not in ("portable", native):
         choices = f"'{native}' or 'portable'" if native else "'portable', as fp8-opt has no kernels"
