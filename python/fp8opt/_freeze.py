@@ -96,7 +96,7 @@ class Frozen:
         )
         with jax.core.eval_context():
             call = Call(self._step._static, args, kwargs)
-            program = self._step._build(call)
+            program = self._step._build(call, self._state)
             self._check(program)
             if outside := [index for index in program.module.packed if index >= count]:
                 raise Error(

@@ -2,8 +2,11 @@
 
 import ctypes
 import functools
+import hashlib
 import json
+import re
 import weakref
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +21,12 @@ class Slot(NamedTuple):
     name: str
 
 
+def _order_name(slot: dict[str, str]) -> tuple[str, str, int]:
+    """Puts layer 2 before layer 10, and a site's tensors in the order of a step."""
+    padded = re.sub(r"\d+", lambda digits: digits[0].zfill(12), slot["site"])
+    return padded, slot["site"], "input weight grad".find(slot["tensor"])
+
+
 class Layout:
     """A state layout. Equal texts give the same object, so JAX compares them cheaply."""
 
@@ -27,6 +36,8 @@ class Layout:
         self.updates: bool = self.json["updates"]
         # For each group, the ranks that have slots of their own. They follow each other.
         self.ranks: list[int] = [group.get("ranks", 1) for group in self.json["groups"]]
+        # The layers that the graphs which update it keep in high precision.
+        self.wide: list[str] = self.json.get("wide", [])
         self.slots = [
             Slot(index, row, f"{slot['site']}/{slot['tensor']}")
             for index, group in enumerate(self.json["groups"])
@@ -43,6 +54,39 @@ class Layout:
 
     def __repr__(self) -> str:
         return f"<{len(self.slots)} slots>"
+
+    def keeping(self, wide: Iterable[str]) -> "Layout":
+        """This layout, with those layers in place of its wide ones."""
+        if (names := sorted(set(wide))) == self.wide:
+            return self
+        return Layout.of(json.dumps({**self.json, "version": 2, "wide": names}))
+
+    def sort(self) -> tuple["Layout", list[tuple[int, list[int]]]]:
+        """The layout in the order of its names, and the group and rows that each group has here."""
+        groups = self.json["groups"]
+        order = []
+        for index, (group, ranks) in enumerate(zip(groups, self.ranks, strict=True)):
+            keys = [_order_name(slot) for slot in group["slots"]]
+            rows = list(range(len(keys)))
+            # To move the rows of a sharded array, XLA may gather it.
+            if ranks == 1:
+                rows.sort(key=keys.__getitem__)
+            order.append((sorted(keys)[:1], index, rows))
+        places = [(index, rows) for _, index, rows in sorted(order)]
+        groups = [
+            {**groups[index], "slots": [groups[index]["slots"][row] for row in rows]}
+            for index, rows in places
+        ]
+        if groups == self.json["groups"]:
+            return self, places
+        return Layout.of(json.dumps({**self.json, "groups": groups})), places
+
+    @functools.cached_property
+    def keys(self) -> list[str]:
+        """A name for each array, which differs wherever the meaning of its rows does."""
+        texts = (json.dumps(group["slots"], sort_keys=True) for group in self.json["groups"])
+        digests = (hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts)
+        return [f"{part}_{each}" for each in digests for part in ("scales", "histories", "steps")]
 
     def zeros(self) -> list[np.ndarray]:
         arrays: list[np.ndarray] = []

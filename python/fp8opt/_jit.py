@@ -12,10 +12,11 @@ from typing import Any, overload
 import jax
 from jax.extend.mlir import ir
 
-from fp8opt import _gpu, _options, _packing
+from fp8opt import _choice, _gpu, _options, _packing
 from fp8opt._arguments import Call, find_device, find_sharding, is_at_hand
 from fp8opt._compiler import compile_module, resolve_options
 from fp8opt._errors import Error, warn
+from fp8opt._host_state import Layout
 from fp8opt._module import Module, to_text
 from fp8opt._program import Program, lacks_scaled_dot
 from fp8opt._state import State
@@ -87,7 +88,7 @@ class _Builder:
     def find_report_path(self) -> str | None:
         return self._options.get("report")
 
-    def build(self, call: Call) -> Program:
+    def build(self, call: Call, state: Layout) -> Program:
         args, kwargs = call.replace_leaves(map(_packing.stand_in, call.leaves))
         traced = self._export.trace(*args, **kwargs)
         _refuse_closed_over_tracers(traced)
@@ -102,7 +103,7 @@ class _Builder:
         def compile_for(devices: int, flags: Mapping[str, Any] | None = None) -> Module:
             lacks = "gpu" in options and lacks_scaled_dot({**self._flags, **(flags or {})})
             settings = {"library-lacks": "mx", **options} if lacks else options
-            return self._compile(_set_partitions(text, exported_for, devices), settings)
+            return self._compile(_set_partitions(text, exported_for, devices), settings, state)
 
         # JAX counts only the devices that it sees, and under an outer trace it may see none.
         tracers = [a for a in jax.tree.leaves(call.leaves) if isinstance(a, jax.core.Tracer)]
@@ -130,14 +131,18 @@ class _Builder:
         ordinal = device.local_hardware_id if is_at_hand(device) else None
         return _gpu.add_options(self._options, f"sm_{capability.replace('.', '')}", ordinal)
 
-    def _compile(self, text: str, options: Mapping[str, str]) -> Module:
+    def _compile(self, text: str, options: Mapping[str, str], state: Layout) -> Module:
         module = Module(compile_module(text, options))
         if self._shared and self._shared._layout.slots and not module.layout.slots:
             # Attention has state under current scaling too, but only delayed has any for weights.
             is_delayed = any(slot.name.endswith("/weight") for slot in self._shared._layout.slots)
             if is_delayed and "recipe" not in options:
-                return Module(compile_module(text, {**options, "recipe": "delayed"}))
-            warn("the state that was passed is not used, because this step keeps none")
+                options = {**options, "recipe": "delayed"}
+                module = Module(compile_module(text, options))
+            else:
+                warn("the state that was passed is not used, because this step keeps none")
+        if excluded := _choice.find_excluded(module, state):
+            return Module(compile_module(text, {**options, "exclude": ",".join(excluded)}))
         return module
 
 

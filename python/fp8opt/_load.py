@@ -12,6 +12,7 @@ from fp8opt import _packing
 from fp8opt._arguments import Call
 from fp8opt._errors import Error, spell
 from fp8opt._files import PathLike, read_module
+from fp8opt._host_state import Layout
 from fp8opt._jit import split_options
 from fp8opt._module import PYTHON_CALLS, Module
 from fp8opt._program import Program
@@ -43,7 +44,7 @@ def load(path: PathLike, *, state: State | None = None, **jit_options: Any) -> S
         cause = "it is a linalg module, which JAX cannot run; use fp8-run" if is_linalg else error
         raise Error(f"cannot load '{path}': {cause}") from None
 
-    def build(call: Call) -> Program:
+    def build(call: Call, state: Layout) -> Program:
         fixed = module.specialize(_check_arguments(module, call))
         avals = [jax.core.ShapedArray(result.shape, result.dtype) for result in fixed.results]
         return Program(fixed, _guess_result_tree(module, call), avals)

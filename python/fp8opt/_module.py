@@ -98,6 +98,8 @@ class Module:
         self.partitions: int = _get_attribute(module, "mhlo.num_partitions", 1)
         layout = _get_attribute(module, "fp8.state_layout")
         self.layout = HostState.create(layout).layout if layout else EMPTY
+        if self.layout.updates:
+            self.layout = self.layout.keeping((json.loads(self.report) or {}).get("wide", []))
         self.num_state = 3 * len(self.layout.json["groups"])
         self.stats_layout: str | None = _get_attribute(module, "fp8.stats_layout")
         packing = json.loads(_get_attribute(module, "fp8.packing", '{"version": 1}'))

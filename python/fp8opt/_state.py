@@ -1,9 +1,14 @@
 """Scaling state in device arrays, shared by name among the graphs that use it."""
 
 import collections
+import copy
+import functools
 import json
 import math
 import os
+import re
+import sys
+import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,16 +19,17 @@ from jax.experimental import multihost_utils
 
 from fp8opt._errors import Error, warn
 from fp8opt._files import PathLike
-from fp8opt._host_state import EMPTY, Layout, Slot, read_file, summarize, write_file
+from fp8opt._host_state import EMPTY, HostState, Layout, Slot, read_file, summarize, write_file
 
 Pair = tuple[Slot | None, Slot | None]
 
 
-@jax.tree_util.register_pytree_node_class
+@jax.tree_util.register_pytree_with_keys_class
 class State:
     """The scales, amax histories and step counts of delayed scaling. It is a pytree.
 
-    `State()` is empty, and takes its slots from the first file or graph that it meets.
+    `State()` is empty, and takes its slots from the first file or graph that it meets. They are
+    in the order of their names, so that a checkpoint of the leaves fits any graph with those sites.
     """
 
     __module__ = "fp8opt"
@@ -35,13 +41,24 @@ class State:
         self._graphs: list[Layout] = []
         # A file that no updating graph has been compared with yet.
         self._unchecked: str | None = None
+        # Held from reading the arrays to replacing them, so that no thread's update is lost.
+        self._lock = threading.RLock()
+        if "flax.serialization" in sys.modules:
+            _introduce_to_flax()
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(vars(State()), **fields)
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file, replacing any old one atomically.
 
         If ranks keep their own scales, the file has those of all, so every process must call it.
         """
-        write_file(path, self._layout, [to_host(array) for array in self._arrays])
+        write_file(path, *self._fetch())
 
     def load(self, path: PathLike, *, strict: bool = True) -> None:
         """Replaces every slot with the file's. A failure changes nothing.
@@ -50,7 +67,12 @@ class State:
         that call checks it. With `strict=False`, sites that the file lacks start afresh.
         """
         layout, arrays = read_file(path)
-        loaded, name = make_state(layout, [jnp.asarray(a) for a in arrays]), os.fsdecode(path)
+        with self._lock:
+            self._replace(layout, arrays, f"the state file '{os.fsdecode(path)}'", strict)
+
+    def _replace(self, layout: Layout, arrays: list[Any], name: str, strict: bool) -> None:
+        loaded = _sort(make_state(layout, arrays))
+        loaded._arrays = [jnp.asarray(array) for array in loaded._arrays]
         stateful = [graph for graph in self._graphs if graph.slots]
         updating = [graph for graph in stateful if graph.updates]
         for graph in updating or stateful or self._graphs:
@@ -66,12 +88,17 @@ class State:
 
     def scales(self) -> dict[str, float]:
         """Each slot's scale by `<site>/<tensor>`, or 0 if it was never updated."""
-        scales = [to_host(array) for array in self._arrays[::3]]
-        return {slot.name: float(scales[slot.group][slot.row]) for slot in self._layout.slots}
+        layout, scales = self._fetch(stride=3)
+        return {slot.name: float(scales[slot.group][slot.row]) for slot in layout.slots}
 
     def table(self) -> str:
         """Each slot's scale, amax and steps, for printing."""
-        return summarize(self._layout, [to_host(array) for array in self._arrays])
+        return summarize(*self._fetch())
+
+    def _fetch(self, stride: int = 1) -> tuple[Layout, list[np.ndarray]]:
+        with self._lock:
+            layout, arrays = self._layout, self._arrays
+        return layout, [to_host(array) for array in arrays[::stride]]
 
     def __repr__(self) -> str:
         return f"<fp8opt.State with {len(self._layout.slots)} slots>"
@@ -79,9 +106,40 @@ class State:
     def tree_flatten(self) -> tuple[list[Any], Layout]:
         return self._arrays, self._layout
 
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Layout]:
+        """Orbax restores by these keys, so it refuses the arrays of other sites."""
+        keys = map(jax.tree_util.DictKey, self._layout.keys)
+        return list(zip(keys, self._arrays, strict=True)), self._layout
+
     @classmethod
     def tree_unflatten(cls, layout: Layout, arrays: Iterable[Any]) -> "State":
         return make_state(layout, list(arrays))
+
+
+@functools.cache
+def _introduce_to_flax() -> None:
+    """Its checkpoints take only the nodes that it knows, and we do not depend on it."""
+
+    def describe(state: State) -> dict[str, Any]:
+        layout, arrays = state._fetch()
+        return {"layout": layout.text, **dict(zip(layout.keys, arrays, strict=True))}
+
+    def restore(like: State, saved: dict[str, Any]) -> State:
+        try:
+            layout = HostState.create(saved["layout"]).layout
+            arrays = [np.asarray(saved[key]) for key in layout.keys]
+        except (KeyError, TypeError):
+            raise Error("the checkpoint holds no fp8opt.State in this place") from None
+        if [a.shape for a in arrays] != [a.shape for a in layout.zeros()]:
+            raise Error("the checkpoint's state is damaged: its arrays do not fit its layout")
+        state = copy.copy(like)
+        state._graphs = list(like._graphs)
+        state._replace(layout, arrays, "the checkpoint's state", strict=True)
+        return state
+
+    sys.modules["flax.serialization"].register_serialization_state(
+        State, describe, restore, override=True
+    )
 
 
 def to_host(array: Any) -> np.ndarray:
@@ -100,17 +158,31 @@ def make_state(layout: Layout, arrays: list[Any] | None = None) -> State:
     return state
 
 
+def make_initial(graph: Layout) -> State:
+    return make_state(graph.sort()[0])
+
+
+def _sort(state: State) -> State:
+    layout, places = state._layout.sort()
+    arrays = [
+        array if rows == sorted(rows) else array[np.array(rows)]
+        for group, rows in places
+        for array in state._arrays[3 * group : 3 * group + 3]
+    ]
+    return make_state(layout, arrays)
+
+
 def _check_file(name: str, graph: Layout, layout: Layout, strict: bool = True) -> None:
     try:
         graph.match(layout)
     except Error as error:
-        raise Error(f"the state file '{name}' does not match: {error}") from None
+        raise Error(f"{name} does not match: {error}") from None
     try:
         if strict:
             graph.check_sites(layout)
     except Error as error:
         raise Error(
-            f"the state file '{name}' does not match: {error}. "
+            f"{name} does not match: {error}. "
             "To take only the sites that match, load it with strict=False"
         ) from None
 
@@ -131,10 +203,18 @@ def assign(state: State, source: State) -> None:
 
 
 def extend(state: State, graph: Layout) -> State:
-    """`state`, with the initial value for each slot of `graph` that it lacks."""
+    """`state`, with the initial value for each slot of `graph` that it lacks, and its choices."""
+    if not state._layout.slots:
+        return make_initial(graph)
+    state = _add_slots(state, graph)
+    converted = {slot.name.rpartition("/")[0] for slot in graph.slots}
+    converted |= {re.split(r"[\[@]", name)[0] for name in converted}
+    layout = state._layout.keeping(set(state._layout.wide) - converted | set(graph.wide))
+    return state if layout is state._layout else make_state(layout, list(state._arrays))
+
+
+def _add_slots(state: State, graph: Layout) -> State:
     layout = state._layout
-    if not layout.slots:
-        return make_state(graph)
     matches = graph.match(layout)
     if None not in matches and len(matches) == len(layout.slots):
         return state
@@ -147,8 +227,9 @@ def extend(state: State, graph: Layout) -> State:
     if not groups and layout.json.get("shared"):
         return state
     added = make_state(Layout.of(json.dumps({**graph.json, "groups": groups})))
-    merged = {**graph.json, "shared": True, "groups": layout.json["groups"] + groups}
-    return make_state(Layout.of(json.dumps(merged)), state._arrays + added._arrays)
+    groups = layout.json["groups"] + groups
+    merged = {**layout.json, "updates": True, "shared": True, "groups": groups}
+    return _sort(make_state(Layout.of(json.dumps(merged)), state._arrays + added._arrays))
 
 
 def _by_rank(array: Any, ranks: int) -> Any:

@@ -1,5 +1,6 @@
 """What fp8opt.jit and fp8opt.load return: a compiled function that keeps its state."""
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -23,6 +24,7 @@ from fp8opt._arguments import (
 )
 from fp8opt._errors import Error, warn
 from fp8opt._files import PathLike
+from fp8opt._host_state import Layout
 from fp8opt._program import SCALED_DOT, Program, lacks_scaled_dot
 from fp8opt._state import State
 
@@ -39,6 +41,8 @@ class _Running(threading.local):
 
     arguments: tuple[Args, Kwargs] = ((), {})
     program: Program | None = None
+    # Those of the pure form, unless they are tracers themselves.
+    eager_arguments: tuple[Args, Kwargs] | None = None
 
 
 class _Outcome(NamedTuple):
@@ -57,7 +61,7 @@ class Step:
 
     def __init__(
         self,
-        build: Callable[[Call], Program],
+        build: Callable[[Call, Layout], Program],
         owner: Hashable,
         function: Callable[..., Any] | None,
         jit_options: Mapping[str, Any],
@@ -66,7 +70,7 @@ class Step:
         if not isinstance(state, State | None):
             raise TypeError(f"state takes an fp8opt.State, such as step.state, but got {state!r}")
         self.state = State() if state is None else state
-        self._build, self._owner = build, owner
+        self._builder, self._owner = build, owner
         self._name = getattr(function, "__name__", "step")
         self._options = options = dict(jit_options)
         self._static, donated = (
@@ -85,7 +89,8 @@ class Step:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not is_eager():
             return self._call_traced(args, kwargs)
-        return self._keep(self.state, self._dispatch(Step._trace_prepared, args, kwargs))
+        with self._hold_state():
+            return self._keep(self.state, self._dispatch(Step._trace_prepared, args, kwargs))
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -107,7 +112,7 @@ class Step:
         """Compiles for these arguments, runs nothing, and returns the initial state for `apply`."""
         call = Call(self._static, args, kwargs)
         self._latest = self._build(call)
-        state = _state.make_state(self._latest.module.layout)
+        state = _state.make_initial(self._latest.module.layout)
         if is_eager():
             self._place(state, call)
         return state
@@ -117,7 +122,7 @@ class Step:
         if not isinstance(state, State):
             raise TypeError(f"apply takes a state from init first, but got {type(state).__name__}")
         if state._unchecked and is_eager():
-            _state.bind(state, self._build(Call(self._static, args, kwargs)).module.layout)
+            _state.bind(state, self._build(Call(self._static, args, kwargs), state).module.layout)
         results, updated, _, program = self._run_pure(state, args, kwargs)
         _warn_if_unreduced(program)
         if program not in self._warned and is_eager():
@@ -172,6 +177,14 @@ class Step:
     def clear_cache(self) -> None:
         """Drops the executables, and keeps the state."""
         self._jits.clear()
+
+    def _build(self, call: Call, state: State | None = None) -> Program:
+        return self._builder(call, (state if state and state._layout.slots else self.state)._layout)
+
+    def _hold_state(self) -> contextlib.AbstractContextManager[Any]:
+        """Threads take turns to start a step that has state. They need not wait for its end."""
+        is_stateless = self._latest is not None and not self._latest.module.layout.slots
+        return contextlib.nullcontext() if is_stateless else self.state._lock
 
     def _get_latest(self) -> Program:
         if self._latest is None:
@@ -243,7 +256,11 @@ class Step:
         return _state.place(state, sharding)
 
     def _run_pure(self, state: State, args: Args, kwargs: Kwargs) -> Any:
-        outcome = self._get_jit(Step._trace_pure, args)(state, *args, **kwargs)
+        self._running.eager_arguments = (args, kwargs) if is_eager() else None
+        try:
+            outcome = self._get_jit(Step._trace_pure, args)(state, *args, **kwargs)
+        finally:
+            self._running.eager_arguments = None
         self._record(outcome)
         return outcome
 
@@ -302,7 +319,11 @@ class Step:
         return self._trace(self._trace_nothing(state, call).program, state, call)
 
     def _trace_pure(self, state: State, call: Call) -> _Outcome:
-        return self._trace(self._build(call), state, call)
+        if (arguments := self._running.eager_arguments) is None:
+            return self._trace(self._build(call, state), state, call)
+        with jax.core.eval_context():
+            program = self._build(Call(self._static, *arguments), state)
+        return self._trace(program, state, call)
 
     def _trace(self, program: Program, state: State, call: Call) -> _Outcome:
         module, layout = program.module, program.module.layout
@@ -386,8 +407,9 @@ class Compiled:
         self._step, self._compiled = step, compiled
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        state = self._step.state
-        return self._step._keep(state, self._compiled(state, *args, **kwargs))
+        with self._step._hold_state():
+            state = self._step.state
+            return self._step._keep(state, self._compiled(state, *args, **kwargs))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._compiled, name)

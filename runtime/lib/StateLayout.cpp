@@ -48,7 +48,7 @@ static void checkRank(const JsonReader &reader, const StateLayout::Slot &slot,
 StateLayout StateLayout::parse(const JsonReader &reader,
                                std::string_view text) {
   Json json = reader.parse(text);
-  reader.checkVersion(reader.getInteger(json, "version", 1), 1);
+  reader.checkVersion(reader.getInteger(json, "version", 1), 2);
   StateLayout layout;
   layout.text = text;
   layout.updates = getSwitch(reader, json, "updates");

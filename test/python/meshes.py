@@ -48,6 +48,12 @@ def list_sent(step, *arguments):
     return sorted(sent)
 
 
+def count_bytes(step, *arguments):
+    """Those that the collectives of `step` receive."""
+    sent = list_sent(step, *arguments)
+    return sum(each.size * int(re.search(r"\d+", each.dtype)[0]) // 8 for each in sent)
+
+
 def list_added(step, function, *arguments):
     """What `step` sends beyond what `function` does under jax.jit."""
     added = list_sent(step, *arguments)

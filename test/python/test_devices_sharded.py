@@ -114,14 +114,6 @@ def place_mlp(arguments, mesh, way):
     return put_all(arguments, mesh, specs)
 
 
-def count_bytes(step, arguments):
-    widths = {"8": 1, "16": 2, "32": 4}
-    return sum(
-        each.size * widths[each.dtype.lstrip("bfsu").partition("e")[0]]
-        for each in meshes.list_sent(step, *arguments)
-    )
-
-
 @pytest.mark.parametrize(
     ("way", "recipe"),
     [
@@ -142,7 +134,7 @@ def test_a_fused_step_sends_no_more_than_portable_ops(way, recipe):
         assert distance(np.float32(actual), np.float32(expected)) < 0.01
     assert_only_kernels(step)
     assert any("rsqrt" in kernel["ops"] for kernel in step.report["kernels"]["list"])
-    assert count_bytes(step, arguments) <= count_bytes(portable, arguments)
+    assert meshes.count_bytes(step, *arguments) <= meshes.count_bytes(portable, *arguments)
 
 
 def test_the_constraints_of_explicit_axes_do_not_stop_fusion():
@@ -303,3 +295,11 @@ def test_labels_give_their_sharding_to_the_gradient_of_the_loss():
     step = fp8opt.jit(jax.grad(labelled), recipe="delayed")
     step.init(*put_all(arguments, meshes.make(data=4), [[], [], ["data"]]))
     assert [4, 48] in [k["shape"] for k in step.report["kernels"]["list"] if k["form"] == "cast"]
+
+
+def test_the_pure_form_sees_the_shardings_of_its_arguments():
+    arguments = put_all([normal(0, 32, 32), normal(1, 16, 32)], meshes.make(data=4), [[], ["data"]])
+    step = fp8opt.jit(jnp.matmul, recipe="current")
+    step.apply(fp8opt.State(), *reversed(arguments))
+    assert_only_kernels(step)
+    assert [4, 32] in [kernel["shape"] for kernel in step.report["kernels"]["list"]]

@@ -121,7 +121,7 @@ TEST(State, RefusesABadLayout) {
     return fp8StateCreate(layout.data(), layout.size(), &state);
   };
   EXPECT_TRUE(
-      failsWith(attempt(R"({"version": 2})"), FP8_UNSUPPORTED, "version 2"));
+      failsWith(attempt(R"({"version": 3})"), FP8_UNSUPPORTED, "version 3"));
   EXPECT_TRUE(failsWith(attempt(R"({"version": 1, "updates": 1})"),
                         FP8_INVALID_ARGUMENT, "'updates' is not true"));
   EXPECT_TRUE(failsWith(attempt(std::string(100000, '[')), FP8_INVALID_ARGUMENT,

@@ -67,6 +67,23 @@ static void describeConversion(json::Object &gemm, const Product &product,
     gemm["kept_slices"] = json::Array(decision.keptSlices.set_bits());
 }
 
+/// The layers, or slices of them, whose forward product is in high precision.
+static json::Array listWideLayers(const Sites &sites,
+                                  const Selection &selection) {
+  json::Array names;
+  for (const Site &site : sites.sites) {
+    if (site.products.empty() || site.isAttention)
+      continue;
+    const Decision &decision = selection[site.getFirst()];
+    if (!decision.isConverted() && !decision.calibrates)
+      names.push_back(site.getName());
+    else
+      for (unsigned slice : decision.keptSlices.set_bits())
+        names.push_back(site.getName(slice));
+  }
+  return names;
+}
+
 std::string fp8::buildReport(const Sites &sites, const Selection &selection,
                              const Host &host, const Options &options) {
   json::Array gemms, notes;
@@ -107,11 +124,13 @@ std::string fp8::buildReport(const Sites &sites, const Selection &selection,
                     "tensor, on all devices");
   Options all = options.only(OptionGroup::Module)
                     .overriddenBy(selection.outermost->resolved);
-  return llvm::formatv("{0}",
-                       json::Value(json::Object{{"version", 1},
-                                                {"recipe", describe(all)},
-                                                {"gemms", std::move(gemms)},
-                                                {"notes", std::move(notes)}}));
+  json::Object report{{"version", 1},
+                      {"recipe", describe(all)},
+                      {"gemms", std::move(gemms)},
+                      {"notes", std::move(notes)}};
+  if (json::Array wide = listWideLayers(sites, selection); !wide.empty())
+    report["wide"] = std::move(wide);
+  return llvm::formatv("{0}", json::Value(std::move(report)));
 }
 
 static void warnIfNothingConverted(const Sites &sites,
