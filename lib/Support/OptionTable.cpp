@@ -89,6 +89,9 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
        "Leading layers that stay in high precision. Default: 0"},
       {"keep-last", module, K::Integer, "0|2147483647",
        "Trailing layers that stay in high precision. Default: 0"},
+      {"keep-layers", module, K::Choices, "head|router|adapter",
+       "Kinds of layer that stay in high precision, unless include names them. "
+       "Default: all"},
       {"msamp-level", module, K::Choice, "O1|O2|O3",
        "MS-AMP's level: how narrow the weights, their gradients and Adam's "
        "moments are stored"},

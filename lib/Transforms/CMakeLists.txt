@@ -2,6 +2,7 @@ fp8_add_library(FP8Transforms
   ApplyRecipe/ApplyRecipe.cpp ApplyRecipe/Attention.cpp ApplyRecipe/Caster.cpp
   ApplyRecipe/Cost.cpp
   ApplyRecipe/DeviceMarks.cpp ApplyRecipe/Layers.cpp ApplyRecipe/Report.cpp
+  ApplyRecipe/KeptKinds.cpp
   ApplyRecipe/Residuals.cpp ApplyRecipe/Rewriter.cpp ApplyRecipe/Selection.cpp
   FormKernels/Body.cpp FormKernels/Cone.cpp FormKernels/Domain.cpp FormKernels/FormKernels.cpp
   FormKernels/Funnels.cpp FormKernels/Graph.cpp FormKernels/Grouper.cpp FormKernels/Groups.cpp

@@ -46,6 +46,8 @@ struct WeightUses {
 
   /// It is quantized as the weight of a product.
   bool isCast = false;
+  /// It is the weight of a product that keep-layers keeps wide.
+  bool isKept = false;
   /// Something else reads it, such as a lookup, a norm or a result.
   bool isReadWide = false;
   /// The leading axes that choose a layer or an expert.

@@ -3,6 +3,7 @@
 #include "../Names.h"
 #include "Adam.h"
 #include "fp8/Analysis/Flow.h"
+#include "fp8/Analysis/LayerKinds.h"
 #include "fp8/Analysis/Origin.h"
 #include "llvm/ADT/SmallBitVector.h"
 
@@ -72,6 +73,9 @@ WeightUses WeightUses::find(const Host &host, BlockArgument argument,
     }
     if (isa_and_present<FP8Dialect>(op->getDialect()))
       return WalkResult::skip();
+
+    if (auto side = op->getAttrOfType<IntegerAttr>(kKeptWeightAttr))
+      uses.isKept |= side.getInt() == use.getOperandNumber();
 
     Value result = op->getNumResults() == 1 ? op->getResult(0) : Value();
     std::optional<View> view = result ? host.getView(result) : std::nullopt;

@@ -140,7 +140,7 @@ static void warnIfNothingConverted(const Sites &sites,
   llvm::MapVector<StringRef, int64_t> reasons[2];
   for (const Product &product : sites.products) {
     const Decision &decision = selection[product];
-    if (decision.isConverted() || decision.calibrates)
+    if (decision.isConverted() || (decision.calibrates && !decision.isKeptKind))
       return;
     ++reasons[product.role >= Role::Activation][decision.reason];
   }

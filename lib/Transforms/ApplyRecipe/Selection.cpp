@@ -248,5 +248,6 @@ FailureOr<Selection> Selection::make(const Sites &sites, func::FuncOp entry,
                       std::move(globs[1]), selection)
                  .run(entry, host)))
     return failure();
+  keepLayerKinds(selection, sites, entry, host, options);
   return selection;
 }

@@ -19,6 +19,8 @@ struct Decision {
   bool isWanted = false;
   /// It stays in high precision, and records amax.
   bool calibrates = false;
+  /// Nothing but keep-layers keeps it in high precision.
+  bool isKeptKind = false;
   /// The slices of a converted product that stay in high precision; may be
   /// empty.
   BitVector keptSlices;
@@ -44,6 +46,11 @@ struct Selection {
 /// keep. A site with no slices has one.
 DenseMap<const Site *, BitVector> findKeptLayers(const Sites &sites,
                                                  int64_t first, int64_t last);
+
+/// Applies keep-layers to the decisions that all else has led to.
+void keepLayerKinds(Selection &selection, const Sites &sites,
+                    func::FuncOp entry, const Host &host,
+                    const Options &options);
 
 /// Attention's backward products count as dgrad, and its others as fprop.
 Gemm getGemm(const Product &product);

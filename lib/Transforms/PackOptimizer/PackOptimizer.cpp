@@ -1,4 +1,5 @@
 #include "Signature.h"
+#include "fp8/Analysis/LayerKinds.h"
 #include "fp8/Dialect/FP8/IR/StoredReport.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -87,9 +88,11 @@ static bool changesSignature(const Packed &packed) {
 
 void Packer::add(const Parameter &parameter, const WeightUses &uses) {
   Form half{b.getF16Type(), true}, codes{b.getType<Float8E4M3FNType>(), true};
-  bool hasMaster = uses.isCast && level.hasMaster;
+  // A packed tree has the same arrays whatever keep-layers is.
+  bool isWeight = uses.isCast || uses.isKept;
+  bool hasMaster = isWeight && level.hasMaster;
   SmallVector<Packed, 4> parts{
-      plan(parameter.weight, half, uses.isCast, hasMaster || level.stage == 3,
+      plan(parameter.weight, half, isWeight, hasMaster || level.stage == 3,
            uses.layerAxes),
       plan(parameter.first, codes, level.hasNarrowMoments, level.stage >= 1,
            uses.layerAxes),
@@ -97,7 +100,7 @@ void Packer::add(const Parameter &parameter, const WeightUses &uses) {
            uses.layerAxes)};
   parts.front().hasCopy = hasMaster;
   if (parameter.sum)
-    parts.push_back(plan(*parameter.sum, codes, uses.isCast, level.stage >= 2,
+    parts.push_back(plan(*parameter.sum, codes, isWeight, level.stage >= 2,
                          uses.layerAxes));
   describe(uses, parts);
   if (llvm::none_of(parts, changesSignature))
@@ -370,6 +373,7 @@ struct PackOptimizer final
                                         "already, so it takes none");
     if (failed(pack(entry, *report)))
       return failure();
+    module.walk([](Operation *op) { op->removeAttr(kKeptWeightAttr); });
     storeReport(module, std::move(*report));
     return success();
   }

@@ -91,6 +91,8 @@ class Description:
         else:
             operands = [writer.use(operand) for operand in node.all_input_nodes]
             attributes = ["has_side_effect = true"] if node.is_impure(impure_random=True) else []
+            if isinstance(node.target, torch._ops.OpOverload):
+                attributes.append(f"fp8.op = {quote(str(node.target))}")
             if product := describe_closed_product(node):
                 attributes.append(f"fp8.product = {quote(product)}")
             self._finish(node, writer.write_opaque(operands, get_type(value), *attributes))
