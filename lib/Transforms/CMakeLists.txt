@@ -12,6 +12,6 @@ fp8_add_library(FP8Transforms
   Devices/KeepUnreduced.cpp Devices/Split.cpp Devices/StateGroups.cpp Devices/Sums.cpp Devices/Traffic.cpp
   PackOptimizer/Branches.cpp PackOptimizer/Gradients.cpp PackOptimizer/Kernels.cpp
   PackOptimizer/PackOptimizer.cpp PackOptimizer/Partitioner.cpp PackOptimizer/Signature.cpp
-  PackOptimizer/Storage.cpp PackOptimizer/Update.cpp
+  PackOptimizer/Rounding.cpp PackOptimizer/Storage.cpp PackOptimizer/Update.cpp
   Collector.cpp RecordStats.cpp ReuseWeights.cpp ThreadState.cpp WriteReport.cpp
   USES FP8Analysis FP8Recipe FP8Report)

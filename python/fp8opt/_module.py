@@ -103,7 +103,7 @@ class Module:
         self.num_state = 3 * len(self.layout.json["groups"])
         self.stats_layout: str | None = _get_attribute(module, "fp8.stats_layout")
         packing = json.loads(_get_attribute(module, "fp8.packing", '{"version": 1}'))
-        _check_version("its packing", packing["version"], latest=2)
+        _check_version("its packing", packing["version"], latest=3)
         self.stored = [StoredEntry(**entry) for entry in packing.get("stored", [])]
         self.packed: list[int] = packing.get("packed", [])
         self.dropped: list[int] = packing.get("dropped", [])

@@ -99,12 +99,16 @@ def to_operands(module: Module, leaves: Sequence[Any], name: Callable[[int], str
                 "packed; call `args = step.pack(*args)` once, before the first step"
             )
         wanted = module.functions["main"].inputs[len(operands) :][: len(stored[index].arrays)]
-        if spell(*wanted) != spell(*leaf.arrays.values()):
+        arrays = list(leaf.arrays.values())
+        # Version 2 of the packing had a second moment in f16, with the same scale.
+        if (arrays[0].dtype, wanted[0].dtype, len(arrays)) == (jnp.float16, jnp.bfloat16, 2):
+            arrays[0] = arrays[0].astype(jnp.bfloat16)
+        if spell(*wanted) != spell(*arrays):
             raise Error(
                 f"the step stores {name(index)} as {spell(*wanted)}, but it was packed as "
                 f"{spell(*leaf.arrays.values())}; use `args = step.pack(*step.unpack(*args))`"
             )
-        operands += leaf.arrays.values()
+        operands += arrays
     return operands
 
 

@@ -3,11 +3,12 @@
 //   all_reduce(g)  ->  all_gather(add(all_to_all(quantize(g))))
 //
 // Each rank adds one part of all ranks' codes, so the sum is rounded once and
-// does not depend on the order of arrival. A reduce-scatter stops there.
+// does not depend on the order of arrival. A reduce-scatter stops there. The
+// sum has a scale from its own amax, so it neither saturates where the ranks
+// agree nor underflows where they cancel.
 
 #include "Link.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include <cmath>
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -44,27 +45,12 @@ static Value findPeak(HostBuilder &host, Value x) {
   })[0];
 }
 
-/// The power of two that fits every rank's gradient, with room for a sum that
-/// grows as the root of the number of ranks.
-static Scales shareScale(Link &link, Value matrix) {
-  HostBuilder &host = link.b;
-  Value peak = link.max(findPeak(host, matrix));
-  auto fitted = ScaleOp::create(
-      host, peak.getType(), peak.getType(), ScaleRule::Ratio, peak,
-      host.getF32FloatAttr(getLargest(Format::E4M3)), nullptr, /*pow2=*/true);
-  float room = 1 / std::sqrt(double(link.original.ranks));
-  // The inverse is a product too: a host may reorder a division. Powers of two
-  // leave the rounding of 1 / room as it is.
-  Values scales = host.map(
-      fitted.getResults(),
-      [&](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
-        auto times = [&](Value x, float factor) -> Value {
-          return arith::MulFOp::create(
-              b, x, arith::ConstantOp::create(b, b.getF32FloatAttr(factor)));
-        };
-        return {times(in[0], room), times(in[1], 1 / room)};
-      });
-  return {scales[0], scales[1]};
+/// The power of two that fits the peak of every rank.
+static ScaleOp shareScale(Link &link, Value peak) {
+  peak = link.max(peak);
+  return ScaleOp::create(
+      link.b, peak.getType(), peak.getType(), ScaleRule::Ratio, peak,
+      link.b.getF32FloatAttr(getLargest(Format::E4M3)), nullptr, /*pow2=*/true);
 }
 
 static Value quantize(HostBuilder &b, Value matrix, Value scale) {
@@ -79,7 +65,7 @@ static Value dequantize(HostBuilder &b, Value codes, Value scaleInv,
                               getBlock(codes));
 }
 
-/// Adds the rows of `codes` in order, and rounds the sum to codes.
+/// Adds the rows of `codes` in order, as f32.
 static Value addRows(HostBuilder &host, Value codes) {
   Type f32 = host.getF32Type();
   Value one = host.constant(
@@ -94,7 +80,7 @@ static Value addRows(HostBuilder &host, Value codes) {
     };
     sum = sum ? host.map({sum, row}, add)[0] : row;
   }
-  return quantize(host, sum, one);
+  return sum;
 }
 
 /// A row for each rank, with the part of `x` that it adds.
@@ -132,18 +118,29 @@ Value fp8::sumAsCodes(Link &link, int64_t layerAxes) {
                      : link.original.axis;
   layerAxes = std::max<int64_t>(std::min(layerAxes, most), 0);
   Value matrix = toMatrix(b, op->getOperand(0), whole, layerAxes);
-  Scales scales = shareScale(link, matrix);
-  Value codes = quantize(b, matrix, scales.scale);
+  ScaleOp ofTerms = shareScale(link, findPeak(b, matrix));
+  Value codes = quantize(b, matrix, ofTerms.getScale());
   Type code = getElementTypeOrSelf(codes), byte = b.getI8Type();
 
   Value parts = link.exchange(divide(b, b.bitcast(codes, byte), link.original));
-  Value sum = b.bitcast(addRows(b, b.bitcast(parts, code)), byte);
+  Value sum = addRows(b, b.bitcast(parts, code));
+  // A part may span layers. Their terms have one size now, so they share this.
+  ScaleOp ofSum = shareScale(
+      link, AmaxOp::create(b, RankedTensorType::get({}, b.getF32Type()), sum,
+                           nullptr));
+  sum = b.bitcast(quantize(b, sum, ofSum.getScale()), byte);
   RankedTensorType type = typeOf(op->getResult(0));
   if (link.original.kind == Collective::Kind::AllReduce) {
     sum = link.gather(b.reshape(sum, typeOf(sum).getShape().take_back()), 0);
     sum = b.slice(sum, 0, Size(b.getIndexAttr(type.getNumElements())));
   }
   sum = b.bitcast(toMatrix(b, sum, type, layerAxes), code);
-  return b.reshape(dequantize(b, sum, scales.scaleInv, type.getElementType()),
+  Value scaleInv = ofTerms.getScaleInv();
+  scaleInv =
+      b.map({scaleInv, b.broadcast(ofSum.getScaleInv(), b.getSizes(scaleInv))},
+            [](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
+              return {arith::MulFOp::create(b, in[0], in[1])};
+            })[0];
+  return b.reshape(dequantize(b, sum, scaleInv, type.getElementType()),
                    type.getShape());
 }

@@ -40,8 +40,9 @@ private:
     return block->addArgument(operands.back().getType(), b.getLoc());
   }
   Value spread(Value small) {
-    return BroadcastOp::create(b, getMatrix(getElementTypeOrSelf(small)),
-                               small);
+    Type type = getMatrix(getElementTypeOrSelf(small));
+    return small.getType() == type ? small
+                                   : BroadcastOp::create(b, type, small);
   }
   Value load(Stored input);
   Value compute(Value scalar);
@@ -63,6 +64,9 @@ Value Body::load(Stored input) {
   Type wide = getMatrix(b.getF32Type());
   if (typeOf(input.values).getRank() == 0)
     return spread(take(fp8::load(host, input), {}));
+  if (ArrayRef<int64_t> shape = typeOf(input.values).getShape();
+      shape != layers.shape)
+    return spread(take(input.values, Layers{shape, layers.axes}.getMatrix()));
   Value values = take(input.values, layers.getMatrix());
   Value scaleInv =
       input.scaleInv ? take(input.scaleInv, layers.getMatrixScales()) : nullptr;

@@ -1,3 +1,4 @@
+#include "Rounding.h"
 #include "Signature.h"
 #include "fp8/Analysis/LayerKinds.h"
 #include "fp8/Dialect/FP8/IR/StoredReport.h"
@@ -53,6 +54,8 @@ private:
   std::unique_ptr<HostBuilder> builder;
   HostBuilder &b;
   bool inKernels;
+  /// Its tensor is the number of parameters so far.
+  Seed seed = {};
   std::deque<Packed> tensors;
   json::Array described;
   int64_t bytesBefore = 0, bytesAfter = 0;
@@ -68,6 +71,9 @@ Packer::Packer(func::FuncOp entry, const Host &host, const Options &options,
   inKernels = target != "portable" && target != "dialect" &&
               options.getSwitch("fuse", true) &&
               !host.isPartitioned(&entry.front().back());
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(&entry.front());
+  seed.step = buildStepSeed(b, host, entry);
 }
 
 Packed Packer::plan(Carried carried, Form scaled, bool isNarrow,
@@ -87,16 +93,20 @@ static bool changesSignature(const Packed &packed) {
 }
 
 void Packer::add(const Parameter &parameter, const WeightUses &uses) {
-  Form half{b.getF16Type(), true}, codes{b.getType<Float8E4M3FNType>(), true};
+  // A second moment is a square, so it needs the range of bf16.
+  Type e4m3 = b.getType<Float8E4M3FNType>();
+  Form master{b.getF16Type(), true, true}, first{e4m3, true, true},
+      second{b.getBF16Type(), true, true}, codes{e4m3, true};
+  ++seed.tensor;
   // A packed tree has the same arrays whatever keep-layers is.
   bool isWeight = uses.isCast || uses.isKept;
   bool hasMaster = isWeight && level.hasMaster;
   SmallVector<Packed, 4> parts{
-      plan(parameter.weight, half, isWeight, hasMaster || level.stage == 3,
+      plan(parameter.weight, master, isWeight, hasMaster || level.stage == 3,
            uses.layerAxes),
-      plan(parameter.first, codes, level.hasNarrowMoments, level.stage >= 1,
+      plan(parameter.first, first, level.hasNarrowMoments, level.stage >= 1,
            uses.layerAxes),
-      plan(parameter.second, half, level.hasNarrowMoments, level.stage >= 1,
+      plan(parameter.second, second, level.hasNarrowMoments, level.stage >= 1,
            uses.layerAxes)};
   parts.front().hasCopy = hasMaster;
   if (parameter.sum)
@@ -125,7 +135,7 @@ void Packer::add(const Parameter &parameter, const WeightUses &uses) {
       stored);
   SmallVector<Stored> results = store(
       b, update, llvm::map_to_vector(parts, [](Packed &p) { return p.form; }),
-      parts.front().layers, inKernels);
+      parts.front().layers, inKernels, seed);
   for (auto [packed, result] : llvm::zip_equal(parts, results)) {
     std::tie(packed.result, packed.resultCopy) =
         complete(b, packed, result, inKernels);

@@ -141,7 +141,7 @@ static std::string describe(ArrayRef<Packed *> tensors) {
   }
   return llvm::formatv("{0}",
                        llvm::json::Value(llvm::json::Object{
-                           {"version", 2}, {"stored", std::move(stored)}}));
+                           {"version", 3}, {"stored", std::move(stored)}}));
 }
 
 namespace {

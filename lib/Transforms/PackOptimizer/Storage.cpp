@@ -1,4 +1,5 @@
 #include "Storage.h"
+#include "Rounding.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -138,8 +139,9 @@ static Values storeOnHost(HostBuilder &b, const Computation &computation,
 
 SmallVector<Stored> fp8::store(HostBuilder &b, const Computation &computation,
                                ArrayRef<Form> forms, Layers layers,
-                               bool inKernels) {
+                               bool inKernels, std::optional<Seed> seed) {
   Values amaxes, scales;
+  SmallVector<ScaleOp> scaleOps;
   if (llvm::any_of(forms, [](Form form) { return form.isScaled; }))
     amaxes = (inKernels ? buildAmaxKernel : findAmaxOnHost)(b, computation,
                                                             forms, layers);
@@ -148,14 +150,20 @@ SmallVector<Stored> fp8::store(HostBuilder &b, const Computation &computation,
     if (!form.isScaled)
       continue;
     ScaleOp scale = buildPowerOfTwo(b, amaxes[scales.size()], form);
+    scaleOps.push_back(scale);
     scales.push_back(scale.getScale());
     result.scaleInv = scale.getScaleInv();
   }
+  std::optional<Computation> rounded;
+  if (seed && llvm::any_of(forms, [](Form form) { return form.isStochastic; }))
+    rounded =
+        roundStochastically(b, computation, forms, scaleOps, layers, *seed);
+  const Computation &last = rounded ? *rounded : computation;
   // Without codes, there is nothing that a kernel does better than the host.
   Values values =
       inKernels && llvm::any_of(forms, [](Form form) { return form.isCodes(); })
-          ? buildStoreKernel(b, computation, forms, scales, layers)
-          : storeOnHost(b, computation, forms, scales, layers);
+          ? buildStoreKernel(b, last, forms, scales, layers)
+          : storeOnHost(b, last, forms, scales, layers);
   for (auto [result, value] : llvm::zip_equal(results, values))
     result.values = value;
   return results;

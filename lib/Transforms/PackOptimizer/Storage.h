@@ -7,10 +7,12 @@
 
 namespace mlir::fp8 {
 
-/// How a tensor is kept: as scaled E4M3, as scaled f16, or as it is.
+/// How a tensor is kept: as scaled E4M3, f16 or bf16, or as it is.
 struct Form {
   Type element;
   bool isScaled = false;
+  /// An update rounds to it stochastically. It must be scaled.
+  bool isStochastic = false;
 
   bool isCodes() const { return isa<Float8E4M3FNType>(element); }
   /// What amax is scaled to.
@@ -26,7 +28,8 @@ struct Stored {
 
 /// Tensors of one shape that follow from others, element by element.
 struct Computation {
-  /// Floats of that shape, or of rank 0.
+  /// Floats of that shape or of rank 0. One with no scale may also be repeated
+  /// along the rows, the columns, or both.
   SmallVector<Stored> inputs;
   /// From an f32 for each input to an f32 for each result.
   std::unique_ptr<Formula> formula;
@@ -50,13 +53,22 @@ struct Layers {
   int64_t axes;
 };
 
+/// What the random bits of an update follow from, beside an element's index.
+struct Seed {
+  /// A scalar i32; may be null.
+  Value step;
+  int32_t tensor;
+};
+
 /// The values as f32.
 Value load(HostBuilder &b, Stored stored);
 
 /// Stores each result of `computation` with a scale from its own amax. It runs
 /// twice, first for amax alone, so that no result is ever in memory as f32.
+/// Without a seed, every form is rounded to nearest.
 SmallVector<Stored> store(HostBuilder &b, const Computation &computation,
-                          ArrayRef<Form> forms, Layers layers, bool inKernels);
+                          ArrayRef<Form> forms, Layers layers, bool inKernels,
+                          std::optional<Seed> seed = std::nullopt);
 
 /// Stores a tensor that is in memory anyway as E4M3, with the dialect's ops,
 /// which can join the kernel that makes it.

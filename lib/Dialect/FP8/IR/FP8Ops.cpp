@@ -238,6 +238,22 @@ bool fp8::isKernelArithmetic(Operation *op) {
       .Default(false);
 }
 
+/// Stochastic rounding works on the bits of f32s. Fusion takes no such op.
+static bool isBitArithmetic(Operation *op) {
+  auto isInteger = [](Type type) {
+    return getElementTypeOrSelf(type).isSignlessInteger(32);
+  };
+  if (isa<arith::BitcastOp>(op))
+    return getElementTypeOrSelf(op->getResult(0)).getIntOrFloatBitWidth() == 32;
+  if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+    auto tensor = dyn_cast<RankedTensorType>(constant.getType());
+    return tensor && tensor.getRank() == 0 && isInteger(tensor);
+  }
+  return isa<arith::AddIOp, arith::MulIOp, arith::AndIOp, arith::OrIOp,
+             arith::ShRUIOp, arith::MinSIOp>(op) &&
+         isInteger(op->getOperands().back().getType());
+}
+
 LogicalResult KernelOp::verifyRegions() {
   Block &body = getRegion().front();
   if (body.getArgumentTypes() != getOperandTypes())
@@ -248,7 +264,7 @@ LogicalResult KernelOp::verifyRegions() {
   for (Operation &op : body.without_terminator())
     if (!isa<AmaxOp, ScaleOp, QuantizeOp, TransposeOp, PadOp, DotOp,
              UpdateScaleOp, DequantizeOp, BroadcastOp, ReduceOp>(op) &&
-        !isKernelArithmetic(&op))
+        !isKernelArithmetic(&op) && !isBitArithmetic(&op))
       return op.emitOpError("cannot be in a kernel");
   return success();
 }
