@@ -29,13 +29,12 @@ LEVELS: list[Options] = [
     {"msamp_level": "O3", "zero_stage": 1},
 ]
 CPU: Options = {"target": "cpu", "strict": True}
-# distilgpt2's output head is its embedding, which FP8 users leave in high precision.
-WIDE_HEAD: Options = {"exclude": "wte"}
+# The small GPT's head is converted too, which is the harder case for a recipe.
+EVERY_LAYER: Options = {**CPU, "keep_layers": "none"}
 # The check, the cause that docs/accuracy.md gives, the options, and the largest gap it explains.
 KNOWN_MISSES: list[tuple[str, str, Options, float]] = [
     ("small GPT", "2 mantissa bits", {"format": "e5m2"}, 0.02),
     ("small GPT", "saturation", {"mx_rounding": "floor"}, 0.015),
-    ("distilgpt2 frozen", "FP8 head", {"exclude": None}, 0.07),
 ]
 
 
@@ -46,7 +45,7 @@ def small_gpt(checks: Checks) -> Iterator[Row]:
     cases += [{**DELAYED, "format": f} for f in ("hybrid", "e4m3", "e5m2")]
     cases += [{**recipe, "format": f} for recipe in BLOCK_RECIPES for f in ("e4m3", "hybrid")]
     for case in cases:
-        yield name, case, checks.loss(task, {**case, **CPU})
+        yield name, case, checks.loss(task, {**case, **EVERY_LAYER})
 
 
 def ms_amp(checks: Checks) -> Iterator[Row]:
@@ -57,17 +56,14 @@ def ms_amp(checks: Checks) -> Iterator[Row]:
 def fine_tune(checks: Checks) -> Iterator[Row]:
     task, name = tasks.distilgpt2(), "distilgpt2 fine-tuned, loss"
     yield name, None, checks.learning_rate(task, seeds=[0])
-    for recipe in CURRENT, DELAYED:
-        case = {**recipe, **WIDE_HEAD}
+    for case in CURRENT, DELAYED:
         yield name, case, checks.loss(task, {**case, **CPU}, seeds=[0])
 
 
 def inference(checks: Checks) -> Iterator[Row]:
     task, name = tasks.distilgpt2(), "distilgpt2 frozen, perplexity"
-    for recipe in CURRENT, {**CURRENT, "format": "hif8"}, DELAYED, *BLOCK_RECIPES:
-        case = {**recipe, **WIDE_HEAD}
+    for case in CURRENT, {**CURRENT, "format": "hif8"}, DELAYED, *BLOCK_RECIPES:
         yield name, case, checks.perplexity(task, {**case, **CPU})
-    yield name, CURRENT, checks.perplexity(task, {**CURRENT, **CPU})
 
 
 PARTS = {"small-gpt": small_gpt, "ms-amp": ms_amp, "fine-tune": fine_tune, "inference": inference}

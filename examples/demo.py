@@ -107,8 +107,6 @@ def main() -> None:
         options["format"] = arguments.format
     if arguments.min_size is not None:
         options["min-size"] = arguments.min_size
-    if arguments.pretrained:
-        options["exclude"] = "wte"
     folder = arguments.output
     folder.mkdir(parents=True, exist_ok=True)
 

@@ -15,8 +15,7 @@ from examples import text
 
 PRETRAINED = "distilbert/distilgpt2"
 STEPS, BATCH, LENGTH, LEARNING_RATE = 100, 4, 64, 1e-4
-# The output head is the embedding, which FP8 users leave in high precision.
-OPTIONS = {"exclude": "*/wte/*", "strict": True}
+OPTIONS = {"strict": True}
 
 
 def fine_tune(dtype: torch.dtype, fp8: dict[str, Any] | None = None) -> float:

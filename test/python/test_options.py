@@ -109,6 +109,12 @@ def test_option_default_tuning():
         lower_for_gpu(target="sm_90", default_tuning="absent.json")
 
 
+def test_option_keep_layers():
+    """test_layer_kinds.py shows it at work."""
+    with pytest.raises(fp8opt.Error, match=r"'keep-layers' .*head, router, adapter"):
+        results(compiled(keep_layers="embedding"))
+
+
 def test_every_option_has_a_case():
     listing = harness.fp8_opt("", "--help").partition("--fp8-pipeline")[2]
     names = re.findall(r"^ {8}--([\w-]+)", re.split(r"\n {0,6}\S", listing)[0], re.MULTILINE)

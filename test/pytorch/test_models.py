@@ -35,7 +35,7 @@ def get_gradients(model, ids):
 
 def test_gpt2_trains_with_every_block_weight_converted():
     model, ids = make_gpt2(), torch.randint(96, (2, 16))
-    compiled = compile_fp8(model, exclude="*wte*", strict=True)
+    compiled = compile_fp8(model, strict=True)
     assert 1e-3 < get_error(get_gradients(compiled, ids), get_gradients(model, ids)) < 0.1
     layers = "attn/c_attn", "attn/c_proj", "mlp/c_fc", "mlp/c_proj"
     sites = [f"transformer/h/{index}/{layer}/weight" for index in (0, 1) for layer in layers]
