@@ -1,6 +1,7 @@
 """Runs the long accuracy checks on target=cpu, and prints the table in docs/accuracy.md."""
 
 import argparse
+import dataclasses
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -53,6 +54,13 @@ def ms_amp(checks: Checks) -> Iterator[Row]:
         yield "small GPT, loss", level, checks.loss(tasks.small_gpt(), {**level, **CPU})
 
 
+def storage(checks: Checks) -> Iterator[Row]:
+    """Where narrow storage goes wrong most easily: idle rows, tiny updates, and large sums."""
+    gentle = dataclasses.replace(tasks.distilgpt2(), name="distilgpt2 at 5e-6", learning_rate=5e-6)
+    for task in tasks.zipf(), gentle, tasks.many_ranks():
+        yield f"{task.name}, loss against f32", LEVELS[1], checks.storage(task, {**LEVELS[1], **CPU})
+
+
 def fine_tune(checks: Checks) -> Iterator[Row]:
     task, name = tasks.distilgpt2(), "distilgpt2 fine-tuned, loss"
     yield name, None, checks.learning_rate(task, seeds=[0])
@@ -66,7 +74,7 @@ def inference(checks: Checks) -> Iterator[Row]:
         yield name, case, checks.perplexity(task, {**case, **CPU})
 
 
-PARTS = {"small-gpt": small_gpt, "ms-amp": ms_amp, "fine-tune": fine_tune, "inference": inference}
+PARTS = {"small-gpt": small_gpt, "ms-amp": ms_amp, "storage": storage, "fine-tune": fine_tune, "inference": inference}
 
 
 def explain_miss(row: Row) -> str | None:
@@ -79,7 +87,7 @@ def explain_miss(row: Row) -> str | None:
 
 
 def format_table(rows: list[Row]) -> str:
-    lines = ["| check | options | BF16 | measured | gap | limit | result |", "|---" * 7 + "|"]
+    lines = ["| check | options | without FP8 | measured | gap | limit | result |", "|---" * 7 + "|"]
     for row in rows:
         name, options, result = row
         flags = " ".join(f"{k.replace('_', '-')}={v}" for k, v in (options or {}).items())
@@ -103,6 +111,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("build/accept"), metavar="FOLDER")
     arguments = parser.parse_args()
 
+    jax.config.update("jax_num_cpu_devices", tasks.many_ranks().ranks)
     checks = Checks(arguments.output, arguments.resume)
     with tempfile.TemporaryDirectory() as cache:
         # Seeds share a graph, so XLA need compile it only once.

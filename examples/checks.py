@@ -63,6 +63,11 @@ class Checks:
         bf16 = self._trained_loss(task, seeds, jnp.bfloat16)
         return Comparison(bf16, self._trained_loss(task, seeds, jnp.bfloat16, fp8), -1, 0.01)
 
+    def storage(self, task: Task, fp8: Options) -> Comparison:
+        """Held-out loss at most 0.5% above that of f32, on one seed."""
+        wide = self._trained_loss(task, [0], jnp.float32)
+        return Comparison(wide, self._trained_loss(task, [0], jnp.float32, fp8), -1, 0.005)
+
     def perplexity(self, task: Task, fp8: Options) -> Comparison:
         """The perplexity of the task's initial model, with FP8 weights, within 3% of BF16's."""
         bf16 = self._once(task, "inference", None, lambda: _served_loss(task, None))

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
@@ -28,6 +29,8 @@ class Task:
     length: int
     steps: int
     learning_rate: float
+    # The devices that share each batch, under shard_map.
+    ranks: int = 1
 
     def train_batches(self, seed: int) -> np.ndarray:
         return sample_batches(self.train_tokens, self.steps, self.batch, self.length, seed)
@@ -52,6 +55,35 @@ def small_gpt() -> Task:
         steps=800,
         learning_rate=2e-3,
     )
+
+
+def zipf() -> Task:
+    """Tokens as unevenly frequent as words, so most rows of the embedding are idle for long."""
+    config = gpt.Config(vocabulary=2048, context=16, width=64, heads=2, layers=1)
+    rng = np.random.default_rng(0)
+    shares = np.arange(1.0, config.vocabulary + 1) ** -1.5
+    tokens = rng.choice(config.vocabulary, 200_000, p=shares / shares.sum()).astype(np.int32)
+    # Every other token follows from the one before it, so there is something to learn.
+    tokens[1::2] = rng.permutation(config.vocabulary)[tokens[::2]]
+    return Task(
+        "Zipf vocabulary",
+        config,
+        partial(gpt.init, config),
+        tokens[:-20_000],
+        tokens[-20_000:],
+        batch=8,
+        length=16,
+        steps=2000,
+        learning_rate=1e-3,
+    )
+
+
+def many_ranks() -> Task:
+    """A smaller GPT still, with one sequence on each of 32 devices."""
+    task = small_gpt()
+    config = replace(task.config, width=64, layers=1)
+    changes: dict[str, Any] = {"config": config, "init": partial(gpt.init, config)}
+    return replace(task, name="32 ranks", batch=32, ranks=32, steps=300, **changes)
 
 
 def distilgpt2() -> Task:

@@ -18,7 +18,16 @@ Options = Mapping[str, Any]
 
 
 def loss_function(task: Task, dtype: DTypeLike = jnp.bfloat16) -> Callable[..., jax.Array]:
-    return partial(gpt.loss, config=task.config, dtype=dtype)
+    loss = partial(gpt.loss, config=task.config, dtype=dtype)
+    if task.ranks == 1:
+        return loss
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[: task.ranks], "data")
+    return jax.shard_map(
+        lambda params, tokens: jax.lax.pmean(loss(params, tokens), "data"),
+        mesh=mesh,
+        in_specs=(jax.P(), jax.P("data")),
+        out_specs=jax.P(),
+    )
 
 
 def make_optimizer(task: Task) -> optax.GradientTransformation:

@@ -46,8 +46,9 @@ module attributes {fp8.report = "{}"} {
 
 // CHECK-LABEL: func @pads_a_sum_to_equal_parts(
 // CHECK:         fp8.scale ratio {{.*}}pow2
-// CHECK:         dense<0.707106769>
 // CHECK:         "stablehlo.all_to_all"{{.*}} (tensor<2x5xi8>) -> tensor<2x5xi8>
+// CHECK:         "stablehlo.all_reduce"
+// CHECK:         fp8.scale ratio {{.*}}pow2
 // CHECK:         "stablehlo.all_gather"{{.*}} (tensor<5xi8>) -> tensor<10xi8>
 // CHECK:         %[[SUM:.+]] = fp8.dequantize
 // CHECK-NEXT:    return %[[SUM]]

@@ -6,9 +6,9 @@
 // CHECK:      fp8.packing = "{\22stored\22:[{\22argument\22:0,\22arrays\22:[\22values\22,\22scale_inv\22],\22result\22:2},
 // CHECK:      func @main(%arg0: tensor<16x16xf16>, %arg1: tensor<f32>,
 // CHECK-SAME:   %arg2: tensor<16x16xf8E4M3FN>, %arg3: tensor<f32>,
-// CHECK-SAME:   %arg4: tensor<16x16xf16>, %arg5: tensor<f32>,
+// CHECK-SAME:   %arg4: tensor<16x16xbf16>, %arg5: tensor<f32>,
 // CHECK-SAME:   %arg6: tensor<16x16xf32> {tf.aliasing_output = 6 : i32})
-// CHECK-SAME:   -> (tensor<16x16xf8E4M3FN>, tensor<f32>, tensor<16x16xf16>, tensor<f32>,
+// CHECK-SAME:   -> (tensor<16x16xf8E4M3FN>, tensor<f32>, tensor<16x16xbf16>, tensor<f32>,
 // CHECK-SAME:       tensor<16x16xf16>, tensor<f32>, tensor<16x16xf32>)
 // CHECK:        %[[AMAX:.+]]:3 = "stablehlo.reduce"
 // CHECK:      func @pack(%arg0: tensor<16x16xf32>, %arg1: tensor<16x16xf32>, %arg2: tensor<16x16xf32>)

@@ -1,5 +1,6 @@
 """MS-AMP's levels in NumPy, sharing no code with the compiler, and small models to try them on."""
 
+import functools
 from dataclasses import dataclass
 
 import jax
@@ -69,7 +70,7 @@ class Adam:
         return optax.chain(optax.add_decayed_weights(self.wd), adam)
 
     def update(self, t, p, m, v, g, is_weight):
-        """The values that are stored after step `t`, from those that were before it."""
+        """The values after step `t`, each with the type that it is then rounded to, or None."""
         if self.decoupled:
             p = p * f32(1 - self.lr * self.wd)
         else:
@@ -78,9 +79,31 @@ class Adam:
         v = f32(self.b2) * v + f32(1 - self.b2) * (g * g)
         root = np.sqrt(v) / f32(np.sqrt(1 - self.b2**t))
         p = p - f32(self.lr / (1 - self.b1**t)) * (m / (root + f32(self.eps)))
-        if self.level != "O1":
-            m, v = as_fp8(m), as_half(v)
-        return as_half(p) if is_weight else p, m, v
+        types = (None, None) if self.level == "O1" else (jnp.float8_e4m3fn, jnp.bfloat16)
+        return (p, jnp.float16 if is_weight else None), *zip((m, v), types, strict=True)
+
+
+@functools.cache
+def _list_values(dtype):
+    bits = 8 * np.dtype(dtype).itemsize
+    values = np.arange(2**bits, dtype=f"uint{bits}").view(dtype).astype(f32)
+    return np.unique(values[np.abs(values) <= 65536])
+
+
+def find_neighbours(x, dtype):
+    """The nearest values below and above `x` that the scaled type holds."""
+    values = _list_values(dtype)
+    scale = power(reference.amax(x), min(values[-1], 65504))
+    places = values.searchsorted(x * scale, "right") - 1, values.searchsorted(x * scale)
+    return tuple(values[place] / scale for place in places)
+
+
+def assert_rounded(actual, exact, dtype):
+    """Stochastic rounding may take either neighbour."""
+    if dtype:
+        low, high = find_neighbours(exact, dtype)
+        exact = np.where(np.abs(actual - low) < np.abs(actual - high), low, high)
+    assert_same_values(actual, exact)
 
 
 def product(a, b):

@@ -208,12 +208,13 @@ def sum_as_fp8(gradients):
     """MS-AMP's all-reduce, of gradients stacked by rank."""
     wide = gradients.astype(f32)
     peak = f32(np.inf) if np.isnan(wide).any() else np.abs(wide).max()
-    scale = reference.ratio_scale(peak, 448, pow2=True) * f32(1 / np.sqrt(len(wide)))
+    scale = reference.ratio_scale(peak, 448, pow2=True)
     total = f32(0)
     for codes in reference.quantize(wide, scale, "e4m3"):
         total = total + reference.decode(codes, "e4m3")
-    codes = reference.encode(total, "e4m3")
-    return reference.dequantize(codes, f32(1) / scale, "e4m3", dtype=gradients.dtype)
+    fit = reference.ratio_scale(reference.amax(total), 448, pow2=True)
+    codes = reference.quantize(total, fit, "e4m3")
+    return reference.dequantize(codes, f32(1) / scale / fit, "e4m3", dtype=gradients.dtype)
 
 
 def compile_sums(function, arguments, folder):
@@ -256,7 +257,7 @@ def test_a_sum_of_gradients_follows_the_reference(ranks, shape, dtype, scatter_a
     x *= np.repeat(np.arange(1, ranks + 1, dtype=f32), 8)[:, None]
     spoiled = x.copy()
     spoiled[-1, 2] = np.nan
-    # Equal gradients add up to more than the scale leaves room for.
+    # Equal gradients add up to the most that any can.
     cases = [(x, dy), (0 * x, dy), (spoiled, dy), (np.ones_like(x) * 1.7, np.ones_like(dy))]
 
     step = None
@@ -265,16 +266,16 @@ def test_a_sum_of_gradients_follows_the_reference(ranks, shape, dtype, scatter_a
         step = step or compile_sums(function, arguments, tmp_path)
         gradients, actual = jax.device_get(step(*arguments))
         np.testing.assert_array_equal(actual.astype(f32), sum_as_fp8(gradients).astype(f32))
-    assert actual.max() < 0.9 * gradients.astype(f32).sum(0).max()
+    np.testing.assert_allclose(actual.astype(f32), gradients.astype(f32).sum(0), rtol=1 / 8)
 
     part = -(-w.size // ranks)
     sent = meshes.list_sent(step, *arguments)
-    assert sizes(sent, "all-reduce") == [("s32", 1)]
+    assert sizes(sent, "all-reduce") == [("s32", 1)] * 2
     assert sizes(sent, "all-to-all") == [("s8", part)] * ranks
     assert sizes(sent, "all-gather") == [("s8", part * ranks)] * (scatter_axis is None)
     (entry,), trips = entries(step, "gradient"), 2 if scatter_axis is None else 1
     assert entry["bytes_before"] == trips * arguments[0].nbytes * (ranks - 1) // ranks
-    assert entry["bytes_after"] == trips * part * (ranks - 1) + 8 * (ranks - 1) // ranks
+    assert entry["bytes_after"] == trips * part * (ranks - 1) + 2 * (8 * (ranks - 1) // ranks)
 
 
 def accumulated(w, x, dy):

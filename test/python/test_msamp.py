@@ -39,7 +39,7 @@ def check_update(adam, t, before, after, gradients):
     for name, gradient in gradients.items():
         expected = adam.update(t, *before[name], gradient, is_weight=name == "w")
         for actual, wanted in zip(after[name], expected, strict=True):
-            assert_same_values(actual, wanted)
+            msamp.assert_rounded(actual, *wanted)
 
 
 def weight_gradient(x, dy):
@@ -73,7 +73,7 @@ def test_steps_follow_the_reference(level, target, decoupled):
             gradients = {"b": dy.sum(0), "w": as_fp8(weight_gradient(x, dy))}
             check_update(adam, t, before, after, gradients)
 
-    moments = [["float32"]] * 2 if level == "O1" else [["float8_e4m3fn"], ["float16"]]
+    moments = [["float32"]] * 2 if level == "O1" else [["float8_e4m3fn"], ["bfloat16"]]
     for name in "bw":
         assert [msamp.types(moment[name]) for moment in msamp.moments(opt_state)] == moments
     assert msamp.types(params["b"]) == ["float32"]
