@@ -58,7 +58,11 @@ def storage(checks: Checks) -> Iterator[Row]:
     """Where narrow storage goes wrong most easily: idle rows, tiny updates, and large sums."""
     gentle = dataclasses.replace(tasks.distilgpt2(), name="distilgpt2 at 5e-6", learning_rate=5e-6)
     for task in tasks.zipf(), gentle, tasks.many_ranks():
-        yield f"{task.name}, loss against f32", LEVELS[1], checks.storage(task, {**LEVELS[1], **CPU})
+        yield (
+            f"{task.name}, loss against f32",
+            LEVELS[1],
+            checks.storage(task, {**LEVELS[1], **CPU}),
+        )
 
 
 def fine_tune(checks: Checks) -> Iterator[Row]:
@@ -74,7 +78,13 @@ def inference(checks: Checks) -> Iterator[Row]:
         yield name, case, checks.perplexity(task, {**case, **CPU})
 
 
-PARTS = {"small-gpt": small_gpt, "ms-amp": ms_amp, "storage": storage, "fine-tune": fine_tune, "inference": inference}
+PARTS = {
+    "small-gpt": small_gpt,
+    "ms-amp": ms_amp,
+    "storage": storage,
+    "fine-tune": fine_tune,
+    "inference": inference,
+}
 
 
 def explain_miss(row: Row) -> str | None:
@@ -87,7 +97,10 @@ def explain_miss(row: Row) -> str | None:
 
 
 def format_table(rows: list[Row]) -> str:
-    lines = ["| check | options | without FP8 | measured | gap | limit | result |", "|---" * 7 + "|"]
+    lines = [
+        "| check | options | without FP8 | measured | gap | limit | result |",
+        "|---" * 7 + "|",
+    ]
     for row in rows:
         name, options, result = row
         flags = " ".join(f"{k.replace('_', '-')}={v}" for k, v in (options or {}).items())

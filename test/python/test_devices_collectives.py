@@ -309,7 +309,7 @@ def test_only_a_gradient_is_summed_as_fp8(local, is_gradient):
         in_specs=(P(), P("data"), P("data")),
         out_specs=(P(), P("data")),
     )
-    step = fp8opt.jit(function, target="portable")
+    step = fp8opt.jit(function, target="portable", keep_layers="none")
     step.init(*normal(0, 3, 32, 32))
     (entry,) = step.report["communication"]["collectives"]
     assert entry["tensor"] == ("gradient" if is_gradient else "other")

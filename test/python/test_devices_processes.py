@@ -57,7 +57,7 @@ def test_two_processes_at_o3_train_as_one_does(train):
     losses, _ = train_alone(20, recipe=None, msamp_level="O3", zero_stage=2)
     np.testing.assert_allclose(result["losses"], losses, rtol=5e-3)
     collectives = result["report"]["communication"]["collectives"]
-    assert [c["converted"] for c in collectives if c["tensor"] == "gradient"] == [True] * 9
+    assert [c["converted"] for c in collectives if c["tensor"] == "gradient"] == [True] * 8
     stored = result["report"]["optimizer"]
     assert stored["bytes_after"] / stored["bytes_before"] <= 3.7 / 12
 

@@ -292,7 +292,7 @@ def test_other_graphs(name):
 
 def test_labels_give_their_sharding_to_the_gradient_of_the_loss():
     arguments = [normal(0, 32, 48), normal(1, 16, 32), np.arange(16)]
-    step = fp8opt.jit(jax.grad(labelled), recipe="delayed")
+    step = fp8opt.jit(jax.grad(labelled), recipe="delayed", keep_layers="none")
     step.init(*put_all(arguments, meshes.make(data=4), [[], [], ["data"]]))
     assert [4, 48] in [k["shape"] for k in step.report["kernels"]["list"] if k["form"] == "cast"]
 

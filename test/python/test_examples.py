@@ -11,9 +11,9 @@ from examples import accept, checks, demo, gpt, tasks
 
 @pytest.fixture
 def task():
-    """The small GPT with one narrow block."""
+    """The small GPT with no blocks, so that its one product is the output head."""
     task = tasks.small_gpt()
-    config = dataclasses.replace(task.config, width=32, layers=1)
+    config = dataclasses.replace(task.config, width=32, layers=0)
     changes = {"config": config, "init": lambda seed: gpt.init(config, seed)}
     return dataclasses.replace(task, steps=60, learning_rate=0.02, **changes)
 
@@ -31,9 +31,9 @@ def test_held_out_tokens_are_predicted_once(task):
 
 def test_loss_check_tells_good_from_bad(task, tmp_path):
     check = checks.Checks(tmp_path)
-    good = check.loss(task, {"recipe": "delayed"}, seeds=[0])
+    good = check.loss(task, {"recipe": "delayed", "include": "wte"}, seeds=[0])
     # So much headroom rounds every tensor to zero.
-    bad = check.loss(task, {"recipe": "delayed", "margin": 40}, seeds=[0])
+    bad = check.loss(task, {"recipe": "delayed", "include": "wte", "margin": 40}, seeds=[0])
     assert (good.passed, bad.passed) == (True, False)
     assert good.gap != 0
     table = accept.format_table([("good", {"a_b": 1}, good), ("bad", None, bad)]).splitlines()
@@ -52,7 +52,7 @@ def test_a_known_cause_explains_only_a_small_miss():
 @pytest.mark.filterwarnings("ignore")
 def test_loss_check_refuses_a_graph_without_fp8(task, tmp_path):
     with pytest.raises(RuntimeError, match="no product was converted"):
-        checks.Checks(tmp_path).loss(task, {"exclude": "*"}, seeds=[0])
+        checks.Checks(tmp_path).loss(task, {}, seeds=[0])
 
 
 def test_results_are_reused_only_on_request_and_for_the_same_task(task, tmp_path, monkeypatch):
@@ -67,11 +67,13 @@ def test_results_are_reused_only_on_request_and_for_the_same_task(task, tmp_path
 
 
 def test_demo(task, tmp_path, monkeypatch, capsys):
+    config = dataclasses.replace(task.config, layers=1)
+    task = dataclasses.replace(task, config=config, init=lambda seed: gpt.init(config, seed))
     monkeypatch.setattr(tasks, "small_gpt", lambda: task)
     monkeypatch.setattr(sys, "argv", ["demo", "--steps=20", f"--output={tmp_path}"])
     demo.main()
     output = capsys.readouterr().out
-    assert "12 of 21 products" in output
+    assert "12 of 15 products" in output
     (row,) = (line for line in output.splitlines() if line.startswith("held-out loss"))
     assert float(row.split()[-1]) == pytest.approx(1, abs=0.05)
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")

@@ -103,7 +103,7 @@ def gpt_batch(seed):
 def test_each_layer_of_the_gpt(options, target, tmp_path):
     """One flipped rounding soon changes all later ones, so each layer gets the real operands."""
     options, delayed = with_short_history(options), options["recipe"] == "delayed"
-    step = layers.exact_jit(tapped_gpt, target=target, strict=True, **options)
+    step = layers.exact_jit(tapped_gpt, target=target, strict=True, keep_layers="none", **options)
     linears = {site: emulation.Linear(options) for site in gpt_kernels(gpt.init(CONFIG, 0))}
     for seed in range(5 if delayed else 1):
         params = gpt.init(CONFIG, seed)
@@ -132,7 +132,7 @@ def test_every_gradient_of_the_untouched_gpt(target):
         return y.reshape(*x.shape[:-1], -1)
 
     expected = jax.jit(jax.grad(gpt_loss), static_argnums=2)(params, tokens, project)
-    step = layers.exact_jit(jax.grad(gpt_loss), target=target, strict=True)
+    step = layers.exact_jit(jax.grad(gpt_loss), target=target, strict=True, keep_layers="none")
     actual = jax.tree.leaves(step(params, tokens))
     for (path, b), a in zip(jax.tree.leaves_with_path(expected), actual, strict=True):
         norms = np.linalg.norm(a), np.linalg.norm(b)

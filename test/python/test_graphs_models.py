@@ -16,7 +16,13 @@ MODELS = [*plain.MODELS, *training.MODELS, *experts.MODELS, *flax_models.MODELS]
 SLOW = flax_models.linen_scan, flax_models.nnx_sequential
 USUAL = [case for case in graphs.spread(MODELS) if case[0] not in SLOW]
 
-build = functools.cache(lambda make: make())
+
+@functools.cache
+def build(make):
+    """Heads, routers and adapters have roles to find too."""
+    model = make()
+    model.options["keep_layers"] = "none"
+    return model
 
 
 def number_arguments(sites, arguments):
@@ -83,7 +89,7 @@ def test_training_follows_the_unconverted_model(make, recipe, target):
             losses.append(loss)
         return np.array(losses)
 
-    ours = train(graphs.jit(function, recipe=recipe, target=target))
+    ours = train(graphs.jit(function, recipe=recipe, target=target, **model.options))
     assert ours[-1] < 0.8 * ours[0]
     assert ours == pytest.approx(train(jax.jit(function, compiler_options=graphs.QUICK)), rel=0.05)
 

@@ -126,7 +126,9 @@ def test_a_router_feeds_a_choice(name):
     assert_kinds(lambda p, x: layer(x, p)[0], shapes, features(), {"r": "router"})
     if name == "top_k":
         stacked = {key: (2, *shape) for key, shape in shapes.items()}
-        assert_kinds(lambda p, x: jax.lax.scan(layer, x, p)[0], stacked, features(), {"r": "router"})
+        assert_kinds(
+            lambda p, x: jax.lax.scan(layer, x, p)[0], stacked, features(), {"r": "router"}
+        )
 
 
 def test_the_gate_of_an_mlp_is_no_router():

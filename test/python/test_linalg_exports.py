@@ -64,7 +64,8 @@ def run_widened(module, arrays, results, *flags):
 @pytest.mark.parametrize("name", ROLES)
 def test_roles(name, tmp_path):
     report = tmp_path / "report.json"
-    fp8_opt(read(name), f"--fp8-pipeline=recipe=delayed dpa=on strict=on report={report}")
+    options = "recipe=delayed dpa=on strict=on keep-layers=none"
+    fp8_opt(read(name), f"--fp8-pipeline={options} report={report}")
     gemms = json.loads(report.read_text())["gemms"]
     assert Counter(gemm["role"] for gemm in gemms if gemm["converted"]) == ROLES[name]
     assert len(gemms) == sum(ROLES[name].values())

@@ -70,7 +70,7 @@ def test_gpt2s_joint_graph_has_every_role(tmp_path):
         text = fp8opt.torch.export(make_gpt2(), (), inputs, loss=lambda output: output.loss)
     gemms = compile_text(text, tmp_path, "target=dialect strict")
     converted = {(gemm["site"], gemm["role"]) for gemm in gemms if gemm["converted"]}
-    assert len(converted) == 3 * 9 and ("transformer/h/1/mlp/c_fc/weight", "dgrad") in converted
+    assert len(converted) == 3 * 8 and ("transformer/h/1/mlp/c_fc/weight", "dgrad") in converted
 
 
 def test_gpt2_with_dynamic_axes_computes_what_pytorch_does(tmp_path):
@@ -89,7 +89,7 @@ def test_an_exported_llama_runs(tmp_path):
     model, ids = make_llama(), torch.randint(96, (2, 8))
     text = fp8opt.torch.export(model, [ids], {"use_cache": False})
     assert list_names(text)[-1] == "outputs.logits"
-    assert sum(gemm["converted"] for gemm in compile_text(text, tmp_path, "target=cpu")) == 15
+    assert sum(gemm["converted"] for gemm in compile_text(text, tmp_path, "target=cpu")) == 14
     logits = run_module(tmp_path, [*model.parameters(), *model.buffers(), ids], 1)
     assert_agree(logits, [model(ids).logits], 0.15)
 

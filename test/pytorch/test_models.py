@@ -57,7 +57,7 @@ def test_llama_runs_inference():
     model, ids = make_llama().bfloat16(), torch.randint(96, (2, 9))
     logits = compile_fp8(model, recipe="mxfp8", strict=True)(ids).logits
     assert 1e-2 < get_error(logits, model(ids).logits) < 0.15
-    assert len(list_converted(model)) == 2 * 7 + 1
+    assert len(list_converted(model)) == 2 * 7
 
 
 @pytest.mark.exhaustive
@@ -84,7 +84,7 @@ def test_distilbert_fills_in_the_same_words():
     texts = ["Thank you very [MASK].", "The cat drank a glass of water and went back to [MASK]."]
     batch = tokenizer(texts, padding=True, return_tensors="pt", return_token_type_ids=False)
     masked = batch["input_ids"] == tokenizer.mask_token_id
-    ours = compile_fp8(model, exclude="*embeddings*", strict=True)(**batch).logits[masked]
+    ours = compile_fp8(model, strict=True)(**batch).logits[masked]
     exact = model(**batch).logits[masked]
     assert torch.equal(ours.argmax(-1), exact.argmax(-1))
     assert 1e-3 < get_error(ours, exact) < 0.1
