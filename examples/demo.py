@@ -92,6 +92,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--min-size", type=int, help="0 converts layers that a GPU is slower with")
     parser.add_argument("--stats", action="store_true", help="record what each tensor loses")
     parser.add_argument("--output", type=Path, default=Path("build/demo"), metavar="FOLDER")
+    parser.add_argument("--keep-layers", metavar="KINDS", help="none converts the head too")
     arguments = parser.parse_args()
     if arguments.steps is not None and arguments.steps < 1:
         parser.error("--steps must be at least 1")
@@ -105,6 +106,8 @@ def main() -> None:
     options = {"recipe": arguments.recipe}
     if arguments.format:
         options["format"] = arguments.format
+    if arguments.keep_layers:
+        options["keep-layers"] = arguments.keep_layers
     if arguments.min_size is not None:
         options["min-size"] = arguments.min_size
     folder = arguments.output

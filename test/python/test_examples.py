@@ -67,13 +67,13 @@ def test_results_are_reused_only_on_request_and_for_the_same_task(task, tmp_path
 
 
 def test_demo(task, tmp_path, monkeypatch, capsys):
-    config = dataclasses.replace(task.config, layers=1)
-    task = dataclasses.replace(task, config=config, init=lambda seed: gpt.init(config, seed))
     monkeypatch.setattr(tasks, "small_gpt", lambda: task)
-    monkeypatch.setattr(sys, "argv", ["demo", "--steps=20", f"--output={tmp_path}"])
+    monkeypatch.setattr(
+        sys, "argv", ["demo", "--steps=20", "--keep-layers=none", f"--output={tmp_path}"]
+    )
     demo.main()
     output = capsys.readouterr().out
-    assert "12 of 15 products" in output
+    assert "3 of 3 products" in output
     (row,) = (line for line in output.splitlines() if line.startswith("held-out loss"))
     assert float(row.split()[-1]) == pytest.approx(1, abs=0.05)
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
