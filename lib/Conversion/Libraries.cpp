@@ -198,8 +198,8 @@ public:
     case Granularity::Tensor:
       return multiply(left, right, {});
     case Granularity::Row: {
-      // PyTorch's own product with row scales takes fewer types, and is slower
-      // than scaling in the next cast.
+      // PyTorch's own product with row scales takes fewer types, and the next
+      // cast can apply the scales as it reads.
       Value one = b.constant(DenseElementsAttr::get(
           RankedTensorType::get({}, b.getF32Type()), 1.0f));
       element = getUnscaledType(dot);

@@ -10,7 +10,7 @@ StringRef fp8::getName(Granularity granularity) {
 
 std::optional<Gpu> Gpu::find(StringRef name) {
   // The typical cards are the RTX 4090, H100, B200, B300, RTX 5090 and GB10.
-  // Only the H100's figures were measured. The others are estimates.
+  // All figures are estimates of what a product and a copy reach on them.
   static constexpr Gpu table[] = {
       {89, 160e12, 0.9e12, true},   {90, 700e12, 2.8e12, true},
       {100, 1500e12, 6.5e12, true}, {103, 1500e12, 6.5e12, true},
