@@ -225,12 +225,12 @@ static void chooseTarget(Options &options) {
     if (gpu || options.has("default-target"))
       cantFail(
           options.set("target", options.getText("default-target", native)));
-    if (gpu && !options.has("keep-slow"))
+    if (Gpu::get(options) && !options.has("keep-slow"))
       cantFail(options.set("keep-slow", "on"));
   }
   StringRef target = options.getText("target");
-  // A module may be compiled for another machine than the one at hand.
-  if (!target.starts_with("sm_") || target != options.getText("gpu", target)) {
+  // Without kernels there is nothing to check or to tune.
+  if (!target.starts_with("sm_")) {
     if (options.has("gpu"))
       options.erase("check-device");
   } else if (options.has("default-tuning") && !options.has("tuning")) {
@@ -241,10 +241,12 @@ static void chooseTarget(Options &options) {
 static Error checkTarget(const Options &options) {
   StringRef target = options.getText("target", "portable"),
             gpu = options.getText("gpu");
-  if (options.has("gpu") && !Gpu::find(gpu))
-    return makeError("option 'gpu' takes a name such as sm_90, but got '{0}'",
-                     gpu);
-  if (!options.has("gpu") && !Gpu::get(options))
+  if (options.has("gpu") && target != gpu &&
+      (target == "cpu" || target.starts_with("sm_")))
+    return makeError(
+        "target={0} does not run on gpu={1}; leave one of them out", target,
+        gpu);
+  if (!Gpu::get(options))
     for (StringRef name :
          {"keep-slow", "library", "library-lacks", "overlap", "check-device"})
       if (options.has(name))
@@ -288,6 +290,12 @@ Expected<Options> fp8::mergeOptions(const Options &options) {
   }
   if (merged.getSwitch("use-te") && !merged.has("recipe"))
     cantFail(merged.set("recipe", "delayed"));
+  if (merged.has("gpu") && !Gpu::find(merged.getText("gpu")))
+    return blameConfig(
+        makeError("option 'gpu' takes a name such as sm_90 (an H100) or sm_100 "
+                  "(a B200), but got '{0}'",
+                  merged.getText("gpu")),
+        options);
   if (Error error = checkLevel(merged))
     return blameConfig(std::move(error), options);
   if (Error error = Recipe::get(merged).takeError())

@@ -66,7 +66,7 @@ llvm::Expected<Tuning> Tuning::get(const Options &options) {
                                         options.getText("library", "xla"));
   if (!tuning)
     return makeError("cannot use the tuning file '{0}': {1}; write a new one "
-                     "with `python -m fp8opt.tune`",
+                     "with `python -m fp8opt.check` or `fp8opt.tune`",
                      path, toString(tuning.takeError()));
   return tuning;
 }

@@ -12,9 +12,32 @@ using namespace mlir;
 using namespace mlir::fp8;
 
 /// Adds what depends on the target.
-static void complete(llvm::json::Object &report, StringRef target) {
-  if (llvm::json::Object *recipe = report.getObject("recipe"))
-    (*recipe)["target"] = target.str();
+static void complete(llvm::json::Object &report, const Options &options) {
+  llvm::json::Object *recipe = report.getObject("recipe");
+  if (!recipe)
+    return;
+  StringRef target = options.getText("target", "portable");
+  (*recipe)["target"] = target.str();
+  // These choose layers too, so the recipe would not read back without them.
+  if (options.getText("gpu", target) != target)
+    (*recipe)["gpu"] = options.getText("gpu").str();
+  if (options.getSwitch("keep-slow"))
+    (*recipe)["keep-slow"] = true;
+}
+
+/// What would run the emulated products natively.
+static StringRef advise(const llvm::json::Object &recipe, Gpu gpu) {
+  if (!gpu.hasFp8())
+    return "";
+  if (llvm::any_of(recipe, [](const auto &option) {
+        return StringRef(option.first).ends_with("format") &&
+               option.second.getAsString() == "hif8";
+      }))
+    return ". The formats e4m3 and hybrid have one";
+  if (gpu.hasKernels && recipe.getString("target") == "portable" &&
+      (recipe.getString("recipe") == "blockwise" || gpu.hasMx()))
+    return ". With Triton installed, target=auto has one";
+  return ". The recipes current, delayed and rowwise have one";
 }
 
 /// The one sentence about products that a GPU runs with no instruction for
@@ -35,14 +58,14 @@ static std::string describeEmulation(const llvm::json::Object &report,
   }
   if (count == 0)
     return "";
+  const llvm::json::Object *recipe = report.getObject("recipe");
   return llvm::formatv(
       "{0} of {1} converted products are emulated, and slower than in BF16: on "
       "{2}{3}, "
       "this target has no FP8 product for their formats and scales{4}",
       count, converted, gpu.getName(),
       isPartitioned ? " under automatic sharding" : "",
-      gpu.hasFp8() ? ". The recipes current, delayed and rowwise have one"
-                   : "");
+      recipe ? advise(*recipe, gpu) : "");
 }
 
 namespace {
@@ -55,7 +78,7 @@ struct WriteReport final
     if (!report)
       return makeError("the module has no report: run fp8-apply-recipe first");
     StringRef target = options.getText("target", "portable");
-    complete(*report, target);
+    complete(*report, options);
     std::optional<Gpu> gpu = Gpu::get(options);
     llvm::json::Array *notes = report->getArray("notes");
     if (std::string note = gpu ? describeEmulation(*report, *gpu) : "";

@@ -19,6 +19,10 @@ def find_tuning_path(card: Card) -> Path | None:
 
 def add_options(options: Mapping[str, str], target: str, ordinal: int | None) -> dict[str, str]:
     """`ordinal` is None for a card that is not in this machine, which is trusted."""
+    is_elsewhere = options.get("target", "auto") not in ("auto", "portable", target)
+    if is_elsewhere or options.get("gpu", target) != target:
+        # The step is compiled for another machine than this one.
+        return dict(options)
     added = {"gpu": target}
     if ordinal is not None:
         added["check-device"] = str(ordinal)

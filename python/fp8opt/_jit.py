@@ -127,7 +127,8 @@ class _Builder:
         # Other vendors' cards have names here.
         if not re.fullmatch(r"\d+\.\d", capability):
             target = "cpu" if device.platform == "cpu" else "portable"
-            return {"default-target": target, **self._options}
+            defaults = {} if "gpu" in self._options else {"default-target": target}
+            return defaults | self._options
         ordinal = device.local_hardware_id if is_at_hand(device) else None
         return _gpu.add_options(self._options, f"sm_{capability.replace('.', '')}", ordinal)
 

@@ -116,7 +116,7 @@ def _ready_kernels(module: Module, platforms: Sequence[str]) -> None:
         if set(platforms) != {platform}:
             raise Error(
                 f"the module was compiled for target={module.target}, which cannot run on "
-                f"{', '.join(platforms)}; use target='auto' or 'portable'"
+                f"{', '.join(platforms)}; to run it here, give no target and no gpu"
             )
         _runtime.register_ffi()
 

@@ -91,6 +91,41 @@ def test_option_keep_slow():
         assert "f8E4M3FN" not in lower_for_gpu(keep_slow=True)
 
 
+@pytest.mark.filterwarnings("ignore:fp8opt")
+@pytest.mark.parametrize("card", [{"gpu": "sm_90"}, {"default_target": "sm_90"}, {"gpu": "sm_80"}])
+def test_a_named_card_chooses_the_layers_and_its_report_reads_back(card, tmp_path):
+    def report(**options):
+        step = fp8opt.jit(lambda params, x: x @ params["w"], **options)
+        step.lower({"w": np.ones((64, 64), np.float32)}, np.ones((64, 64), np.float32))
+        assert [gemm["converted"] for gemm in step.report["gemms"]] == [False]
+        return step.report["recipe"]
+
+    recipe = report(**card)
+    assert recipe["target"] != "cpu"
+    if card != {"gpu": "sm_80"}:  # There, a file that names its recipe asks for emulation.
+        (tmp_path / "recipe.json").write_text(json.dumps(recipe))
+        assert report(config=tmp_path / "recipe.json") == recipe
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_100"])
+def test_a_target_that_the_card_cannot_run_is_refused(target):
+    with pytest.raises(fp8opt.Error, match=f"target={target} does not run on gpu=sm_90"):
+        lower_for_gpu(target=target)
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"format": "hif8"}, "formats e4m3"),
+        ({"recipe": "blockwise"}, "target=auto"),
+        ({"recipe": "mxfp8"}, "recipes current"),
+    ],
+)
+def test_the_warning_of_emulation_names_what_would_help(options, advice):
+    with pytest.warns(UserWarning, match=f"emulated.*{advice}"):
+        lower_for_gpu(**options)
+
+
 def test_option_overlap():
     options = {"target": "sm_90", "gemm": "kernel", "keep_gemms": "dgrad,wgrad"}
     assert "resident" in lower_for_gpu(**options)

@@ -58,8 +58,8 @@ static Seconds estimate(const Site &site, const Recipe &recipe, Gpu gpu,
                                   gpu.bandwidth);
     };
     // An f32 product runs as TF32, at half the speed.
-    seconds.wide += multiply(2 / width, width);
-    seconds.narrow += multiply(gain, 1);
+    seconds.wide += kLaunch + multiply(2 / width, width);
+    seconds.narrow += kLaunch + multiply(gain, 1);
     for (unsigned side : {0, 1}) {
       TensorRole role = product->tensors[side];
       const TensorRecipe &tensor = recipe[role];
@@ -100,7 +100,7 @@ std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
   if (seconds.narrow <= seconds.wide)
     return "";
   return llvm::formatv(
-      "on {0}, FP8 would take an estimated {1:F1} us with its casts, "
-      "against {2:F1} us; min-size=0 converts it",
+      "on {0}, FP8 would take an estimated {1:F1} us for this layer and its "
+      "casts, against {2:F1} us in high precision; min-size=0 converts it",
       gpu.getName(), seconds.narrow * 1e6, seconds.wide * 1e6);
 }

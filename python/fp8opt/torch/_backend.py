@@ -189,6 +189,7 @@ class _Graph:
 
         self._device = device
         result = self._compile(self._names)
+        _target.check(result.get_text("fp8.target") or "", device)
         report = json.loads(result.get_text("fp8.report") or "")
         _check_is_whole(report["recipe"], self._names.others)
         layout = Layout.of(text) if (text := result.get_text("fp8.state_layout")) else EMPTY

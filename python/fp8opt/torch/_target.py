@@ -18,8 +18,11 @@ def find_gpu(device: torch.device) -> str | None:
 
 def add_options(options: Mapping[str, str], device: torch.device) -> dict[str, str]:
     if (wanted := options.get("target", "auto")) != "auto":
-        _check(wanted, device)
-    if not (gpu := find_gpu(device)):
+        check(wanted, device)
+    gpu = find_gpu(device)
+    if options.get("gpu", gpu) != gpu:
+        raise Error(f"gpu='{options['gpu']}' is not the card of {device}; leave it out")
+    if not gpu:
         return {"default-target": "cpu" if device.type == "cpu" else "portable", **options}
     added = {"library": "torch"}
     if tuple(map(int, (torch.version.cuda or "0").split("."))) < (12, 9):
@@ -39,7 +42,7 @@ def without_kernels(options: Mapping[str, str]) -> dict[str, str]:
     return {**kept, "target": "portable"}
 
 
-def _check(target: str, device: torch.device) -> None:
+def check(target: str, device: torch.device) -> None:
     native = find_gpu(device) or ("cpu" if device.type == "cpu" else None)
     if target not in ("portable", native):
         choices = f"'{native}' or 'portable'" if native else "'portable', as fp8-opt has no kernels"
