@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -160,6 +160,21 @@ def make_state(layout: Layout, arrays: list[Any] | None = None) -> State:
 
 def make_initial(graph: Layout) -> State:
     return make_state(graph.sort()[0])
+
+
+def from_positions(graph: Layout, saved: Any) -> State:
+    """`saved` has the arrays in the graph's own order, as a list or by their indices as text."""
+    if isinstance(saved, Mapping):
+        saved = [saved.get(str(index)) for index in range(len(saved))]
+    arrays = [np.asarray(array) for array in saved]
+    if [(a.shape, a.dtype) for a in arrays] != [(a.shape, a.dtype) for a in graph.zeros()]:
+        raise Error(
+            "these arrays are not this step's state by position; compile the step that saved "
+            "them, with the same options, and on a GPU with min_size=0"
+        )
+    state = State()
+    state._replace(graph, arrays, "the checkpoint's state", strict=True)
+    return state
 
 
 def _sort(state: State) -> State:

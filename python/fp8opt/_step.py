@@ -117,6 +117,10 @@ class Step:
             self._place(state, call)
         return state
 
+    def migrate_state(self, saved: Any, /) -> State:
+        """The state that a checkpoint of release 0.1.0 holds by position. Call `init` first."""
+        return _state.from_positions(self._get_latest().module.layout, saved)
+
     def apply(self, state: State, /, *args: Any, **kwargs: Any) -> tuple[Any, State]:
         """The pure form: returns the results and the new state, and leaves `self.state` alone."""
         if not isinstance(state, State):

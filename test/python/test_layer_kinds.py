@@ -232,11 +232,11 @@ def test_a_state_fits_whether_or_not_a_layer_is_kept(tmp_path):
 
     fresh = graphs.jit(jax.value_and_grad(loss), **options)
     fresh(PARAMS, X)
-    assert jax.tree.structure(fresh.state) == jax.tree.structure(converting.state)
-    # Without its loss, the classifier's last layer is like any other.
+    assert fresh.state.scales().keys() == converting.state.scales().keys()
+    # Without its loss the classifier's last layer is like any other, but the state knows it.
     serve = fp8opt.freeze(logits, PARAMS, state=fresh.state, **options)
     assert distance(serve(X), logits(PARAMS, X)) < 0.1
-    assert graphs.sites(serve.report).keys() == {"c", "d"}
+    assert graphs.sites(serve.report).keys() == {"c"}
 
 
 @pytest.mark.parametrize("level", ["O1", "O3"])

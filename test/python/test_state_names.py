@@ -43,7 +43,7 @@ def through_orbax(state, like, folder):
     with orbax.StandardCheckpointer() as checkpointer:
         checkpointer.save(folder / "0", {"fp8": state})
         checkpointer.wait_until_finished()
-        return checkpointer.restore(folder / "0", {"fp8": like})["fp8"]
+        return checkpointer.restore(folder / "0", like and {"fp8": like})["fp8"]
 
 
 def through_flax(state, like, folder):
@@ -74,6 +74,20 @@ def test_a_checkpoint_of_other_sites_is_refused(gated, carry, error, message, tm
     other, weights = make_gated("ac")
     with pytest.raises(error, match=message):
         carry(gated[0].state, other.init(weights, X), tmp_path)
+
+
+def test_a_checkpoint_by_position_is_migrated(gated, tmp_path):
+    """Release 0.1.0 gave Orbax the arrays in the order of the graph, with no names."""
+    old, weights = gated
+    arrays = _state.gather(old.state, old._latest.module.layout)
+    saved = through_orbax({str(index): array for index, array in enumerate(arrays)}, None, tmp_path)
+    new, _ = make_gated("ab")
+    like = new.init(weights, X)
+    for form in saved, list(arrays):
+        assert_same_bits(new.migrate_state(form), old.state)
+    assert jax.tree.structure(new.migrate_state(saved)) == jax.tree.structure(like)
+    with pytest.raises(fp8opt.Error, match="not this step's state"):
+        new.migrate_state(arrays[:-1])
 
 
 def test_a_file_in_another_order_has_the_leaves_of_init(gated, tmp_path):

@@ -56,7 +56,7 @@ def PackOptimizer : FP8_PassWithOptions<"fp8-pack-optimizer"> {
   let summary = "Stores weights and Adam's moments in narrow types";
   let description = [{
     Finds each parameter and its moments by the form of their update, and
-    replaces those arguments and results by scaled f16 or E4M3 arrays, which
+    replaces those arguments and results by scaled 16-bit or E4M3 arrays, which
     `@pack` makes and `@unpack` reads. Weight gradients are rounded to E4M3. Each
     update runs once for its amax and once to store, as two kernels on a target
     that has them. It runs between `fp8-apply-recipe` and `fp8-thread-state`.

@@ -27,8 +27,7 @@ void fp8::keepLayerKinds(Selection &selection, const Sites &sites,
       decision.reason = ("keep-layers keeps each " + stringifyLayerKind(kind) +
                          "; include overrides that")
                             .str();
-      // Its scales are still trained. So a state fits whatever keep-layers is,
-      // and serves a graph in which the layer's kind does not show.
+      // Its scales are still trained. So a state fits whatever keep-layers is.
       decision.calibrates = sites.hasGradients &&
                             (*decision.recipe)[TensorRole::Input].isStateful();
       if (options.has("msamp-level") && product->role != Role::Wgrad)

@@ -75,7 +75,8 @@ static json::Array listWideLayers(const Sites &sites,
     if (site.products.empty() || site.isAttention)
       continue;
     const Decision &decision = selection[site.getFirst()];
-    if (!decision.isConverted() && !decision.calibrates)
+    if (!decision.isConverted() &&
+        (!decision.calibrates || decision.isKeptKind))
       names.push_back(site.getName());
     else
       for (unsigned slice : decision.keptSlices.set_bits())

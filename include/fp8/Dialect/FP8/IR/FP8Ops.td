@@ -292,6 +292,7 @@ def FP8_KernelOp : FP8_Op<"kernel", [
     | `math.exp`, `expm1`, `log`, `log1p`, `tanh`, `erf`, `erfc`, `rsqrt` | f32, within a few ulp |
     | `arith.select` | f32 or i1 |
     | `arith.andi`, `ori`, `xori` | i1 |
+    | `arith.constant`, `bitcast`, `addi`, `muli`, `andi`, `ori`, `shrui`, `minsi` | i32, for stochastic rounding |
     | `arith.extf`, `truncf` | between f32 and bf16 or f16 |
     | `arith.uitofp`, `extui`, `trunci` | i1 to f32, i1 to i8, i8 to i1 |
 
