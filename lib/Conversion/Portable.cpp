@@ -79,8 +79,8 @@ static Values lower(HostBuilder &b, AmaxOp op) {
 
 static Values lower(HostBuilder &host, ScaleOp op) {
   Values results = host.map(
-      op.getInput(), [&](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
-        Scales scales = buildScale(b, op, in[0]);
+      op.getOperands(), [&](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
+        Scales scales = buildScale(b, op, in);
         return {scales.scale, scales.scaleInv};
       });
   return {results[0],

@@ -27,13 +27,21 @@ KernelImage fp8::packImage(const KernelSignature &signature, StringRef target,
     }
     buffers.push_back(std::move(fields));
   }
-  llvm::json::Value image = Object{{"version", version},
-                                   {"target", target},
-                                   {"entry", entry},
-                                   {"sizes", std::move(sizes)},
-                                   {"inputs", signature.numInputs},
-                                   {"buffers", std::move(buffers)},
-                                   {"launch", std::move(launch)},
-                                   {"binary", llvm::encodeBase64(binary)}};
-  return {entry.str(), llvm::formatv("{0}", image)};
+  Object image{{"version", version},
+               {"target", target},
+               {"entry", entry},
+               {"sizes", std::move(sizes)},
+               {"inputs", signature.numInputs},
+               {"buffers", std::move(buffers)},
+               {"launch", std::move(launch)},
+               {"binary", llvm::encodeBase64(binary)}};
+  Array stored;
+  for (ScaleOp scale : signature.speculative)
+    stored.push_back(cast<BlockArgument>(scale.getInput()).getArgNumber());
+  if (!stored.empty()) {
+    image["speculates"] = std::move(stored);
+    image["version"] = 4;
+  }
+  return {entry.str(),
+          llvm::formatv("{0}", llvm::json::Value(std::move(image)))};
 }

@@ -66,6 +66,13 @@ static bool isOnlyYielded(Value value) {
   return llvm::all_of(value.getUsers(), llvm::IsaPred<YieldOp>);
 }
 
+static bool isNeededInRun(Value value) {
+  return llvm::any_of(value.getUsers(), [&](Operation *user) {
+    return !isa<YieldOp>(user) &&
+           llvm::is_contained(getNeededOperands(user), value);
+  });
+}
+
 LogicalResult ShapeFinder::assignByType(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   if (type && type.getRank() == 0)
@@ -141,7 +148,7 @@ LogicalResult ShapeFinder::visitReader(Operation *op) {
   if (isRowReduction(op)) {
     if (signature.dot)
       return op->emitOpError("needs whole rows, which a product never has");
-  } else if (!isOnlyYielded(result) &&
+  } else if (isNeededInRun(result) &&
              (isa<ReduceOp>(op) || !BlockShape::get(block).isLocal())) {
     return op->emitOpError("over a whole axis can only be yielded, since it "
                            "is complete only when the kernel ends");
@@ -158,9 +165,16 @@ LogicalResult ShapeFinder::visitScale(ScaleOp op) {
   if (!isa<BlockArgument>(op.getInput()) &&
       !op.getInput().getDefiningOp<AmaxOp>())
     return op.emitOpError("in a kernel must take an argument or an amax");
+  if (isSpeculative(op)) {
+    auto amax = op.getAmax().getDefiningOp<AmaxOp>();
+    if (!amax || amax.getBlock() || !isa<BlockArgument>(op.getInput()) ||
+        llvm::none_of(amax->getUsers(), llvm::IsaPred<YieldOp>))
+      return op.emitOpError("in a kernel can be overruled only by an argument, "
+                            "or by a yielded amax of the whole matrix");
+    signature.speculative.push_back(op);
+  }
   Shape shape = known->second;
-  for (Value value :
-       {op->getOperand(0), Value(op.getScale()), Value(op.getScaleInv())})
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
     if (failed(assign(value, shape)))
       return failure();
   return success();
@@ -306,6 +320,8 @@ FailureOr<KernelSignature> KernelSignature::get(KernelOp kernel) {
   if (failed(isUpdate ? finder.visitUpdate(cast<UpdateScaleOp>(body.front()))
                       : finder.visitDomain(body)))
     return failure();
+  if (!signature.speculative.empty() && kernel->hasAttr(kInPlaceAttr))
+    return kernel.emitOpError("cannot work in place, since it may run twice");
   if (failed(verifyInPlace(kernel, signature.dot)))
     return failure();
   if (!isUpdate)

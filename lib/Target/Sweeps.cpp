@@ -37,7 +37,7 @@ SmallVector<KernelSignature::Sweep, 1> fp8::planSweeps(Block &body) {
       if (isRowReduction(&op) ? stages[&op] != stage : !needed.contains(&op))
         continue;
       sweep.ops.push_back(&op);
-      for (Value operand : op.getOperands())
+      for (Value operand : getNeededOperands(&op))
         needed.insert(operand.getDefiningOp());
     }
     std::reverse(sweep.ops.begin(), sweep.ops.end());

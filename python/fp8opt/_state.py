@@ -354,4 +354,4 @@ def describe_uncalibrated(state: State, graph: Layout) -> str | None:
 
 def warn_if_uncalibrated(state: State, graph: Layout) -> None:
     if message := describe_uncalibrated(state, graph):
-        warn(f"{message}; until then they are 1")
+        warn(f"{message}; until then each comes from its tensor's own amax, which is slower")

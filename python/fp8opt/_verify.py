@@ -23,7 +23,7 @@ _PATIENCE = 60
 _UNCHECKED = "could not be checked"
 
 
-def _compare(device: Device, job: dict[str, Any]) -> str:
+def _compare(device: Device, job: dict[str, Any], *, unset: bool) -> str:
     # Most jobs end at the cache, and need not wait for NumPy.
     import numpy as np
 
@@ -32,6 +32,9 @@ def _compare(device: Device, job: dict[str, Any]) -> str:
 
     kernel = Kernel(job["image"])
     inputs = _trial.make_inputs(kernel, job["sizes"])
+    if unset:
+        for index in kernel.image["speculates"]:
+            inputs[index] = np.zeros_like(inputs[index])
     references = Kernel(job["reference"])(*inputs)
     with contextlib.ExitStack() as scope:
         buffers = _trial.Buffers(scope, device, kernel, job["sizes"], inputs)
@@ -56,7 +59,11 @@ def _work(folder: Path, job: dict[str, Any], indices: list[int]) -> None:
     try:
         device = Device(job["device"])
         for index in indices:
-            fault = _compare(device, job["kernels"][index])
+            kernel = job["kernels"][index]
+            fault = _compare(device, kernel, unset=False)
+            # With no stored scale, the results are those of the second run.
+            if not fault and "speculates" in json.loads(kernel["image"]):
+                fault = _compare(device, kernel, unset=True)
             (folder / f"{index}.txt").write_text(fault)
             if fault:
                 return

@@ -43,7 +43,7 @@ static std::unique_ptr<Launcher> loadLauncher(const std::string &target,
 Fp8Kernel::Fp8Kernel(std::string_view text) {
   JsonReader reader("the kernel image");
   Json image = reader.parse(text);
-  reader.checkVersion(reader.getInteger(image, "version", 1), 3);
+  reader.checkVersion(reader.getInteger(image, "version", 1), 4);
   target = reader.getText(image, "target");
   signature = Signature::parse(image);
   if (!reader.getField(image, "launch").is_object())
@@ -54,12 +54,16 @@ Fp8Kernel::Fp8Kernel(std::string_view text) {
 
 void Fp8Kernel::launch(const Fp8Buffer *buffers, size_t count,
                        void *stream) const {
-  int64_t sizes[kMaxSizes];
+  int64_t sizes[kMaxSizes + 1];
   signature.bind(buffers, count, sizes);
   void *addresses[kMaxBuffers];
   for (size_t i = 0; i < count; ++i)
     addresses[i] = buffers[i].data;
-  launcher->launch(addresses, sizes, stream);
+  // The code itself tells whether its second run has anything to do.
+  for (int64_t run = 0; run <= signature.speculates; ++run) {
+    sizes[signature.sizes.size()] = run;
+    launcher->launch(addresses, sizes, stream);
+  }
 }
 
 Fp8Status *fp8KernelLoad(const void *image, size_t imageSize,

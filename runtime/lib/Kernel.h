@@ -60,6 +60,8 @@ struct Signature {
   std::vector<Size> sizes;
   std::vector<Buffer> buffers;
   size_t numInputs;
+  /// The code runs twice, and takes the run's number after its sizes.
+  bool speculates;
 };
 
 } // namespace fp8rt

@@ -20,8 +20,9 @@ public:
   /// Readies the device of `stream`, so that a launch there can be captured in
   /// a graph. Optional, and called before every step. Throws Error.
   virtual void prepare(void *stream) const {}
-  /// `buffers` and `sizes` are in the image's order. Several threads may launch
-  /// at once. Allocates nothing, and throws Error.
+  /// `buffers` and `sizes` are in the image's order, and the run's number
+  /// follows the sizes. Several threads may launch at once. Allocates nothing,
+  /// and throws Error.
   virtual void launch(void *const *buffers, const int64_t *sizes,
                       void *stream) const = 0;
 };

@@ -62,6 +62,11 @@ Signature Signature::parse(const Json &image) {
   Signature signature;
   signature.entry = reader.getText(image, "entry");
   signature.numInputs = reader.getInteger(image, "inputs", 0, buffers.size());
+  signature.speculates = image.contains("speculates");
+  if (signature.speculates)
+    for (const Json &index : reader.getList(image, "speculates"))
+      reader.toInteger(index, "a stored scale's input", 0,
+                       static_cast<int64_t>(signature.numInputs) - 1);
   for (const Json &buffer : buffers)
     signature.buffers.push_back(parseBuffer(reader, buffer, sizes.size()));
   for (const Json &size : sizes)

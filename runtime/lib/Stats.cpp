@@ -32,8 +32,8 @@ void Series::add(const Figures &figures) {
   if (!(figures.count > 0))
     return;
   ++numSeen;
-  // A delayed scale is 1 until its first update. Those steps would rank tensors
-  // by their size, so they count only while there are no others.
+  // A delayed scale is 1 until its tensor has a value. Those steps would rank
+  // tensors by their size, so they count only while there are no others.
   if (row.isDelayed && figures.scaleInv != 1 && !std::exchange(hasScale, true))
     totals = {};
   totals.steps += 1;

@@ -16,7 +16,9 @@ _READERS = "amax", "quantize", "dequantize"
 _RULES = "ratio", "stored", "rceil", "floor"
 
 
-def _scale(op, source):
+def _scale(op, source, amax=None):
+    if amax is not None:
+        source = reference.delayed_scale(source, amax, op["target"], "pow2" in op, op.get("limit"))
     settings = op.get("target"), op.get("epsilon", 0.0), "pow2" in op
     return reference.scales(_RULES[op["rule"]], source, *settings)
 
@@ -46,19 +48,27 @@ def _dot_range(op, operands, tensor_cores):
 
 
 def _amax_range(op, x):
+    """An element that may be infinite, and need not be, may have any amax or count for nothing."""
     low, high = ranges.absolute(x)
-    return reference.amax(np.maximum(low, 0), op.get("block")), reference.amax(
-        high, op.get("block")
-    )
+    is_open = np.isinf(high) & ~np.isinf(low)
+    low = reference.amax(np.where(is_open, 0, np.maximum(low, 0)), op.get("block"))
+    high = reference.amax(high, op.get("block"))
+    return low, np.where(reference.amax(is_open, op.get("block")) > 0, np.float32(np.inf), high)
 
 
-def _scale_ranges(op, source):
+def _scale_ranges(op, *operands):
     """An amax that may be 0 or infinite, and need not be, may have any scale."""
-    results = [
-        ranges.hull([*map(_number, ends)])
-        for ends in zip(*(_scale(op, s) for s in source), strict=True)
-    ]
-    jumps = (source[0] < source[1]) & ((source[0] == 0) | np.isinf(source[1]))
+    *stored, (low, high) = operands
+    stored = [scale for scale, _ in stored]
+    corners = [_scale(op, *stored, amax) for amax in (low, high)]
+    jumps = (low < high) & ((low == 0) | np.isinf(high))
+    if stored and "limit" in op:
+        # Between the ends, a weight's own scale takes over.
+        edge = np.clip(np.float32(op["limit"]) / stored[0] * np.float32(1 + 2**-20), low, high)
+        corners.append(_scale(op, *stored, edge))
+    elif stored:
+        jumps &= stored[0] == 0
+    results = [ranges.hull([*map(_number, ends)]) for ends in zip(*corners, strict=True)]
     return [ranges.free(result, jumps) for result in results]
 
 
@@ -187,11 +197,15 @@ def _by_type(rng, shape, dtype):
 
 
 def random_inputs(body, shapes, dtypes, rng, extremes):
-    """With `extremes`, wide matrices hold subnormal, huge and infinite values."""
+    """With `extremes`, matrices hold subnormal, huge and infinite values, and no scale is set."""
     cast = {op["operands"][0] for op in body["ops"] if op["op"] in ("amax", "quantize")}
     masks = {op["operands"][0] for op in body["ops"] if op["op"] == "trunci"}
 
+    stored = {op["operands"][0] for op in body["ops"] if op["op"] == "scale" and op["operands"][1:]}
+
     def make(i, shape, dtype):
+        if i in stored and extremes:
+            return np.zeros(shape, dtype)
         if i in masks:
             return rng.integers(2, size=shape, dtype=dtype)
         if i in cast:

@@ -6,7 +6,7 @@ import re
 from jaxlib.mlir import ir
 
 _BLOCKS = "block", "lhs_block", "rhs_block"
-_SCALES = "rule", "target", "epsilon", "pow2", "update"
+_SCALES = "rule", "target", "epsilon", "pow2", "limit", "update"
 _ATTRIBUTES = *_BLOCKS, *_SCALES, "split_accumulator", "kind", "predicate", "value"
 
 

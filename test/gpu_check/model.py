@@ -14,7 +14,7 @@ def _loss(weights, probes, x, wanted):
         y = jnp.einsum("...mk,...nk->...mn", x, w)
         layers.append((x, y))
         x = y + after
-    # A sum keeps gradients near 1, where even the first step of delayed scaling can hold them.
+    # A sum keeps gradients near 1.
     return jnp.sum(jnp.square((x - wanted).astype(jnp.float32))) / 2, layers
 
 

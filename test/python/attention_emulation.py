@@ -20,6 +20,8 @@ def _round(quantizer, x):
 
 
 def _round_together(quantizer, *tensors):
+    if quantizer.rule == "stored":
+        return [_round(quantizer, x) for x in tensors]
     flat = _round(quantizer, np.concatenate([x.ravel() for x in tensors]))
     parts = np.split(flat, np.cumsum([x.size for x in tensors[:-1]]))
     return [part.reshape(x.shape) for part, x in zip(parts, tensors, strict=True)]

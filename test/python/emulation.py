@@ -57,9 +57,10 @@ class Quantizer:
 
 
 class DelayedQuantizer(Quantizer):
-    def __init__(self, fmt, options):
+    def __init__(self, fmt, options, is_weight=False):
         target = reference.LARGEST[fmt] * 2.0 ** -options.get("margin", 0)
         super().__init__(fmt, target, "stored")
+        self.limit = reference.LARGEST[fmt] if is_weight else None
         self.update = {
             "interval": options.get("interval", 1),
             "most_recent": options.get("amax_compute_algo") == "most_recent",
@@ -69,8 +70,10 @@ class DelayedQuantizer(Quantizer):
         self.history = np.zeros(options.get("amax_history_len", 1024), np.float32)
 
     def __call__(self, x):
-        self.observed = max(self.observed, reference.amax(x))
-        return self._quantize(x, self.scale)
+        amax, target = reference.amax(x), min(self.target, self.limit or np.inf)
+        self.observed = max(self.observed, amax)
+        scale = reference.delayed_scale(self.scale, amax, target, self.update["pow2"], self.limit)
+        return self._quantize(x, scale)
 
     def end_step(self):
         self.scale, self.history, self.steps = reference.update_scale(
@@ -85,7 +88,7 @@ def _quantizer(role, options):
     fmt = _FORMAT_SETS[options.get("format", "hybrid" if per_tensor else "e4m3")][role]
     target = _HIF8_TARGETS[role] if fmt == "hif8" else reference.LARGEST[fmt]
     if recipe == "delayed":
-        return DelayedQuantizer(fmt, options)
+        return DelayedQuantizer(fmt, options, role == "weight")
     if recipe in ("mxfp8", "mxfp8-32x32"):
         block = (32, 32) if (recipe, role) == ("mxfp8-32x32", "weight") else (1, 32)
         return Quantizer(fmt, target, options.get("mx_rounding", "rceil"), block)

@@ -175,8 +175,6 @@ class Program:
     def scale(self, rule, source, target=None, epsilon=0.0, pow2=False):
         scale, inverse = reference.scales(rule, source.expected, target, epsilon, pow2)
         flushable = source.flushable | _subnormal(scale)
-        if rule == "rceil":
-            flushable = flushable | _subnormal(source.expected.astype(np.float64) / target)
         inverse = inverse.view(E8M0) if inverse.itemsize == 1 else inverse
         attributes = [
             target and _float("target", target),

@@ -48,6 +48,13 @@ def run(step, params, seeds):
     return params
 
 
+def start_at_one(step, *arguments):
+    """Sets every scale to 1, so that a first step does not depend on how its data is divided."""
+    leaves, tree = jax.tree.flatten(step.init(*arguments))
+    leaves[::3] = [scales + 1 for scales in leaves[::3]]
+    step.state = jax.tree.unflatten(tree, leaves)
+
+
 def assert_same_bits(actual, expected):
     assert jax.tree.structure(actual) == jax.tree.structure(expected)
     for a, b in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):

@@ -40,15 +40,13 @@ class Window:
     """The scaling of an input or of an output's gradient."""
 
     def __init__(self, fmt):
-        self.fmt, self.amaxes, self.clean_steps = fmt, [], 0
+        self.fmt, self.amaxes = fmt, []
 
     def __call__(self, x):
         scale = None
-        if self.clean_steps >= WINDOW:
+        if len(self.amaxes) >= WINDOW:
             scale = power(max(self.amaxes[-WINDOW:]), reference.LARGEST[self.fmt])
-        amax = reference.amax(x)
-        self.amaxes.append(amax if np.isfinite(amax) else f32(0))
-        self.clean_steps = self.clean_steps + 1 if np.isfinite(amax) else 0
+        self.amaxes.append(reference.amax(x))
         return as_fp8(x, self.fmt, scale)
 
 

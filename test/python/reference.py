@@ -92,7 +92,7 @@ def expand(scales, shape, block):
 
 def amax(x, block=None):
     result = np.abs(np.asarray(x).astype(f32))
-    result = np.where(np.isnan(result), f32(0), result)
+    result = np.where(np.isfinite(result), result, f32(0))
     if block is None:
         return np.asarray(result.max(initial=0))
     for axis, length in enumerate(block):
@@ -145,6 +145,15 @@ def scales(rule, value, target=None, epsilon=0.0, pow2=False):
     return scale, np.asarray(f32(1) / scale)
 
 
+def delayed_scale(stored, amax, target, pow2=False, limit=None):
+    """The tensor's own scale where none is stored, or that would take `amax` above `limit`."""
+    unfit = stored == 0
+    if limit:
+        unfit = unfit | (stored > ratio_scale(amax, limit))
+    own = ratio_scale(amax, target, pow2=pow2)
+    return np.where(unfit & np.isfinite(amax) & (amax > 0), own, stored).astype(f32)
+
+
 def widen_scale(scale_inv):
     """An inverse scale as f32, whether it is stored so or as an E8M0 byte."""
     scale_inv = np.asarray(scale_inv)
@@ -186,7 +195,8 @@ def update_scale(scale, history, steps, amax, target, *, interval=1, most_recent
     history = np.array(history, f32)
     history[..., 0] = np.maximum(history[..., 0], np.asarray(amax, f32))
     used = history[..., 0] != 0
-    a = history[..., 0] if most_recent else np.fmax.reduce(history, axis=-1)
+    largest = np.where(np.isfinite(history), history, f32(0)).max(-1)
+    a = history[..., 0] if most_recent else largest
     due = used & (np.asarray(steps) % interval == 0) & np.isfinite(a) & (a > 0)
     scale = np.where(due, ratio_scale(a, target, pow2=pow2), np.asarray(scale, f32))
     rotated = np.roll(history, -1, axis=-1)

@@ -41,6 +41,8 @@ def data_parallel(mesh, axes="data", differentiate="inside"):
 
 
 def run(step, place=lambda x: x, seeds=(0, 1)):
+    if not step.state.scales():
+        mlp.start_at_one(step, make_params(), place(make_batch()))
     return [step(make_params(), place(make_batch(seed))) for seed in seeds][-1]
 
 
@@ -77,6 +79,12 @@ def test_amax_takes_one_collective(differentiate, target):
     assert added == [Sent("all-reduce", "s32", SLOTS, in_entry=True)]
     (entry,) = amax_entries(step)
     assert (entry["axes"], entry["runs"], entry["bytes_after"]) == (["data", "more"], 1, 36)
+
+
+def test_in_a_first_step_each_device_scales_its_own_data():
+    function = data_parallel(meshes.make(data=4))
+    arguments = make_params(), make_batch() * 1e-6
+    assert mlp.distance(fp8opt.jit(function, **DELAYED)(*arguments), function(*arguments)) < 0.15
 
 
 def test_amax_is_reduced_after_the_loop_and_the_branch_around_a_shard_map():
@@ -206,6 +214,7 @@ def test_automatic_sharding_makes_amax_global_and_says_so():
     step = fp8opt.jit(jax.grad(total), **OWN)
     specs = {"down": {"w": P("data", "model"), "b": P()}, "up": {"w": P("model"), "b": P()}}
     params = jax.tree.map(lambda p, spec: put(p, mesh, *spec), make_params(), specs)
+    mlp.start_at_one(step, params, put(make_batch(), mesh, "data"))
     for seed in (0, 1):
         step(params, put(make_batch(seed), mesh, "data"))
     assert step.state.scales() == pytest.approx(scales_alone(), rel=1e-4)
@@ -273,7 +282,7 @@ def test_the_states_of_ranks_are_saved_as_such(tmp_path):
 def test_one_device_evaluates_with_the_least_scale_of_the_ranks():
     step = fp8opt.jit(data_parallel(meshes.make(data=2)), **OWN)
     run(step, seeds=[0])
-    # In a first step every scale is 1, so the ranks see what one device would.
+    # Every scale starts at 1, so the ranks see what one device would.
     alone = fp8opt.jit(jax.grad(total), **DELAYED)
     run(alone, seeds=[0])
     actual, expected = (

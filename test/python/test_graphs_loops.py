@@ -11,6 +11,7 @@ from jax.extend.mlir import ir
 from jax.interpreters.mlir import make_ir_context
 
 import graphs
+import mlp
 from models import stacks
 from models.common import WIDTH, mean_square, weights
 from simulated_gpu import SimulatedGpu
@@ -19,9 +20,11 @@ PARAMS = stacks.make_params()
 DELAYED = {"recipe": "delayed", "amax_history_len": 4}
 
 
-def run(function, params=PARAMS, batch=stacks.make_batch, **options):
+def run(function, params=PARAMS, batch=stacks.make_batch, at_one=False, **options):
     """Two steps, of which the second uses the first one's scales: its results, and the state."""
     step = graphs.jit(function, strict=True, **options)
+    if at_one:
+        mlp.start_at_one(step, params, batch(0))
     results = jax.block_until_ready([step(params, batch(number)) for number in range(2)])
     return results[-1], graphs.saved(step.state) if step.state.scales() else {}
 
@@ -97,8 +100,9 @@ def accumulate(form):
     ("form", "target"), [(stacks.unrolled, "cpu"), (stacks.scanned, "portable")]
 )
 def test_micro_batches_give_the_amax_of_the_whole_batch(form, target):
-    results, state = run(accumulate(form), target=target, **DELAYED)
-    expected, expected_state = run_unrolled("delayed", target)[1]
+    options = {"at_one": True, "target": target, **DELAYED}
+    results, state = run(accumulate(form), **options)
+    expected, expected_state = run(stacks.gradients(stacks.unrolled), **options)
     # Each gradient is that of a mean over a quarter of the batch.
     factors = {"grad/scale": 4, "grad/amax_history": 1 / 4}
     state = {k: v * factors.get(k.partition("/")[2], 1) for k, v in state.items()}

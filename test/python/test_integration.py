@@ -153,10 +153,12 @@ def test_iree_runs_stablehlo(prefix):
     ("name", "dtype"), [("e4m3", ml_dtypes.float8_e4m3fn), ("e5m2", ml_dtypes.float8_e5m2)]
 )
 def test_iree_rounds_every_bf16_value_as_specified(prefix, name, dtype):
-    """The first step's scales are 1, so a product with the identity shows the codes."""
+    """With the scales 1, a product with the identity shows the codes."""
     x = (np.arange(2**16, dtype=np.uint32) << 16).view(np.float32).reshape(-1, 16)
     x, w = np.where(np.isfinite(x), x, 0), np.eye(16, dtype=np.float32)
     options = f"format={name} weights=1"
-    (got,) = compile_with_iree(prefix, options, lambda x, w: x @ w, x, w)(x, w)
+    step = compile_with_iree(prefix, options, lambda x, w: x @ w, x, w)
+    step.state[0] += 1
+    (got,) = step(x, w)
     largest = float(ml_dtypes.finfo(dtype).max)
     np.testing.assert_array_equal(got, x.clip(-largest, largest).astype(dtype).astype(np.float32))

@@ -87,7 +87,7 @@ def test_steps_follow_the_reference(level, target, decoupled):
 @pytest.mark.parametrize(
     "target", ["cpu", *(pytest.param(name, marks=exhaustive) for name in ("portable", "sm_90"))]
 )
-def test_products_warm_up_and_start_again_after_an_overflow(target):
+def test_products_warm_up_and_an_overflow_only_skips_its_step(target):
     adam = Adam("O2")
     optimizer = optax.apply_if_finite(adam.optax(), 5)
     inputs, grads = msamp.Window("e4m3"), msamp.Window("e5m2")

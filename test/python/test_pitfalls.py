@@ -8,6 +8,7 @@ import pytest
 import emulation
 import fp8opt
 import graphs
+import mlp
 import reference
 from models import experts, plain, stacks
 from models.common import HIDDEN, WIDTH, mean_square, normal, weights
@@ -67,7 +68,7 @@ def test_data_holds_nan_or_infinity(recipe, target):
 def test_a_value_exceeds_the_format(target):
     identity = np.eye(WIDTH, dtype=np.float32)
     step = graphs.jit(linear, target=target, **DELAYED)
-    # The first step's scales are 1.
+    mlp.start_at_one(step, identity, X, X)
     y, _, dx = step(identity, np.sign(X) * 1e30, np.sign(X) * 1e30)
     assert_identical((y, dx), (np.sign(X) * 448, np.sign(X) * 57344))
 

@@ -71,6 +71,8 @@ def test_under_delayed_scaling_packed_codes_keep_their_own_scale():
     step(early, x)
     assert step.state.scales()["up/w/weight"] == np.float32(448) / abs(params["up"]["w"]).max()
     assert distance(step(early, x), gradients(params, x)) < 0.2
+    # A larger weight lowers the stored scale.
+    step(step.pack(jax.tree.map(lambda p: 3 * p, params), x)[0], x)
     late, _ = step.pack(params, x)
     assert 0 < distance(step.unpack(late), step.unpack(early)) < 0.1
 

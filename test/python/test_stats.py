@@ -109,12 +109,12 @@ def test_a_delayed_scale_that_comes_too_late_saturates():
     scale = step.state.scales()["w/input"]
     step(params, 8 * x, gradient)
     entry = get_stats(step)["w", "input"]
-    assert_measured(entry, measure(clean, "e4m3", scale=1), index=0)
+    assert_measured(entry, measure(clean, "e4m3"), index=0)
     assert_measured(entry, measure(8 * x, "e4m3", scale=scale))
     assert entry["history"]["step"] == [1, 2]
-    # The first step, which has no scale yet, is not in the summary.
-    assert entry["saturated"] == entry["history"]["saturated"][1] > 0
-    assert entry["non_finite"] == pytest.approx(2 / np.count_nonzero(x))
+    first, second = entry["history"]["saturated"]
+    assert first == 0 < second and entry["saturated"] == pytest.approx(second / 2)
+    assert entry["non_finite"] == pytest.approx(1 / np.count_nonzero(x))
 
 
 @pytest.mark.parametrize("recipe", ["delayed", slow("current"), slow("rowwise")])

@@ -269,12 +269,13 @@ def run_image(image_text, arrays, *, only_last_program=False):
     addresses = [array.ctypes.data for array in arrays]
     for index in (descriptor["buffer"] for descriptor in launch.get("descriptors", ())):
         addresses[index] = _describe(arrays[index])
-    run_kernel(
-        launch["source"],
-        grid,
-        addresses,
-        sizes,
-        target=image["target"],
-        lengths=[array.nbytes for array in arrays],
-        first=grid[0] - 1 if only_last_program else 0,
-    )
+    for run in [[0], [1]] if "speculates" in image else [[]]:
+        run_kernel(
+            launch["source"],
+            grid,
+            addresses,
+            sizes + run,
+            target=image["target"],
+            lengths=[array.nbytes for array in arrays],
+            first=grid[0] - 1 if only_last_program else 0,
+        )

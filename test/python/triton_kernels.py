@@ -32,7 +32,6 @@ class Kernel(Program):
         x[..., :32, 32:64] *= 1e-40
         specials = [-0.0, np.nan, -np.nan, 1e-41, 6e4][: x.size // 16]
         x.flat[self.random.choice(x.size, len(specials), replace=False)] = specials
-        # Only where it leaves other blocks, and so other scales, finite.
         x[..., 129:130, 129:130] = -np.inf
         return self.input(x.astype(dtype))
 

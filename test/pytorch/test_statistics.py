@@ -31,7 +31,7 @@ def test_each_parameter_gets_its_statistics(mode, tmp_path):
     site = f"blocks/1/{name.replace('.', '/')}"
     (entry,) = (each for each in stats if (each["site"], each["tensor"]) == (site, "weight"))
     assert entry["history"]["amax"] == [1e5] * 3
-    assert entry["history"]["saturated"] == pytest.approx([1 / weight.numel(), 0, 0])
+    assert entry["history"]["saturated"] == [0, 0, 0]
     assert entry["flushed"] > 0.5
     assert {each["tensor"] for each in stats} == {"input", "weight", "grad"}
     assert [each["lost"] for each in stats] == sorted(

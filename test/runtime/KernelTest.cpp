@@ -32,7 +32,7 @@ TEST(KernelLoad, NamesAnUnknownTarget) {
 }
 
 TEST(KernelLoad, RefusesANewerVersion) {
-  EXPECT_TRUE(failsWith(loadWith("/version", 4), FP8_UNSUPPORTED, "version 4"));
+  EXPECT_TRUE(failsWith(loadWith("/version", 5), FP8_UNSUPPORTED, "version 5"));
 }
 
 TEST(KernelLoad, RefusesEveryTruncation) {
@@ -54,6 +54,7 @@ TEST(KernelLoad, NamesAMalformedField) {
       {"/buffers/0/shape/0", 1, "not a pair"},
       {"/buffers/0/shape/0/0", 2, "size is not an integer from 0 to 1"},
       {"/buffers/0/shape/0/1", -1, "block is not an integer"},
+      {"/speculates", Json::array({1}), "input is not an integer from 0 to 0"},
       {"/launch", 1, "'launch' is not an object"},
       {"/binary", "AAE", "not base64"},
       {"/binary", "A=AA", "not base64"},

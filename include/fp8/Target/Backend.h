@@ -53,12 +53,25 @@ struct KernelSignature {
   Shape domain;
   /// Null unless the form is a product.
   DotOp dot;
+  /// The scales for which isSpeculative holds.
+  SmallVector<ScaleOp, 1> speculative;
   /// More than one only in a cast that uses its row reductions.
   SmallVector<Sweep, 1> sweeps;
 };
 
 /// Whether a buffer's rows go on past their size, as fp8.pad says.
 inline bool isPadded(Value buffer) { return buffer.getDefiningOp<PadOp>(); }
+/// Whether `op` is a stored scale that an amax of its own kernel may overrule.
+/// The kernel's first run takes the stored scale. Its second one reads the amax
+/// from the output, and ends at once unless that calls for another scale.
+inline bool isSpeculative(Operation *op) {
+  auto scale = dyn_cast_if_present<ScaleOp>(op);
+  return scale && scale.getAmax() && scale.getAmax().getDefiningOp();
+}
+/// The operands that one run must have before `op`.
+inline OperandRange getNeededOperands(Operation *op) {
+  return op->getOperands().drop_back(isSpeculative(op));
+}
 /// Whether one task must see the whole of a row for `op`: a reduce of rows, or
 /// an amax of rows that the kernel goes on to use.
 bool isRowReduction(Operation *op);

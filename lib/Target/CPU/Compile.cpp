@@ -2,6 +2,7 @@
 
 #include "Codegen.h"
 #include "Kernels.h"
+#include "fp8/Dialect/FP8/IR/Formulas.h"
 #include "fp8/Support/System.h"
 #include "mlir/IR/Threading.h"
 #include "llvm/Support/FileSystem.h"
@@ -36,6 +37,19 @@ static FailureOr<Expr> emitForm(KernelOp kernel, Emitter &begin,
   return emitCast(kernel, begin, task);
 }
 
+/// A second run has no tasks, unless an amax overrules a stored scale.
+static Expr skipNeedlessRun(Emitter &e, Expr numTasks) {
+  if (e.signature.speculative.empty())
+    return numTasks;
+  Expr count = select(e.isSecondRun(), 0, numTasks);
+  for (ScaleOp scale : e.signature.speculative) {
+    Expr stored = e.getInput(scale.getInput()).load();
+    Value overrules = buildOverrules(e, scale, stored, e.getSeenAmax(scale));
+    count = select(e.wrap(overrules), numTasks, count);
+  }
+  return count;
+}
+
 /// Names the code after its content, so that equal kernels get equal names.
 static std::string getEntry(ModuleOp module, KernelSignature::Form form,
                             const Isa &isa) {
@@ -60,7 +74,7 @@ emitCode(KernelOp kernel, const KernelSignature &signature, const Isa &isa) {
     return kernel.emitOpError()
            << "needs " << task.getScratchBytes() << " bytes for each thread, "
            << "but target=cpu has " << kMaxScratchBytes << "; use fuse=off";
-  begin.finish(Value(*numTasks));
+  begin.finish(Value(skipNeedlessRun(begin, *numTasks)));
   task.finish();
   std::string entry = getEntry(*module, signature.form, isa);
   begin.rename(entry + "_begin");

@@ -108,6 +108,18 @@ Pointer Emitter::getInput(Value argument) {
   return buffers[cast<BlockArgument>(argument).getArgNumber()];
 }
 
+Expr Emitter::isSecondRun() {
+  Pointer values(wrap(function.getArgument(1)), i64);
+  return (values + int64_t(sizes.size())).load() > 0;
+}
+
+Expr Emitter::getSeenAmax(ScaleOp scale) {
+  // Other tasks of the first run are still writing the output.
+  return select(isSecondRun(), getOutput(scale.getAmax()),
+                variable(real(-1, 0)))
+      .load();
+}
+
 Pointer Emitter::allocate(Type element, int64_t count) {
   // Emitted at the entry, so that the memory outlives the current region.
   InsertionGuard guard(*this);

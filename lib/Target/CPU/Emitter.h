@@ -150,6 +150,10 @@ public:
   /// The buffer for `value` of the kernel's body; null unless it is yielded.
   Pointer getOutput(Value value);
   Pointer getInput(Value argument);
+  /// Whether this is the second run of a kernel that speculates.
+  Expr isSecondRun();
+  /// The amax that the first run found for `scale`, and -1 during that run.
+  Expr getSeenAmax(ScaleOp scale);
   Expr getThreads() { return wrap(function.getArgument(2)); }
   Expr getTask() { return wrap(function.getArgument(3)); }
 

@@ -53,7 +53,12 @@ bool Evaluator::hasShortNaNs(Value value) {
 }
 
 Expr Evaluator::computeScale(ScaleOp op, Value result) {
-  Scales scales = buildScale(e, op, get(op.getInput()));
+  SmallVector<Value> operands;
+  for (Value operand : getNeededOperands(op))
+    operands.push_back(get(operand));
+  if (isSpeculative(op))
+    operands.push_back(e.getSeenAmax(op).splat(lanes));
+  Scales scales = buildScale(e, op, operands);
   known[op.getScale()] = e.wrap(scales.scale);
   known[op.getScaleInv()] = e.wrap(scales.scaleInv);
   return known.at(result);

@@ -133,7 +133,7 @@ void SweepEmitter::fillTables(ArrayRef<Value> values) {
     if (isa<BlockArgument>(value))
       tables[value].emplace(e, tile, value).read(e.getInput(value));
     else
-      work.insert_range(value.getDefiningOp()->getOperands());
+      work.insert_range(getNeededOperands(value.getDefiningOp()));
   }
   for (Value first : values) {
     SmallVector<std::pair<Value, Table>, 2> group;
@@ -364,7 +364,10 @@ void clearSharedAmaxes(Emitter &e, KernelOp kernel) {
     for (auto [size, block] : e.signature.shapes.at(amax))
       if (block != BlockShape::kWhole)
         count = count * ceilDiv(e.getSize(e.signature.sizes[size].name), block);
-    output.clear(count);
+    // A second run reads the amaxes, and finds the same ones again.
+    output.clear(e.signature.speculative.empty()
+                     ? count
+                     : select(e.isSecondRun(), 0, count));
   }
 }
 

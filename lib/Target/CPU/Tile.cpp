@@ -1,4 +1,5 @@
 #include "Tile.h"
+#include "fp8/Dialect/FP8/IR/Formulas.h"
 
 namespace mlir::fp8::cpu {
 
@@ -182,29 +183,18 @@ void ReductionTable::merge(Expr row, Expr offset, Expr partial) const {
                             : combine(entry.load(partial.getLanes()), partial));
 }
 
-/// The larger of two magnitudes, or `known` if `next` is NaN: one instruction.
-/// Kernels keep subnormals, so it agrees with buildMagnitude.
-static Expr skipNaN(Expr known, Expr next) {
-  Emitter &e = known.getEmitter();
-  Value isLarger =
-      arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, next, known);
-  return select(e.wrap(isLarger), next, known);
-}
-
 void ReductionTable::add(Expr row, Expr col, Expr elements, Span span) const {
   bool isAmax = isa<AmaxOp>(op);
   if (isAmax)
-    elements = (elements.as(e.i32) & 0x7FFFFFFF).as(e.f32);
+    elements = e.wrap(buildMagnitude(e, elements)).as(e.f32);
   // What was computed from the padding of a row belongs to no block.
   if (span.count && cols.extent > 1)
     elements = select(span.getMask(), elements, getNeutral(span.lanes));
   if (isAmax && running) {
     for (int64_t i = 0; i < span.lanes; i += spread)
-      running.store(skipNaN(running.load(), elements.slice(i, spread)));
+      running.store(combine(running.load(), elements.slice(i, spread)));
     return;
   }
-  if (isAmax)
-    elements = skipNaN(getNeutral(span.lanes), elements);
   if (cols.extent <= e.isa.lanes)
     return merge(row, col, elements);
   for (int64_t i = 0; i < span.lanes; i += 2 * spread) {

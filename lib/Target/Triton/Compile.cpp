@@ -91,6 +91,8 @@ static json::Object describe(const KernelSignature &signature,
   }
   for (int64_t multiple : plan.multiples)
     multiples.push_back(multiple);
+  if (!signature.speculative.empty())
+    multiples.push_back(1);
   std::optional<int64_t> registers;
   if (plan.takesAllRegisters)
     registers = std::min<int64_t>(kRegisters / (32 * plan.warps), 255);

@@ -118,9 +118,14 @@ void Evaluator::compute(BroadcastOp op) {
 }
 
 void Evaluator::compute(ScaleOp op) {
+  SmallVector<Term> operands;
+  for (Value operand : getNeededOperands(op))
+    operands.push_back(get(operand));
+  if (isSpeculative(op))
+    operands.push_back(writer.getSeenAmax(op));
   SmallVector<Term> results = writer.apply(
-      "scale", get(op.getInput()), [&](ImplicitLocOpBuilder &b, ValueRange in) {
-        Scales scales = buildScale(b, op, in[0]);
+      "scale", operands, [&](ImplicitLocOpBuilder &b, ValueRange in) {
+        Scales scales = buildScale(b, op, in);
         return SmallVector<Value>{scales.scale, scales.scaleInv};
       });
   define(op.getScale(), results[0]);
@@ -207,8 +212,9 @@ static std::string flipNegatives(StringRef bits) {
 std::string Evaluator::getReducible(Operation *op) {
   Value input = op->getOperand(0);
   std::string elements = getWide(input).text;
+  // x - x turns an infinity into NaN, which the maximum skips.
   if (isa<AmaxOp>(op))
-    elements = "tl.abs(" + elements + ")";
+    elements = subst("tl.abs({0} - ({0} - {0}))", elements);
   if (isMaximum(op)) {
     std::string bits =
         writer.let("bits", bitcast(elements, writer.builder.getI32Type()));
@@ -237,7 +243,7 @@ void Evaluator::reduce(Operation *op, std::string elements, Division division) {
   Term result{writer.let("reduced", elements), f32};
   if (isMaximum(op))
     result.text = writer.let("max", bitcast(flipNegatives(result.text), f32));
-  // Only blocks that hold nothing but NaN need the formula.
+  // Only blocks that hold nothing finite need the formula.
   if (isa<AmaxOp>(op))
     result = writer.apply(
         "amax", result, [&](ImplicitLocOpBuilder &b, ValueRange in) {

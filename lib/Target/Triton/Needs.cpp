@@ -31,7 +31,7 @@ static void addSources(Value value, SetVector<Value> &sources) {
     return;
   Operation *op = value.getDefiningOp();
   if (op && !isa<DotOp>(op) && !isRowReduction(op))
-    for (Value operand : op->getOperands())
+    for (Value operand : getNeededOperands(op))
       addSources(operand, sources);
   sources.insert(value);
 }

@@ -57,6 +57,8 @@ Writer::Writer(KernelOp kernel, const KernelSignature &signature,
     positions.push_back(getName(size) + "_tile");
     uses[positions.back()] = 1;
   }
+  if (!signature.speculative.empty())
+    skipNeedlessRun();
   llvm::StringSet<> counted;
   for (unsigned buffer = 0; buffer < signature.buffers.size(); ++buffer)
     for (Axis axis : getShape(buffer))
@@ -70,6 +72,28 @@ Writer::Writer(KernelOp kernel, const KernelSignature &signature,
       line(subst("{0} = ({1}) * {2}", getExtent(buffer, last),
                  countBlocks({last.size, PadOp::kMultiple}), PadOp::kMultiple));
   }
+}
+
+/// A second run ends at once, unless an amax overrules a stored scale.
+void Writer::skipNeedlessRun() {
+  auto read = [&](StringRef hint, Value value, StringRef mask) {
+    unsigned buffer =
+        llvm::find(signature.buffers, value) - signature.buffers.begin();
+    return Term{let(hint, subst("tl.load({0}{1})", getParameter(buffer), mask)),
+                builder.getF32Type()};
+  };
+  line("needed = again == 0");
+  for (ScaleOp scale : signature.speculative) {
+    seen[scale] = read("seen", scale.getAmax(), ", again != 0, -1.0");
+    Term overrules = apply(
+        "overrules", {read("stored", scale.getInput(), ""), seen[scale]},
+        [&](ImplicitLocOpBuilder &b, ValueRange in) {
+          return SmallVector<Value>{buildOverrules(b, scale, in[0], in[1])};
+        })[0];
+    line("needed |= " + overrules.text);
+  }
+  line("if not needed:");
+  line("    return");
 }
 
 void Writer::line(const Twine &content) {
@@ -139,6 +163,8 @@ std::string Writer::getSource(StringRef entry) const {
     source +=
         subst("    {0}: \"i32\",{1}\n", getName(size),
               multiple > 1 ? subst("  # a multiple of {0}", multiple) : "");
+  if (!signature.speculative.empty())
+    source += "    again: \"i32\",\n";
   return source +
          subst("):\n    # {0}, {1}\n", architecture.name, plan.getName()) +
          text;

@@ -109,6 +109,8 @@ public:
   void store(unsigned buffer, const Access &access, const Term &value);
   /// Stores the current tile of `result`, if the kernel yields it.
   void storeTile(Value result, const Term &value);
+  /// The amax that the first run found for `scale`, and -1 during that run.
+  const Term &getSeenAmax(ScaleOp scale) const { return seen.at(scale); }
   /// Asks for `buffer` to be cleared before the launch.
   void clearFirst(unsigned buffer) { cleared.insert(buffer); }
 
@@ -121,6 +123,7 @@ public:
   llvm::json::Object getLaunch() const;
 
 private:
+  void skipNeedlessRun();
   void locate(unsigned count, int64_t group);
   SmallVector<std::string> getTileIndices(ArrayRef<Axis> shape) const;
   std::string annotate(unsigned buffer) const;
@@ -140,6 +143,7 @@ private:
   std::set<StringRef> functions;
   unsigned distributed = 0;
   std::set<unsigned> cleared;
+  DenseMap<Operation *, Term> seen;
 };
 
 void emitCast(Writer &writer);

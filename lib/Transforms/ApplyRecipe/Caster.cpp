@@ -1,6 +1,5 @@
 #include "Caster.h"
 #include "Residuals.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -220,34 +219,29 @@ void Caster::record(const Product &product, const Matrix &matrix,
   RecordAmaxOp::create(b, amax, scaling.record, buildIndex(product.slices));
 }
 
-static ScaleOp buildScaleOp(HostBuilder &b, const TensorRecipe &recipe,
-                            Value input) {
+static ScaleOp buildCurrentScale(HostBuilder &b, const TensorRecipe &recipe,
+                                 Value amax) {
   bool isRatio = recipe.rule == ScaleRule::Ratio;
-  Type inverse =
-      isRatio || recipe.isStateful() ? Type(b.getF32Type()) : b.getF8E8M0Type();
-  return ScaleOp::create(
-      b, input.getType(), typeOf(input).clone(inverse), recipe.rule, input,
-      recipe.isStateful() ? nullptr : b.getF32FloatAttr(recipe.target),
-      isRatio && recipe.epsilon > 0 ? b.getF32FloatAttr(recipe.epsilon)
-                                    : nullptr,
-      isRatio && recipe.pow2);
+  Type inverse = isRatio ? Type(b.getF32Type()) : b.getF8E8M0Type();
+  return ScaleOp::create(b, amax.getType(), typeOf(amax).clone(inverse),
+                         recipe.rule, amax, b.getF32FloatAttr(recipe.target),
+                         isRatio && recipe.epsilon > 0
+                             ? b.getF32FloatAttr(recipe.epsilon)
+                             : nullptr,
+                         isRatio && recipe.pow2);
 }
 
-/// `stored` is 0 while its slot warms up, and the current amax then decides.
-static Value warmUp(HostBuilder &host, TensorRecipe recipe, Value stored,
-                    Value amax) {
-  recipe.rule = ScaleRule::Ratio;
-  recipe.target = std::ldexp(recipe.target, -recipe.margin);
-  Value current = buildScaleOp(host, recipe, amax).getScale();
-  return host.map(
-      {stored, current}, [](ImplicitLocOpBuilder &b, ValueRange in) {
-        Value bits = arith::BitcastOp::create(b, b.getI32Type(), in[0]);
-        Value isUnset =
-            arith::CmpIOp::create(b, arith::CmpIPredicate::eq, bits,
-                                  arith::ConstantIntOp::create(b, 0, 32));
-        return SmallVector<Value>{
-            arith::SelectOp::create(b, isUnset, in[1], in[0])};
-      })[0];
+/// The tensor's own amax decides where no scale is stored yet, and where the
+/// stored one would clip a weight.
+static ScaleOp buildDelayedScale(HostBuilder &b, const TensorRecipe &recipe,
+                                 Value stored, Value amax, bool isWeight) {
+  float target = std::ldexp(recipe.target, -recipe.margin),
+        largest = getLargest(recipe.format);
+  return ScaleOp::create(
+      b, stored.getType(), stored.getType(), ScaleRule::Stored, stored, amax,
+      b.getF32FloatAttr(isWeight ? std::min(target, largest) : target),
+      /*epsilon=*/nullptr, recipe.pow2,
+      isWeight ? b.getF32FloatAttr(largest) : nullptr);
 }
 
 Quantized Caster::quantize(const Product &product, const Matrix &matrix,
@@ -256,16 +250,15 @@ Quantized Caster::quantize(const Product &product, const Matrix &matrix,
   RankedTensorType type = typeOf(matrix.value);
   DenseI64ArrayAttr block = getBlock(matrix, scaling);
   b.setInsertionPoint(matrix.anchor);
-  Value input = scaling.sharedAmax;
+  Value stored;
   if (recipe.isStateful())
-    input = ReadScaleOp::create(b, getScaleType(type, block, b.getF32Type()),
-                                scaling.read, buildIndex(matrix.chosen));
-  else if (!input)
-    input = buildAmax(matrix, scaling);
-  if (recipe.warmsUp)
-    input = warmUp(b, recipe, input, buildAmax(matrix, scaling));
-
-  ScaleOp scale = buildScaleOp(b, recipe, input);
+    stored = ReadScaleOp::create(b, getScaleType(type, block, b.getF32Type()),
+                                 scaling.read, buildIndex(matrix.chosen));
+  Value amax =
+      scaling.sharedAmax ? scaling.sharedAmax : buildAmax(matrix, scaling);
+  ScaleOp scale =
+      stored ? buildDelayedScale(b, recipe, stored, amax, matrix.isWeight)
+             : buildCurrentScale(b, recipe, amax);
   auto cast = QuantizeOp::create(
       b, type.clone(getCodeType(b.getContext(), recipe.format)), matrix.value,
       scale.getScale(), block);

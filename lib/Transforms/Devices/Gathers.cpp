@@ -301,15 +301,10 @@ std::pair<Value, Value> Gatherer::quantizeShard(const Cast &cast) {
 }
 
 Value Gatherer::rewrite() {
-  // The one reduction at the end of the step covers a recorded amax.
-  bool isDelayed = llvm::all_of(
-      quantizes, [](const Cast &cast) { return bool(getRead(cast.op)); });
-  for (const Cast &cast : amaxes) {
-    if (cast.getExtent() != BlockShape::kWhole)
-      continue;
-    Value amax = findAmax(cast);
-    cast.op->getResult(0).replaceAllUsesWith(isDelayed ? amax : link.max(amax));
-  }
+  // Even a stored scale may give way to amax, and all ranks must agree on that.
+  for (const Cast &cast : amaxes)
+    if (cast.getExtent() == BlockShape::kWhole)
+      cast.op->getResult(0).replaceAllUsesWith(link.max(findAmax(cast)));
   const Cast &first = quantizes.front();
   auto [codes, scaleInv] = quantizeShard(first);
   for (const Cast &cast : llvm::drop_begin(quantizes))

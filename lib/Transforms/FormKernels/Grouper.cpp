@@ -1,4 +1,5 @@
 #include "Grouper.h"
+#include "Partition.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -163,6 +164,16 @@ private:
            (getBlock(amax).isLocal() || seesRows);
   }
 
+  /// Whether `group` finds the amax that may overrule the stored scale, and can
+  /// try that scale meanwhile. One device's amax must not decide for the
+  /// others.
+  bool canSpeculate(ScaleOp scale, const Group &group) const {
+    auto amax =
+        scale.getAmax() ? scale.getAmax().getDefiningOp<AmaxOp>() : nullptr;
+    return amax && groups.owners.lookup(amax) == &group && !amax.getBlock() &&
+           !graph.partition.maySplit(amax);
+  }
+
   /// The op that makes the scale of `quantize`, if it can move into `group`.
   ScaleOp getMovableScale(QuantizeOp quantize, Group &group, Plan &plan) {
     auto scale = quantize.getScale().getDefiningOp<ScaleOp>();
@@ -172,7 +183,9 @@ private:
         scale->getBlock() == &graph.block && !groups.owners.contains(scale) &&
         groups.areUsersAfter(scale.getScale(), group) &&
         groups.areUsersAfter(scale.getScaleInv(), group) &&
-        isScaleReady(scale.getInput(), group, quantize.getBlockAttr(), plan);
+        isScaleReady(scale.getInput(), group, quantize.getBlockAttr(), plan) &&
+        (!scale.getAmax() || canSpeculate(scale, group) ||
+         groups.isReady(scale.getAmax(), group, plan.moves));
     return isMovable ? scale : nullptr;
   }
 
@@ -187,6 +200,8 @@ private:
       groups.stored.insert(scale ? scale.getInput() : quantize.getScale());
     commit(group, plan);
     if (scale) {
+      if (canSpeculate(scale, group))
+        group.awaited.push_back(scale.getAmax());
       join(group, scale);
       scaleBlocks[scale] = quantize.getBlockAttr();
     }

@@ -26,6 +26,8 @@ struct Group {
   unsigned numMatrices = 0;
   /// The FP8 ops that it replaces.
   SmallVector<Operation *> ops;
+  /// Its own amaxes that may overrule a stored scale, and make it run again.
+  SmallVector<Value, 1> awaited;
   /// The host's values that it is the first to compute.
   SmallVector<Term> terms;
   /// Sums of columns that it replaces, each with its partial sums.

@@ -99,6 +99,9 @@ private:
         outputs[term.first] = group.body.getStored(term);
     for (auto [result, partial] : group.sums)
       outputs[result] = partial;
+    // A second run reads these where the first one left them.
+    for (Value amax : group.awaited)
+      outputs[amax] = group.body.getResult(amax);
     return outputs;
   }
 
@@ -141,8 +144,8 @@ private:
     for (auto [input, type] :
          llvm::zip_equal(body.inputs, body.block->getArgumentTypes())) {
       for (auto [output, inner] : outputs)
-        if (group.isProduct && inPlace.empty() && inner.getType() == type &&
-            layouts.contains(output) &&
+        if (group.isProduct && group.awaited.empty() && inPlace.empty() &&
+            inner.getType() == type && layouts.contains(output) &&
             group.domain.isWhole({output, layouts.at(output)}) &&
             canOverwrite(input, output))
           inPlace = {indexOf(inner), int64_t(operands.size())};

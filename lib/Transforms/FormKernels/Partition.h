@@ -18,6 +18,8 @@ public:
 
   /// Whether no kernel may take over `op`.
   bool isLeftOut(Operation *op) const { return leftOut.contains(op); }
+  /// Whether devices may each run `op` on a part of its matrix.
+  bool maySplit(Operation *op) const { return splits.contains(op); }
   /// The value that `value` only constrains to the sharding that it has anyway;
   /// null if there is none.
   Value getUnconstrained(Value value) const;

@@ -204,8 +204,8 @@ class Binding:
             more = f" and {len(missing) - 8} more" if len(missing) > 8 else ""
             warn(
                 f"no calibration for {', '.join(missing[:8])}{more}: these scales were never "
-                "updated. Train first, load a state, or run with calibrate=True; until then they "
-                "are 1"
+                "updated. Train first, load a state, or run with calibrate=True; until then each "
+                "comes from its tensor's own amax, which is slower"
             )
 
     def read_scales(self, group: int) -> torch.Tensor:

@@ -21,7 +21,8 @@ constexpr int64_t kMaxGrid[] = {INT32_MAX, 65535, 65535};
 /// Triton ends every kernel's parameters with two scratch pointers.
 constexpr size_t kScratchPointers = 2;
 constexpr size_t kMaxDescriptors = 8;
-constexpr size_t kMaxParameters = kMaxBuffers + kMaxSizes + kScratchPointers +
+constexpr size_t kMaxParameters = kMaxBuffers + kMaxSizes + 1 +
+                                  kScratchPointers +
                                   kMaxDescriptors * 2 * Descriptor::kMostAxes;
 
 using Axes = std::vector<Signature::Axis>;
@@ -210,16 +211,18 @@ void CudaLauncher::launch(void *const *buffers, const int64_t *sizes,
         descriptors[d].encode(signature, buffers[i], sizes, described[d], next);
     ++d;
   }
-  int32_t narrowSizes[kMaxSizes];
-  for (size_t i = 0; i < signature.sizes.size(); ++i) {
+  int32_t narrowSizes[kMaxSizes + 1];
+  for (size_t i = 0; i < signature.sizes.size() + signature.speculates; ++i) {
     narrowSizes[i] = static_cast<int32_t>(sizes[i]);
     *next++ = &narrowSizes[i];
   }
   void *noScratch = nullptr;
   std::fill_n(next, kScratchPointers, &noScratch);
 
-  for (size_t index : cleared)
-    clear(index, buffers[index], sizes, stream);
+  // A second run reads the amaxes, and finds the same ones again.
+  if (sizes[signature.sizes.size()] == 0)
+    for (size_t index : cleared)
+      clear(index, buffers[index], sizes, stream);
   const Driver &driver = Driver::get();
   driver.check(driver.launchKernel(instance.function, x, y, z, threads, 1, 1,
                                    sharedBytes, stream, parameters, nullptr),

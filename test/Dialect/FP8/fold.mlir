@@ -1,7 +1,7 @@
 // RUN: fp8-opt %s --canonicalize | FileCheck %s
 
 // CHECK-LABEL: func @amax_skips_nan_in_partial_blocks
-// CHECK-NEXT:    dense<{{\[}}[3.000000e+00, 0.000000e+00], [0x7F800000, 5.000000e-01]]>
+// CHECK-NEXT:    dense<{{\[}}[3.000000e+00, 0.000000e+00], [2.000000e+00, 5.000000e-01]]>
 func.func @amax_skips_nan_in_partial_blocks() -> tensor<2x2xf32> {
   %x = arith.constant dense<[[1.0, -3.0, 0x7FC0], [0xFF80, 2.0, 0.5]]> : tensor<2x3xbf16>
   %0 = fp8.amax %x {block = array<i64: 1, 2>} : (tensor<2x3xbf16>) -> tensor<2x2xf32>

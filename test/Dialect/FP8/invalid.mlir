@@ -58,6 +58,22 @@ func.func @f(%a: tensor<f32>) {
 // -----
 
 func.func @f(%a: tensor<f32>) {
+  // expected-error@+1 {{expects a second operand only under the rule stored}}
+  %0:2 = fp8.scale ratio %a, %a {target = 1.0 : f32} : (tensor<f32>, tensor<f32>) -> (tensor<f32>, tensor<f32>)
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<f32>) {
+  // expected-error@+1 {{expects a limit to be positive and finite, and to come with an amax}}
+  %0:2 = fp8.scale stored %a {limit = 1.0 : f32} : (tensor<f32>) -> (tensor<f32>, tensor<f32>)
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<f32>) {
   // expected-error@+1 {{expects no target under the rule stored}}
   %0:2 = fp8.scale stored %a {target = 1.0 : f32} : (tensor<f32>) -> (tensor<f32>, tensor<f32>)
   return

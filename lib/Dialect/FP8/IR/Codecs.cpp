@@ -172,6 +172,13 @@ Value fp8::buildDecode(ImplicitLocOpBuilder &b, Value code, Format format,
 
 Value fp8::buildDequantize(ImplicitLocOpBuilder &b, Value code, Value scaleInv,
                            Format format, Casts casts) {
-  Value decoded = buildDecode(b, code, format, casts);
-  return arith::MulFOp::create(b, decoded, buildWidenScale(b, scaleInv));
+  Lanes decoded(b, buildDecode(b, code, format, casts)), inverse(b, scaleInv);
+  // A host may flush 2^-127, so the code takes a half of it, which is exact.
+  if (!getElementTypeOrSelf(scaleInv).isF32()) {
+    Lanes isLeast = inverse == inverse.byte(0);
+    decoded = isLeast.select(decoded.apply<arith::MulFOp>(decoded.real(0.5)),
+                             decoded);
+    inverse = isLeast.select(inverse.byte(1), inverse);
+  }
+  return decoded.apply<arith::MulFOp>({b, buildWidenScale(b, inverse)});
 }

@@ -52,13 +52,21 @@ LogicalResult ScaleOp::verify() {
   StringRef rule = stringifyScaleRule(getRule());
   bool isStored = getRule() == ScaleRule::Stored,
        isRatio = getRule() == ScaleRule::Ratio;
-  if (isStored == getTarget().has_value())
-    return emitOpError() << "expects " << (isStored ? "no" : "a")
+  if (getAmax() && (!isStored || getAmax().getType() != getInput().getType()))
+    return emitOpError("expects a second operand only under the rule stored, "
+                       "and of the first one's type");
+  if (getLimit() &&
+      (!getAmax() || !getLimit()->isNormal() || getLimit()->isNegative()))
+    return emitOpError("expects a limit to be positive and finite, and to come "
+                       "with an amax");
+  bool onlyReads = isStored && !getAmax();
+  if (onlyReads == getTarget().has_value())
+    return emitOpError() << "expects " << (onlyReads ? "no" : "a")
                          << " target under the rule " << rule;
   if (getTarget() && (!getTarget()->isNormal() || getTarget()->isNegative()))
     return emitOpError() << "expects a positive, finite target, but got "
                          << getTargetAttr();
-  if (!isRatio && (getEpsilon() || getPow2()))
+  if (!isRatio && (getEpsilon() || (getPow2() && !getAmax())))
     return emitOpError() << "expects no epsilon or pow2 under the rule "
                          << rule;
   if (getEpsilon() && (!getEpsilon()->isFinite() || getEpsilon()->isNegative()))

@@ -104,13 +104,15 @@ LogicalResult ScaleOp::fold(FoldAdaptor adaptor,
   auto constants = getConstants(*this, adaptor.getOperands());
   if (constants.empty())
     return failure();
-  Formula formula(getLoc(), constants[0].getElementType(),
-                  [&](ImplicitLocOpBuilder &b, ValueRange in) {
-                    Scales scales = buildScale(b, *this, in[0]);
-                    return SmallVector<Value>{scales.scale, scales.scaleInv};
-                  });
+  SmallVector<Elements> inputs = llvm::map_to_vector(constants, readBits);
+  SmallVector<Type> types(inputs.size(), constants[0].getElementType());
+  Formula formula(getLoc(), types, [&](ImplicitLocOpBuilder &b, ValueRange in) {
+    Scales scales = buildScale(b, *this, in);
+    return SmallVector<Value>{scales.scale, scales.scaleInv};
+  });
   for (auto [type, elements] : llvm::zip_equal(
-           getResultTypes(), formula.evaluate({readBits(constants[0])})))
+           getResultTypes(),
+           formula.evaluate(llvm::to_vector_of<ArrayRef<uint32_t>>(inputs))))
     results.push_back(writeBits(type, elements));
   return success();
 }

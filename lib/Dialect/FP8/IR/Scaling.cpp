@@ -13,7 +13,7 @@ constexpr int32_t kLargestE8M0 = 254;
 
 Value fp8::buildMagnitude(ImplicitLocOpBuilder &b, Value x) {
   Lanes magnitude = Lanes(b, x).bits() & kMagnitudeMask;
-  return (magnitude > kInfinity).select(0, magnitude);
+  return (magnitude < kInfinity).select(magnitude, 0);
 }
 
 static Lanes isPositiveAndFinite(Lanes bits) {
@@ -28,6 +28,16 @@ static Lanes buildRatio(Lanes amax, Lanes target, bool pow2) {
   return (pow2 ? ratio & kInfinity : ratio).asReal();
 }
 
+/// The largest amax whose product with 1 / `target` rounds to at most 2^-127.
+static float findLastOfLeastExponent(float target) {
+  auto fits = [&](int32_t bits) {
+    APFloat ratio = APFloat(llvm::bit_cast<float>(bits)) * APFloat(1 / target);
+    return ratio.bitcastToAPInt().sle(bitsOf(0x1p-127f));
+  };
+  auto all = llvm::seq(kInfinity);
+  return llvm::bit_cast<float>(*llvm::partition_point(all, fits) - 1);
+}
+
 /// The E8M0 byte of the inverse scale, as an i32.
 static Lanes buildExponent(Lanes amax, ScaleRule rule, float target) {
   if (rule == ScaleRule::ExponentFloor) {
@@ -37,7 +47,9 @@ static Lanes buildExponent(Lanes amax, ScaleRule rule, float target) {
   }
   Lanes ratio = amax.apply<arith::MulFOp>(amax.real(1 / target)).bits();
   Lanes exponent = ((ratio + kMantissaMask) >> kMantissaBits).min(kLargestE8M0);
-  return (ratio > bitsOf(0x1p-127f)).select(exponent, 0);
+  // A host may flush a subnormal ratio, so amax itself tells 0 from 1.
+  return (amax.bits() > bitsOf(findLastOfLeastExponent(target)))
+      .select(exponent.max(1), 0);
 }
 
 /// 2^(exponent - 127), which is subnormal for an exponent of 0.
@@ -45,8 +57,21 @@ static Lanes buildPowerOfTwo(Lanes exponent) {
   return (exponent << kMantissaBits).max(bitsOf(0x1p-127f));
 }
 
-Scales fp8::buildScale(ImplicitLocOpBuilder &b, ScaleOp op, Value input) {
-  Lanes in(b, input);
+Value fp8::buildOverrules(ImplicitLocOpBuilder &b, ScaleOp op, Value stored,
+                          Value amax) {
+  Lanes scale = Lanes(b, stored).bits(), size = Lanes(b, amax).bits();
+  Lanes isUnfit = scale == 0;
+  // The division that made the scale, so that the same amax still fits it.
+  if (std::optional<APFloat> limit = op.getLimit()) {
+    Lanes most = buildRatio(size, size.real(limit->convertToFloat()), false);
+    isUnfit = isUnfit | (scale > most.bits());
+  }
+  return isPositiveAndFinite(size) & isUnfit;
+}
+
+Scales fp8::buildScale(ImplicitLocOpBuilder &b, ScaleOp op,
+                       ValueRange operands) {
+  Lanes in(b, operands[0]);
   ScaleRule rule = op.getRule();
   float target = op.getTarget() ? op.getTarget()->convertToFloat() : 0;
   if (rule == ScaleRule::ExponentCeil || rule == ScaleRule::ExponentFloor) {
@@ -58,6 +83,12 @@ Scales fp8::buildScale(ImplicitLocOpBuilder &b, ScaleOp op, Value input) {
   Lanes one = in.real(1), bits = in.bits(), scale = in;
   if (rule == ScaleRule::Stored) {
     scale = (bits == 0).select(one, in);
+    if (op.getAmax()) {
+      Lanes own = buildRatio(Lanes(b, operands[1]).bits(), in.real(target),
+                             op.getPow2());
+      scale =
+          Lanes(b, buildOverrules(b, op, in, operands[1])).select(own, scale);
+    }
   } else {
     if (op.getEpsilon())
       bits = bits.max(bitsOf(op.getEpsilon()->convertToFloat()));

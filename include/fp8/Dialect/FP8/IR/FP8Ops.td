@@ -17,7 +17,7 @@ class FP8_TensorOp<string mnemonic, list<Trait> traits = []>
 def FP8_AmaxOp : FP8_TensorOp<"amax"> {
   let summary = "Finds the largest magnitude in each block";
   let description = [{
-    NaN is skipped and infinity counts. An empty or all-NaN block gives 0.
+    NaN and infinity are skipped. A block with no finite element gives 0.
 
     ```mlir
     %amax = fp8.amax %x {block = array<i64: 1, 32>}
@@ -36,12 +36,15 @@ def FP8_ScaleOp : FP8_TensorOp<"scale", [
     | rule | input | scale |
     |---|---|---|
     | `ratio` | amax | `target / max(amax, epsilon)`, at most the largest f32; 1 if that amax is 0 or not finite; rounded down to a power of two with `pow2` |
-    | `stored` | a delayed scale | the input, or 1 if it is 0 |
+    | `stored` | a delayed scale | the input; if that is 0, the `ratio` scale of `amax`, or 1 without `amax` |
     | `rceil` | amax | the largest power of two that maps amax to at most `target` |
     | `floor` | amax | the power of two that gives amax the exponent of `target` |
 
     `scale_inv` is `1 / scale`: an `f8E8M0FNU` under `rceil` and `floor`, and
     otherwise an f32.
+
+    Under `stored`, `amax` is the tensor's own. With `limit`, it also decides the
+    scale where the input would take it above that limit.
 
     ```mlir
     %scale, %scale_inv = fp8.scale ratio %amax {target = 448.0 : f32}
@@ -49,12 +52,20 @@ def FP8_ScaleOp : FP8_TensorOp<"scale", [
     ```
   }];
   let arguments = (ins FP8_ScaleRule:$rule, FP8_Scales:$input,
+                       Optional<FP8_Scales>:$amax,
                        OptionalAttr<F32Attr>:$target,
-                       OptionalAttr<F32Attr>:$epsilon, UnitAttr:$pow2);
+                       OptionalAttr<F32Attr>:$epsilon, UnitAttr:$pow2,
+                       OptionalAttr<F32Attr>:$limit);
   let results = (outs FP8_Scales:$scale, FP8_InverseScales:$scale_inv);
   let assemblyFormat = [{
-    $rule $input attr-dict `:` functional-type(operands, results)
+    $rule $input (`,` $amax^)? attr-dict `:` functional-type(operands, results)
   }];
+  let builders = [OpBuilder<(ins "::mlir::Type":$scale, "::mlir::Type":$scaleInv,
+      "ScaleRule":$rule, "::mlir::Value":$input, "::mlir::FloatAttr":$target,
+      "::mlir::FloatAttr":$epsilon, "bool":$pow2), [{
+    build($_builder, $_state, scale, scaleInv, rule, input, ::mlir::Value(),
+          target, epsilon, pow2, ::mlir::FloatAttr());
+  }]>];
   let hasFolder = 1;
 }
 
@@ -168,9 +179,9 @@ def FP8_UpdateScaleOp : FP8_TensorOp<"update_scale", [
     For each slot, `history[0]` first takes its maximum with `amax`. If that is
     0, only `steps` advances. Otherwise let `a` be `history[0]` with
     `most_recent`, or else the largest entry of the history. If `steps` is a
-    multiple of `interval` and `a` is finite, the scale becomes that of
-    `fp8.scale ratio` for `a` and `target`. The history then rotates left by
-    one, and `history[0]` becomes 0.
+    multiple of `interval`, the scale becomes that of `fp8.scale ratio` for `a`
+    and `target`. The history then rotates left by one, and `history[0]` becomes
+    0. An amax that is not finite counts as 0.
 
     ```mlir
     %new:3 = fp8.update_scale %scale, %history, %steps, %amax, %target
@@ -275,7 +286,8 @@ def FP8_KernelOp : FP8_Op<"kernel", [
       and `fp8.quantize` of those, `fp8.scale` for them, `fp8.transpose` of
       codes and inverse scales, and `fp8.pad` of codes. An amax over whole columns
       or the whole matrix is complete only when the kernel ends, so it can only be
-      yielded.
+      yielded. One exception is the `amax` of an `fp8.scale stored`: the kernel
+      then runs with the stored scale, and again if that amax calls for another.
     - A *product* holds one `fp8.dot` of its arguments, whose result is the
       domain. It may go on like a cast, but it never sees a whole row.
     - An *update* holds one `fp8.update_scale`.

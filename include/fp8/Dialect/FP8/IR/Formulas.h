@@ -21,16 +21,20 @@ enum class Casts {
   Emulated,
 };
 
-/// The bits of |x| as an i32, and 0 for NaN. Their integer maximum is the bits
-/// of amax on any target, however its float maximum treats NaN and subnormals.
+/// The bits of |x| as an i32, and 0 if x is not finite. Their integer maximum
+/// is the bits of amax on any target, however it treats NaN and subnormals.
 Value buildMagnitude(ImplicitLocOpBuilder &b, Value x);
 
 struct Scales {
   Value scale;
   Value scaleInv;
 };
-/// What `op` computes, for one element of its input.
-Scales buildScale(ImplicitLocOpBuilder &b, ScaleOp op, Value input);
+/// What `op` computes, for one element of each operand. A negative `amax`
+/// stands for one that is not known yet, and leaves the stored scale.
+Scales buildScale(ImplicitLocOpBuilder &b, ScaleOp op, ValueRange operands);
+/// Whether `amax` takes the place of the stored scale, as an i1.
+Value buildOverrules(ImplicitLocOpBuilder &b, ScaleOp op, Value stored,
+                     Value amax);
 /// An inverse scale as an f32, whether it is one already or an E8M0 byte.
 Value buildWidenScale(ImplicitLocOpBuilder &b, Value scaleInv);
 
