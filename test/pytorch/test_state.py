@@ -169,17 +169,21 @@ def test_saved_tensors_may_be_copied():
         assert_trains_alike(compile_blocks(model), twin, make_batches((8, 8)))
 
 
-def test_frozen_blocks_still_track_their_inputs():
+def test_frozen_layers_have_state_only_where_a_backward_pass_runs():
     model = Stack()
     model.blocks[0].requires_grad_(False)
     model.blocks[1].down.requires_grad_(False)
     twin = make_twin(model, **DELAYED)
-    for each in compile_blocks(model), twin:
-        torch.manual_seed(1)
-        for x in make_batches():
-            each(x).square().sum().backward()
+    compile_blocks(model)
+    for x in make_batches():
+        results = [each(x) for each in (model, twin)]
+        assert_agree(results[:1], results[1:])
+        for y in results:
+            y.square().sum().backward()
+    model(1000 * x)
     assert get_scales(model) == pytest.approx(get_scales(twin), rel=1e-5)
-    assert "blocks/0/up/weight/input" in get_scales(model)
+    assert "blocks/1/down/weight/input" in get_scales(model)
+    assert "blocks/0/up/weight/input" not in get_scales(model)
     roles = {role for site, role in list_converted(model) if site == "blocks/1/down/weight"}
     assert roles == {"fprop", "dgrad"}
 

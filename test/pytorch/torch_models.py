@@ -43,16 +43,14 @@ class Stack(nn.Module):
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context, x, w, layer, trains):
-        context.layer, context.trains = layer, trains
+    def forward(context, x, w, layer):
+        context.layer = layer
         x, w = x.detach().float().numpy(), w.detach().float().numpy()
         quantize = layer.quantizers
         # The backward pass uses the scales of its own forward pass.
         context.operands = quantize["weight"](w.T), quantize["input"](x.T)
         y = reference.dot(quantize["input"](x), quantize["weight"](w))
         context.observed = layer.take_amaxes("input", "weight")
-        if trains and not any(context.needs_input_grad):
-            layer.commit(context.observed)
         return torch.from_numpy(y.astype(np.float32))
 
     @staticmethod
@@ -61,7 +59,7 @@ class _Product(torch.autograd.Function):
         results = map(reference.dot, (quantize(grad), quantize(grad.T)), context.operands)
         results = [torch.from_numpy(result.astype(np.float32)) for result in results]
         context.layer.commit(context.observed | context.layer.take_amaxes("grad"))
-        return *results, None, None
+        return *results, None
 
 
 class ReferenceLinear(nn.Module):
@@ -71,7 +69,7 @@ class ReferenceLinear(nn.Module):
         self.quantizers = emulation.Linear(options).quantizers
 
     def forward(self, x):
-        y = _Product.apply(x.flatten(0, -2), self.weight, self, torch.is_grad_enabled())
+        y = _Product.apply(x.flatten(0, -2), self.weight, self)
         y = y.unflatten(0, x.shape[:-1])
         return y if self.bias is None else y + self.bias
 

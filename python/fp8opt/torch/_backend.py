@@ -153,7 +153,7 @@ class _Graph:
             [*_names.find_running_modules(), *holders],
             [placeholders[i].name.removeprefix("l_").strip("_") for i in self._positions],
         )
-        # A frozen part of a model has no backward pass, but it trains its scales with the rest.
+        # A frozen part of a model has no backward pass, but it is a part of the training step.
         toggles = module.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
         self._is_training = torch.is_grad_enabled() and self._names.is_trained and not toggles
 

@@ -195,6 +195,8 @@ class Rebuilder:
 
     def _commit(self, updates: Sequence[Update], calibrates: bool) -> None:
         """The backward pass commits all state, so that a pass without one changes none."""
+        if not self._is_joint and not calibrates:
+            return
         observed = [[self._get_node(value) for value in update.observed] for update in updates]
         backward: set[fx.Node] = set()
         for node in self._emit.graph.nodes:
