@@ -141,7 +141,9 @@ def test_the_constraints_of_explicit_axes_do_not_stop_fusion():
     def describe(arguments):
         step = fp8opt.jit(mlp.train, recipe="delayed")
         step.init(*arguments)
-        return [k["ops"] for k in step.report["kernels"]["list"] if k["form"] == "cast"]
+        casts = [k["ops"] for k in step.report["kernels"]["list"] if k["form"] == "cast"]
+        # The mean's 1 / N is a scalar, which a kernel may compute or read.
+        return [[op for op in ops if op != "divf"] for ops in casts]
 
     described = []
     for kind in (AUTO, EXPLICIT):
