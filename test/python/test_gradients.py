@@ -53,8 +53,15 @@ def test_dimension_numbers(options, target, tmp_path):
 
 def test_the_tolerance_tells_all_recipes_apart():
     operands = layers.Operands(LAYERS["square"], np.random.default_rng(0))
+    earlier = layers.Operands(LAYERS["square"], np.random.default_rng(1))
+
+    def second_step(options):
+        """In the first, delayed scaling is current scaling."""
+        earlier.emulate(linear := emulation.Linear(options))
+        return operands.level(operands.emulate(linear))[1:]
+
     gradients = {
-        emulation.describe(options): operands.level(operands.emulate(emulation.Linear(options)))[1:]
+        emulation.describe(options): second_step(options)
         for options in [*emulation.RECIPES, {"enabled": False}]
     }
     for a, b in itertools.combinations(gradients, 2):

@@ -208,4 +208,5 @@ def test_shard_map_on_two_devices(inside, target):
         return lax.pmean(mean_square(stacks.scanned(params, x)), "data")
 
     function = shard(jax.value_and_grad(loss)) if inside else jax.value_and_grad(shard(loss))
-    graphs.assert_same(run(function, target=target, **DELAYED), run_unrolled("delayed", target)[1])
+    options = {"target": target, "at_one": True, **DELAYED}
+    graphs.assert_same(run(function, **options), run(stacks.gradients(stacks.unrolled), **options))

@@ -394,4 +394,5 @@ def test_option_amax_axes():
 
 def test_option_param_gather():
     on, off = (run_sharded(param_gather=on)[1]["communication"] for on in (True, False))
-    assert off["bytes_after"] - on["bytes_after"] == 3 * 16 * 32
+    # Three bytes less for each element, and an all-reduce of the weight's amax.
+    assert off["bytes_after"] - on["bytes_after"] == 3 * 16 * 32 - 4

@@ -146,7 +146,9 @@ def test_casts(target):
 
 @each_target()
 def test_products(target):
-    random_program(add_products, PAIRS, seed_of(target)).check(target)
+    # The library's product is rounded once more, and test_gpu_trust.py compares it.
+    kernel = " gemm=kernel" if "sm_" in target else ""
+    random_program(add_products, PAIRS, seed_of(target)).check(target + kernel)
 
 
 @each_target()

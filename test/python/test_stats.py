@@ -150,6 +150,7 @@ def test_gradients_whose_scales_come_late_do_not_outrank_it():
     params["b"]["w"] = params["b"]["w"].at[3, 7].set(2e3)
     gradient = jax.grad(lambda params, x: 1e-4 * mlp.loss(params, x))
     step = fp8opt.jit(gradient, stats=True, **mlp.DELAYED)
+    mlp.start_at_one(step, params, mlp.make_batch())
     for _ in range(6):
         step(params, mlp.make_batch())
     assert get_stats(step)["a/w", "grad"]["history"]["scale"][:2] == [1, 1]
