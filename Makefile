@@ -8,7 +8,7 @@ TOOLCHAIN := $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR),\
 PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: accept bench build demo docs fuzz gpu-check gpu-kit lint sanitize setup \
-  setup-browser setup-torch setup-xla test
+  setup-browser setup-torch setup-xla test test-jax test-torch
 
 build: setup
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja $(TOOLCHAIN) -DFP8_PYTHON=$(PY)
@@ -20,10 +20,16 @@ setup:
 setup-browser setup-torch setup-xla: setup-%: setup
 	@scripts/setup.sh $*
 
+# PyTorch's tests use one core, so they run beside the others.
 test: build setup-torch setup-xla
 	ctest --test-dir build --output-on-failure
+	@$(MAKE) --no-print-directory --output-sync -j 2 test-jax test-torch
+
+test-jax:
 	$(PY) -m pytest -q $(PARALLEL)
 	$(PY) -m pytest -q $(PARALLEL) --dist load test/xla
+
+test-torch:
 	$(TORCH_PY) -m pytest -q test/pytorch
 
 demo: build
