@@ -105,7 +105,7 @@ Classifier::Classifier(const Sites &sites, func::FuncOp entry, const Host &host)
     products[product.dot.op] = &product;
   for (const Site &site : sites.sites) {
     hasAttention |= site.isAttention;
-    if (!site.products.empty() && !site.isAttention && !site.isBatched &&
+    if (!site.products.empty() && !site.isAttention &&
         site.getFirst().role == Role::Fprop)
       layers[&site] = follow(site);
   }

@@ -160,6 +160,32 @@ def test_an_adapter_is_added_to_its_base(function, is_adapter):
     assert_kinds(model, shapes, features(), dict.fromkeys("ab", "adapter") if is_adapter else {})
 
 
+@pytest.mark.parametrize(
+    ("function", "shapes", "expected"),
+    [
+        (lambda p, x: jax.nn.log_softmax(mlp(p, x)), {"a": UP, "b": DOWN}, {"b": "head"}),
+        (
+            lambda p, x: x @ p["c"] + x @ p["a"] @ p["b"],
+            {"a": NARROW, "b": WIDEN, "c": SQUARE},
+            {"a": "adapter", "b": "adapter"},
+        ),
+        (
+            lambda p, x: CHOICES["argmax"](x @ p["r"]) * (x @ p["c"]),
+            {"r": NARROW, "c": SQUARE},
+            {"r": "router"},
+        ),
+    ],
+    ids=["head", "adapter", "router"],
+)
+def test_an_ensemble_keeps_what_one_model_keeps(function, shapes, expected):
+    stacked = {name: (3, *shape) for name, shape in shapes.items()}
+
+    def ensemble(p, x):
+        return jax.vmap(function)(p, jnp.stack([x, 2 * x, 3 * x]))
+
+    assert_kinds(ensemble, stacked, features(), expected)
+
+
 def test_names_stand_in_for_an_adapters_base():
     def model(p, x):
         return jnp.tanh(x @ p["first"]) @ p["lora_a"] @ p["lora_b"]
