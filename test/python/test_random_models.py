@@ -204,9 +204,12 @@ def check(seed, target):
     model = Model(rng, depth=2 if gpu else 4)
     recipe = graphs.RECIPES[seed % len(graphs.RECIPES)]
     options = rng.choice([each for each in emulation.RECIPES if each["recipe"] == recipe])
+    # Each recipe meets a GPU with our products, and with its library's.
+    gemm = {"gemm": ("host", "kernel")[seed // len(graphs.RECIPES) % 2]} if gpu else {}
     step = fp8opt.jit(
         lambda params, x, grads: run_products(model, params, x, grads),
         **options,
+        **gemm,
         **dict(option.split("=") for option in target.split()),
         weights=list(range(len(model.weights))),
         min_size=0,
@@ -216,6 +219,9 @@ def check(seed, target):
     between = jax.jit(lambda *args: run_between(model, *args), compiler_options=EXACT)
     linears = [emulation.Linear(options) for _ in model.uses]
     tolerance = TOLERANCE[np.dtype(model.dtype).name]
+    if gemm.get("gemm") == "host":
+        # The library rounds to bf16 before the scales are applied.
+        tolerance = 2**-7
     with SimulatedGpu(gpu[0]) if gpu else contextlib.nullcontext():
         for gain in (1, 3, 0.5) if recipe == "delayed" else (1,):
             params, x, grads = model.draw_arguments(gain)
