@@ -116,18 +116,18 @@ SmallVector<SoftmaxPair> Finder::findSoftmaxPairs() {
 }
 
 void Finder::addAttentionSites(ArrayRef<SoftmaxPair> pairs) {
-  using Part = AttentionTensor;
-  struct Operand {
+  using Part = Operand;
+  struct Member {
     Site *site;
     Part part, other;
   };
   // What a later product is that contracts an operand's free axes, or the same
   // axes again.
-  NumberMap<Operand> backward, repeated;
+  NumberMap<Member> backward, repeated;
   DenseMap<Candidate *, const SoftmaxPair *> starts;
   for (const SoftmaxPair &pair : pairs)
     starts[pair.scores] = &pair;
-  auto add = [&](Candidate &candidate, unsigned side, Operand operand) {
+  auto add = [&](Candidate &candidate, unsigned side, Member operand) {
     candidate.product->parts[side] = operand.part;
     candidate.product->parts[1 - side] = operand.other;
     for (unsigned each : {0, 1})
@@ -136,7 +136,7 @@ void Finder::addAttentionSites(ArrayRef<SoftmaxPair> pairs) {
                                                      : TensorRole::Input;
     join(*operand.site, candidate, Role::Activation);
   };
-  auto addForward = [&](Candidate &candidate, unsigned side, Operand operand,
+  auto addForward = [&](Candidate &candidate, unsigned side, Member operand,
                         Part gradient) {
     add(candidate, side, operand);
     repeated.insert(
@@ -159,7 +159,7 @@ void Finder::addAttentionSites(ArrayRef<SoftmaxPair> pairs) {
       candidate.product->recomputed = true;
     } else if (pair && pair->mix->isFree()) {
       Site &site = result.sites.emplace_back();
-      site.isAttention = true;
+      site.kind = SiteKind::Attention;
       addForward(candidate, pair->keySide, {&site, Part::K, Part::Q}, Part::DP);
       addForward(*pair->mix, pair->probabilitySide, {&site, Part::S, Part::V},
                  Part::DO);

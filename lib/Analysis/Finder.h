@@ -10,6 +10,11 @@
 
 namespace mlir::fp8 {
 
+/// Counts a product's runs. If no site can have it, such as where state cannot
+/// reach, its role is Other and it has an obstacle.
+Product examineProduct(const Contraction &dot, func::FuncOp entry,
+                       const Host &host);
+
 /// A product while its role is being found.
 struct Candidate {
   Operation *getOp() const { return product->dot.op; }

@@ -1,4 +1,6 @@
-#include "fp8/Analysis/LayerKinds.h"
+// The kinds of layer that FP8 harms most, and gains least from.
+
+#include "Layers.h"
 #include "fp8/Analysis/Flow.h"
 #include "fp8/Host/Shapes.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -10,11 +12,6 @@ using namespace mlir::fp8;
 /// A bias, a soft cap, a softmax or a dropout adds few uses. A residual stream
 /// has no end, so the limit keeps the work linear.
 constexpr size_t kMaxUses = 256;
-
-StringRef fp8::stringifyLayerKind(LayerKind kind) {
-  constexpr StringLiteral names[] = {"head", "router", "adapter"};
-  return names[unsigned(kind)];
-}
 
 static bool isFloat(Value value) {
   return isa<FloatType>(getElementTypeOrSelf(value));
@@ -75,7 +72,7 @@ struct Outflow {
 class Classifier {
 public:
   Classifier(const Sites &sites, func::FuncOp entry, const Host &host);
-  DenseMap<const Site *, LayerKind> run() const;
+  DenseMap<const Site *, SiteKind> run() const;
 
 private:
   Value getRoot(Value value, Operation *user) const;
@@ -86,7 +83,7 @@ private:
   bool isLast(const Site &site) const;
   bool isLanguageHead(const Site &site) const;
   bool formAdapter(const Site &down, const Site &up) const;
-  std::optional<LayerKind> classify(const Site &site) const;
+  std::optional<SiteKind> classify(const Site &site) const;
 
   const Host &host;
   DenseMap<Operation *, const Product *> products;
@@ -104,8 +101,8 @@ Classifier::Classifier(const Sites &sites, func::FuncOp entry, const Host &host)
   for (const Product &product : sites.products)
     products[product.dot.op] = &product;
   for (const Site &site : sites.sites) {
-    hasAttention |= site.isAttention;
-    if (!site.products.empty() && !site.isAttention &&
+    hasAttention |= site.isAttention();
+    if (!site.products.empty() && !site.isAttention() &&
         site.getFirst().role == Role::Fprop)
       layers[&site] = follow(site);
   }
@@ -226,24 +223,27 @@ bool Classifier::isLanguageHead(const Site &site) const {
                                site.getFirst().dot.op),
                    [&](Value made) { return tables.contains(made); }))
     return true;
-  // A part of a model may have the tied weight without its lookup.
-  return (fitsTable || isNamed(site, {"lm_head", "unembed", "unembedding",
-                                      "embed_out", "logits", "logits_dense",
-                                      "to_logits", "wte", "embed_tokens",
-                                      "tok_embeddings", "word_embeddings"})) &&
+  // A part of a model may have the tied weight without its lookup. A square
+  // table is one of positions, and a square layer fits it by chance.
+  return ((fitsTable && site.n != site.k) ||
+          isNamed(site,
+                  {"lm_head", "unembed", "unembedding", "embed_out", "logits",
+                   "logits_dense", "to_logits", "wte", "embed_tokens",
+                   "tok_embeddings", "word_embeddings"})) &&
          isLast(site);
 }
 
 /// Matches `base(x) + up(down(x))`, of a low rank. A base that is quantized
 /// already is no site, so names may stand in for it.
 bool Classifier::formAdapter(const Site &down, const Site &up) const {
-  if (down.n != up.k || down.n >= std::max(down.k, up.n) ||
-      down.n > std::min(down.k, up.n) || !layers.contains(&up))
+  if (down.n != up.k || !layers.contains(&up))
     return false;
-  auto isNamedSo = [](const Site &site) {
-    return mentions(site, {"lora", "adapter"});
-  };
-  if (isNamedSo(down) && isNamedSo(up))
+  // Beside a narrow layer, such as grouped keys, the rank need not be low.
+  if (mentions(down, {"lora"}) && mentions(up, {"lora"}))
+    return true;
+  if (down.n >= std::max(down.k, up.n) || down.n > std::min(down.k, up.n))
+    return false;
+  if (mentions(down, {"adapter"}) && mentions(up, {"adapter"}))
     return true;
   llvm::SetVector<Value> inputs =
       findMakings(getOperand(down, TensorRole::Input), down.getFirst().dot.op);
@@ -261,43 +261,49 @@ bool Classifier::formAdapter(const Site &down, const Site &up) const {
   });
 }
 
-std::optional<LayerKind> Classifier::classify(const Site &site) const {
+std::optional<SiteKind> Classifier::classify(const Site &site) const {
   if (isLanguageHead(site))
-    return LayerKind::Head;
+    return SiteKind::Head;
   const Outflow &flow = layers.find(&site)->second;
   // A part of a model may end between a router and its choice.
   if (isNamed(site, {"router"}) ||
       ((flow.hasSoftmax || flow.isRanked) &&
        (mentions(site, {"router"}) || isNamed(site, {"gate", "gating"}))))
-    return LayerKind::Router;
+    return SiteKind::Router;
   // Experts need not follow from the router's result, but do come after it.
   if (flow.isRanked)
-    return layers.back().first == &site && isLast(site) ? LayerKind::Head
-                                                        : LayerKind::Router;
-  // The last layer of any MLP may be called a head or an output.
-  bool isNamedSo = isNamed(site, {"classifier"}) ||
-                   ((hasAttention || !tables.empty()) &&
-                    isNamed(site, {"head", "output", "output_layer"}));
+    return layers.back().first == &site && isLast(site) ? SiteKind::Head
+                                                        : SiteKind::Router;
+  // The last layer of any MLP may be called a head or an output, and so may one
+  // that returns to the embedding's width.
+  bool returns =
+      site.k > site.n &&
+      llvm::is_contained(llvm::make_second_range(tableShapes), site.n);
+  bool isNamedSo = mentions(site, {"classifier", "classification_head"}) ||
+                   ((hasAttention || !tables.empty()) && !returns &&
+                    isNamed(site, {"head", "output", "output_layer", "score",
+                                   "qa_outputs"}));
   if ((flow.hasSoftmax || isNamedSo) && isLast(site))
-    return LayerKind::Head;
+    return SiteKind::Head;
   return std::nullopt;
 }
 
-DenseMap<const Site *, LayerKind> Classifier::run() const {
-  DenseMap<const Site *, LayerKind> kinds;
+DenseMap<const Site *, SiteKind> Classifier::run() const {
+  DenseMap<const Site *, SiteKind> kinds;
   for (const auto &[site, flow] : layers)
     for (const Site *next : flow.layers)
       if (formAdapter(*site, *next)) {
-        kinds[site] = LayerKind::Adapter;
-        kinds[next] = LayerKind::Adapter;
+        kinds[site] = SiteKind::Adapter;
+        kinds[next] = SiteKind::Adapter;
       }
   for (const Site *site : llvm::make_first_range(layers))
-    if (std::optional<LayerKind> kind = classify(*site))
+    if (std::optional<SiteKind> kind = classify(*site))
       kinds.try_emplace(site, *kind);
   return kinds;
 }
 
-DenseMap<const Site *, LayerKind>
-fp8::findLayerKinds(const Sites &sites, func::FuncOp entry, const Host &host) {
-  return Classifier(sites, entry, host).run();
+void fp8::findLayerKinds(Sites &sites, func::FuncOp entry, const Host &host) {
+  auto kinds = Classifier(sites, entry, host).run();
+  for (Site &site : sites.sites)
+    site.kind = kinds.lookup_or(&site, site.kind);
 }

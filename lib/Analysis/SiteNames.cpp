@@ -91,12 +91,16 @@ void Finder::nameSites() {
               .first->second};
       return;
     }
+    if (argument)
+      site.argument = argument.getArgNumber();
     ArgumentName name(leaf.getLoc());
     std::string number = argument
                              ? "arg" + std::to_string(argument.getArgNumber())
                              : name.top,
                 whole = name.top + "/" + name.path;
-    site.qualified = {number, whole};
+    site.qualified = {number};
+    if (whole != "/")
+      site.qualified.push_back(whole);
     if (name.path.empty())
       site.aliases = {name.top.empty() ? number : name.top};
     else if (holders[name.path] > 1)
@@ -125,9 +129,9 @@ void Finder::nameSites() {
     Product &first = site.getFirst();
     Operation *op = first.dot.op;
     site.firstReader = &site;
-    if (site.isAttention) {
+    if (site.isAttention()) {
       Site *layer = findLayerBefore(
-          host, op->getOperand(first.parts[1] == AttentionTensor::Q), byOp);
+          host, op->getOperand(first.parts[1] == Operand::Q), byOp);
       site.firstUse = &site;
       site.positions = {{}};
       if ((site.queryLayer = layer)) {

@@ -1,17 +1,12 @@
 // Collects the products, and runs the stages that give them roles.
 
 #include "Finder.h"
+#include "Layers.h"
 #include "fp8/Analysis/Fragment.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
-
-StringRef fp8::stringifyRole(Role role) {
-  constexpr StringLiteral names[] = {"fprop", "dgrad", "wgrad", "activation",
-                                     "other"};
-  return names[unsigned(role)];
-}
 
 int64_t fp8::getSize(ShapedType type, ArrayRef<int64_t> axes) {
   int64_t size = 1;
@@ -23,9 +18,9 @@ int64_t fp8::getSize(ShapedType type, ArrayRef<int64_t> axes) {
   return size;
 }
 
-/// Counts the product's runs, and notes if it is where state cannot reach.
-static void examinePlace(Product &product, func::FuncOp entry,
-                         const Host &host) {
+Product fp8::examineProduct(const Contraction &dot, func::FuncOp entry,
+                            const Host &host) {
+  Product product{dot};
   product.runs = 1;
   for (Operation *op = product.dot.op; op->getParentOp() != entry;
        op = op->getParentOp()) {
@@ -46,9 +41,14 @@ static void examinePlace(Product &product, func::FuncOp entry,
               ? "it is in a function that cannot be inlined"
               : ("it is in a region of " + parent->getName().getStringRef())
                     .str();
-      return;
+      break;
     }
   }
+  if (!dot.unsupported.empty()) {
+    product.role = Role::Other;
+    product.obstacle = ("it is " + dot.unsupported).str();
+  }
+  return product;
 }
 
 Finder::Finder(func::FuncOp entry, const Host &host, Sources found,
@@ -59,12 +59,8 @@ Finder::Finder(func::FuncOp entry, const Host &host, Sources found,
     std::optional<Contraction> dot = host.getContraction(op);
     if (!dot)
       return;
-    Product &product = result.products.emplace_back(Product{*dot});
-    examinePlace(product, entry, host);
-    if (!dot->unsupported.empty()) {
-      product.role = Role::Other;
-      product.obstacle = ("it is " + dot->unsupported).str();
-    }
+    Product &product =
+        result.products.emplace_back(examineProduct(*dot, entry, host));
     if (product.role == Role::Other)
       return;
 
@@ -157,5 +153,7 @@ llvm::Expected<Sites> Sites::find(func::FuncOp entry, const Host &host,
   Sites sites;
   sites.hasGradients = entry->getParentOp()->hasAttr(kTrainingAttr);
   Finder(entry, host, std::move(*sources), sites).run();
+  findLayerKinds(sites, entry, host);
+  numberLayers(sites);
   return sites;
 }

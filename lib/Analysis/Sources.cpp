@@ -38,7 +38,7 @@ llvm::Expected<Sources> Sources::find(func::FuncOp entry, const Host &host,
     std::string own = name.top.empty()    ? "arg" + index
                       : name.path.empty() ? name.top
                                           : name.path;
-    bool isListed = globs->match(
+    Globs::Match isListed = globs->match(
         own, {"arg" + index, index, name.top, name.top + "/" + name.path});
     sources.hints[argument] = isListed ? Hint::Weight : Hint::State;
   }

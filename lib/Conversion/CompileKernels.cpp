@@ -1,6 +1,6 @@
 #include "Dissolve.h"
 #include "fp8/Conversion/Passes.h"
-#include "fp8/Dialect/FP8/IR/StoredReport.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Target/Backend.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -50,7 +50,7 @@ struct CompileKernels final
       return signalPassFailure();
 
     IRRewriter rewriter(&getContext());
-    GemmEntries entries(getOperation());
+    Findings findings(getOperation());
     llvm::StringSet<> refused;
     for (auto [kernel, image] : llvm::zip_equal(kernels, *images)) {
       if (!image.fault.empty()) {
@@ -58,7 +58,7 @@ struct CompileKernels final
           std::string note = "the kernel " + image.entry + " " + image.fault +
                              ", so portable ops run in its place";
           emitWarning(kernel.getLoc(), note);
-          entries.addNote(note);
+          findings.addNote(note);
         }
         const Host *host = getHost();
         if (!host)
@@ -71,7 +71,7 @@ struct CompileKernels final
           rewriter, kernel.getLoc(), kernel.getResultTypes(), image.entry,
           kernel.getInputs(), options.getText("target"), image.text);
       launch->setDiscardableAttrs(kernel->getDiscardableAttrDictionary());
-      entries.set(launch, "kernel", image.entry);
+      findings.setOfGemm(takeGemmMark(launch), "kernel", image.entry);
       rewriter.replaceOp(kernel, launch);
     }
   }

@@ -1,7 +1,7 @@
 #include "Libraries.h"
 #include "Portable.h"
 #include "fp8/Conversion/Passes.h"
-#include "fp8/Dialect/FP8/IR/StoredReport.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Host/Names.h"
 #include "fp8/Support/Json.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -65,10 +65,16 @@ namespace {
 class Converter {
 public:
   Converter(ModuleOp module, const Host &host, const Options &options)
-      : host(host), symbols(module), entries(module), gpu(Gpu::get(options)),
+      : host(host), symbols(module), findings(module), gpu(Gpu::get(options)),
         isTorch(options.getText("library") == "torch") {}
 
   LogicalResult convert(Operation *op) {
+    if (isa<SiteOp>(op)) {
+      symbols.erase(op);
+      return success();
+    }
+    if (isa<SliceOp, ExpansionOp>(op))
+      return op->emitOpError("is still unread: run fp8-apply-recipe first");
     if (isa<ReadScaleOp, RecordAmaxOp>(op))
       return op->emitOpError("has no state yet: run fp8-thread-state first");
     if (isa<ObserveOp>(op))
@@ -105,7 +111,7 @@ private:
     if (!isTorch && hasLibraryFormats(dot, *gpu) &&
         BlockShape::get(dot.getLhsBlockAttr()).cols == BlockShape::kWhole)
       return Products::Exact;
-    entries.set(dot, "emulated", true);
+    findings.setOfGemm(takeGemmMark(dot), "emulated", true);
     return Products::Narrow;
   }
 
@@ -131,7 +137,7 @@ private:
 
   const Host &host;
   SymbolTable symbols;
-  GemmEntries entries;
+  Findings findings;
   std::optional<Gpu> gpu;
   bool isTorch;
   DenseMap<std::pair<Attribute, Type>, func::FuncOp> launchers;
@@ -147,7 +153,10 @@ struct ConvertToHost final
       return;
     SmallVector<Operation *> ops;
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
-      op->removeDiscardableAttr(RecipeAttr::kAttrName);
+      for (StringRef mark :
+           {RecipeAttr::kAttrName, UseAttr::kAttrName, TransferAttr::kAttrName,
+            kGradientsAttr, kSelectionAttr})
+        op->removeDiscardableAttr(mark);
       if (isa_and_present<FP8Dialect>(op->getDialect()) ||
           (isa<arith::ConstantOp>(op) && !op->hasAttr(kNameAttr) &&
            isa<DenseElementsAttr>(cast<arith::ConstantOp>(op).getValue())))

@@ -5,7 +5,7 @@
 
 #include "Libraries.h"
 #include "fp8/Conversion/Passes.h"
-#include "fp8/Dialect/FP8/IR/StoredReport.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Host/Library.h"
 #include "fp8/Support/Tuning.h"
 
@@ -71,7 +71,7 @@ struct PlaceProducts final
 
     std::unique_ptr<Library> library =
         Library::get(options.getText("library"), *gpu, *host, module);
-    GemmEntries entries(module);
+    Findings findings(module);
     DenseMap<Value, Value> padded;
     bool hasKernels = options.getText("target").starts_with("sm_");
     for (DotOp dot : dots) {
@@ -83,7 +83,7 @@ struct PlaceProducts final
         padDepth(dot, padded);
       if (!goesToLibrary)
         continue;
-      entries.set(dot, "library", library->getName(dot));
+      findings.setOfGemm(takeGemmMark(dot), "library", library->getName(dot));
       dot.replaceAllUsesWith(library->call(*host->makeBuilder(dot), dot));
       dot.erase();
     }

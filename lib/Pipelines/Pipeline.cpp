@@ -22,9 +22,10 @@ llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
   std::string text = options->str();
   StringRef target = options->getText("target", "portable");
 
-  pm.addPass(createReadScopes());
-  pm.addPass(createInlineCalls());
-  pm.addPass(createApplyRecipe({text}));
+  pm.addPass(createPrepare());
+  pm.addPass(createMarkSites({text}));
+  pm.addPass(createSelect({text}));
+  pm.addPass(createApplyRecipe());
   pm.addPass(createNarrowCollectives({text}));
   if (options->has("msamp-level"))
     pm.addPass(createPackOptimizer({text}));

@@ -57,6 +57,9 @@ static constexpr RecipeRow kMSAMP =
 constexpr StringLiteral kCommonDefaults =
     "enabled=on split-accumulator=dgrad,wgrad keep-gemms=none keep-eval=off";
 constexpr StringLiteral kGemms[] = {"fprop", "dgrad", "wgrad"};
+constexpr TensorRole kOperands[3][2] = {{TensorRole::Input, TensorRole::Weight},
+                                        {TensorRole::Grad, TensorRole::Weight},
+                                        {TensorRole::Input, TensorRole::Grad}};
 
 static Options getDefaults(const RecipeRow &row) {
   Options defaults = cantFail(Options::parse(kCommonDefaults))
@@ -131,6 +134,7 @@ static TensorRecipe getTensor(const RecipeRow &row, const Options &options,
   bool isGrad = role == TensorRole::Grad;
   StringRef formats = options.getText("format");
   TensorRecipe tensor;
+  tensor.role = role;
   tensor.format =
       symbolizeFormat(formats).value_or(isGrad ? Format::E5M2 : Format::E4M3);
   // 15 is HiF8's last value with 3 mantissa bits, and 224 its last with 2.
@@ -177,21 +181,42 @@ Expected<Recipe> Recipe::get(const Options &options) {
   if (Error error = checkOptions(row, resolved))
     return error;
 
-  for (TensorRole role :
-       {TensorRole::Input, TensorRole::Weight, TensorRole::Grad})
-    recipe.tensors[unsigned(role)] = getTensor(row, resolved, role);
   for (auto [i, gemm] : llvm::enumerate(kGemms)) {
     recipe.split[i] =
         llvm::is_contained(resolved.getList("split-accumulator"), gemm);
-    recipe.kept[i] = llvm::is_contained(resolved.getList("keep-gemms"), gemm);
+    for (auto [operand, role] :
+         llvm::zip_equal(recipe.operands[i], kOperands[i])) {
+      operand = getTensor(row, resolved, role);
+      operand.isWide = llvm::is_contained(resolved.getList("keep-gemms"), gemm);
+    }
   }
   recipe.enabled = resolved.getSwitch("enabled");
   recipe.calibrate = resolved.getSwitch("calibrate");
   recipe.keepEval = resolved.getSwitch("keep-eval");
   recipe.dpa = resolved.getSwitch("dpa");
-  recipe.dpaBackward = llvm::sys::Process::GetEnv("NVTE_FP8_DPA_BWD") != "0";
   recipe.mha = resolved.getSwitch("mha");
   return recipe;
+}
+
+const TensorRecipe &Recipe::operator[](TensorRole role) const {
+  return get(role == TensorRole::Grad ? Gemm::Dgrad : Gemm::Fprop, role);
+}
+
+const TensorRecipe &Recipe::get(Gemm gemm, TensorRole role) const {
+  for (const TensorRecipe &operand : operands[unsigned(gemm)])
+    if (operand.role == role)
+      return operand;
+  return (*this)[role];
+}
+
+Granularity Recipe::getGranularity() const {
+  return fp8::getGranularity((*this)[TensorRole::Input].block,
+                             (*this)[TensorRole::Weight].block);
+}
+
+bool Recipe::isEmulatedOn(Gpu gpu) const {
+  return !gpu.hasFp8() || (*this)[TensorRole::Input].format == Format::HiF8 ||
+         (getGranularity() == Granularity::Mx && !gpu.hasMx());
 }
 
 static Error checkLevel(const Options &options) {

@@ -5,10 +5,14 @@ using namespace mlir;
 using namespace mlir::fp8;
 
 llvm::Expected<Globs> Globs::get(const Options &options, StringRef name) {
+  return get(name, options.getList(name));
+}
+
+llvm::Expected<Globs> Globs::get(StringRef name, ArrayRef<StringRef> texts) {
   constexpr size_t kMaxAlternatives = 1024;
   Globs globs;
   globs.option = name;
-  for (StringRef text : options.getList(name)) {
+  for (StringRef text : texts) {
     Pattern &pattern = globs.patterns.emplace_back();
     pattern.text = text;
     // Site names end in indices, which are no classes of characters.
@@ -29,23 +33,26 @@ llvm::Expected<Globs> Globs::get(const Options &options, StringRef name) {
   return globs;
 }
 
-bool Globs::match(ArrayRef<std::string> names,
-                  ArrayRef<std::string> qualified) {
+Globs::Match Globs::match(ArrayRef<std::string> names,
+                          ArrayRef<std::string> qualified) {
   if (patterns.empty())
-    return false;
+    return std::nullopt;
   seen.insert(names.front());
-  bool any = false;
-  for (Pattern &pattern : patterns) {
+  Match last;
+  for (auto [i, each] : llvm::enumerate(patterns)) {
+    Pattern &pattern = each;
     auto matches = [&](StringRef name) { return pattern.glob.match(name); };
     if (llvm::any_of(names, matches) ||
         llvm::any_of(qualified, [&](StringRef name) {
           return pattern.text.starts_with(name.take_until([](char c) {
             return c == '/' || c == '[';
           })) && matches(name);
-        }))
-      any = pattern.hasMatched = true;
+        })) {
+      pattern.hasMatched = true;
+      last = i;
+    }
   }
-  return any;
+  return last;
 }
 
 llvm::Error Globs::checkAllMatched(StringRef what) const {

@@ -77,6 +77,9 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
        "precise"},
       {"exclude", module, K::List, "",
        "Globs of sites that stay in high precision"},
+      {"layers", module, K::Layers, "",
+       "Recipe options for the sites that globs match, as in "
+       "{*/up/*={recipe=rowwise} head={enabled=off}}. The last match wins"},
       {"min-size", module, K::Integer, "0|2147483647",
        "A weight with a shorter side stays in high precision; 0 turns "
        "keep-slow off too. Default: 16"},

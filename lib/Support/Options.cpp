@@ -81,6 +81,112 @@ static Expected<std::string> checkNumber(const OptionInfo &option,
   return value.str();
 }
 
+/// Takes one value off the front of `text`. Inside quotes, a doubled quote
+/// stands for itself.
+static Expected<std::string> consumeValue(StringRef &text, StringRef name) {
+  char open = text.empty() ? ' ' : text.front();
+  if (open != '"' && open != '\'' && open != '{') {
+    StringRef value = text.take_until(llvm::isSpace);
+    text = text.drop_front(value.size());
+    return value.str();
+  }
+  std::string value;
+  int depth = 1;
+  for (size_t i = 1; i < text.size(); ++i) {
+    char c = text[i];
+    if (open == '{')
+      depth += (c == '{') - (c == '}');
+    else if (c == open && text.substr(i + 1).starts_with(open))
+      ++i;
+    else if (c == open)
+      depth = 0;
+    if (depth == 0) {
+      text = text.drop_front(i + 1);
+      return value;
+    }
+    value += c;
+  }
+  return makeError("the value of option '{0}' opens with {1} but never closes",
+                   name, open);
+}
+
+static std::string quote(StringRef value) {
+  std::string text = "\"";
+  for (char c : value)
+    text.append(c == '"' ? 2 : 1, c);
+  return text + '"';
+}
+
+static Expected<Options> parseOptions(StringRef text, bool isLayer) {
+  Options options;
+  while (!(text = text.ltrim()).empty()) {
+    StringRef name =
+        text.take_until([](char c) { return c == '=' || llvm::isSpace(c); });
+    text = text.drop_front(name.size());
+    Expected<const OptionInfo &> option = findOption(name);
+    if (!option)
+      return option.takeError();
+    if (isLayer && option->group != OptionGroup::Recipe)
+      return makeError("option '{0}' concerns the whole module", option->name);
+    if (options.has(option->name))
+      return makeError("option '{0}' is given twice", option->name);
+
+    bool hasValue = text.consume_front("=");
+    if (!hasValue && option->kind != OptionKind::Switch)
+      return makeError("option '{0}' needs a value, as in {0}=...", name);
+    Expected<std::string> value = hasValue ? consumeValue(text, name) : "on";
+    if (!value)
+      return value.takeError();
+    if (llvm::Error error = options.set(name, *value))
+      return error;
+  }
+  return options;
+}
+
+static Expected<SmallVector<Options::Layer, 0>> parseLayers(StringRef text) {
+  SmallVector<Options::Layer, 0> layers;
+  while (!(text = text.ltrim()).empty()) {
+    Options::Layer &layer = layers.emplace_back();
+    if (text.front() == '"' || text.front() == '\'') {
+      if (llvm::Error error =
+              consumeValue(text, "layers").moveInto(layer.pattern))
+        return error;
+    } else {
+      layer.pattern = text.take_until([](char c) { return c == '='; });
+      text = text.drop_front(layer.pattern.size());
+    }
+    // Without braces, `recipe=mxfp8` would pass for a pattern and its options.
+    if (layer.pattern.empty() || !text.consume_front("=") ||
+        text.find_first_of("{\"'") != 0)
+      return makeError("option 'layers' takes patterns with options, as in "
+                       "layers={{*/up/*={{recipe=rowwise}}, but got '{0}'",
+                       layer.pattern);
+    Expected<std::string> inner = consumeValue(text, "layers");
+    if (llvm::Error error =
+            inner
+                ? parseOptions(*inner, /*isLayer=*/true).moveInto(layer.options)
+                : inner.takeError())
+      return makeError("option 'layers' is wrong for '{0}': {1}", layer.pattern,
+                       toString(std::move(error)));
+  }
+  return layers;
+}
+
+std::string Options::Layer::str() const {
+  return quote(pattern) + "=" + quote(options.str());
+}
+
+static Expected<std::string> checkLayers(StringRef value) {
+  auto layers = parseLayers(value);
+  if (!layers)
+    return layers.takeError();
+  if (layers->empty())
+    return makeError("option 'layers' needs a value");
+  return llvm::join(
+      llvm::map_to_vector(*layers, [](auto &layer) { return layer.str(); }),
+      " ");
+}
+
 /// The canonical spelling of `value`.
 static Expected<std::string> checkValue(const OptionInfo &option,
                                         StringRef value) {
@@ -112,6 +218,8 @@ static Expected<std::string> checkValue(const OptionInfo &option,
     return checkChoice(option, value.trim());
   case OptionKind::Choices:
     return checkChoices(option, value.trim());
+  case OptionKind::Layers:
+    return checkLayers(value);
   case OptionKind::List:
   case OptionKind::Text: {
     std::string text = option.kind == OptionKind::List
@@ -141,71 +249,17 @@ llvm::Error Options::set(StringRef name, StringRef value) {
   return llvm::Error::success();
 }
 
-/// Takes one value off the front of `text`. Inside quotes, a doubled quote
-/// stands for itself.
-static Expected<std::string> consumeValue(StringRef &text, StringRef name) {
-  char open = text.empty() ? ' ' : text.front();
-  if (open != '"' && open != '\'' && open != '{') {
-    StringRef value = text.take_until(llvm::isSpace);
-    text = text.drop_front(value.size());
-    return value.str();
-  }
-  std::string value;
-  int depth = 1;
-  for (size_t i = 1; i < text.size(); ++i) {
-    char c = text[i];
-    if (open == '{')
-      depth += (c == '{') - (c == '}');
-    else if (c == open && text.substr(i + 1).starts_with(open))
-      ++i;
-    else if (c == open)
-      depth = 0;
-    if (depth == 0) {
-      text = text.drop_front(i + 1);
-      return value;
-    }
-    value += c;
-  }
-  return makeError("the value of option '{0}' opens with {1} but never closes",
-                   name, open);
-}
-
 Expected<Options> Options::parse(StringRef text) {
-  Options options;
-  while (!(text = text.ltrim()).empty()) {
-    StringRef name =
-        text.take_until([](char c) { return c == '=' || llvm::isSpace(c); });
-    text = text.drop_front(name.size());
-    Expected<const OptionInfo &> option = findOption(name);
-    if (!option)
-      return option.takeError();
-    if (options.has(option->name))
-      return makeError("option '{0}' is given twice", option->name);
-
-    bool hasValue = text.consume_front("=");
-    if (!hasValue && option->kind != OptionKind::Switch)
-      return makeError("option '{0}' needs a value, as in {0}=...", name);
-    Expected<std::string> value = hasValue ? consumeValue(text, name) : "on";
-    if (!value)
-      return value.takeError();
-    if (llvm::Error error = options.set(name, *value))
-      return error;
-  }
-  return options;
+  return parseOptions(text, /*isLayer=*/false);
 }
 
 std::string Options::str() const {
   std::string text;
   for (const auto &[name, value] : values) {
     text += (text.empty() ? "" : " ") + name + "=";
-    if (value.find_first_of(" \t\r\n\v\f\"'{}()") == std::string::npos) {
-      text += value;
-      continue;
-    }
-    text += '"';
-    for (char c : value)
-      text.append(c == '"' ? 2 : 1, c);
-    text += '"';
+    bool isPlain =
+        value.find_first_of(" \t\r\n\v\f\"'{}()") == std::string::npos;
+    text += isPlain ? value : quote(value);
   }
   return text;
 }
@@ -237,6 +291,10 @@ SmallVector<StringRef> Options::getList(StringRef name,
   if (text == "none" && cantFail(findOption(name)).kind == OptionKind::Choices)
     return {};
   return splitList(text);
+}
+
+SmallVector<Options::Layer, 0> Options::getLayers() const {
+  return cantFail(parseLayers(getText("layers")));
 }
 
 Options Options::only(ArrayRef<OptionGroup> groups) const {

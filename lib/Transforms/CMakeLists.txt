@@ -1,9 +1,8 @@
 fp8_add_library(FP8Transforms
   ApplyRecipe/ApplyRecipe.cpp ApplyRecipe/Attention.cpp ApplyRecipe/Caster.cpp
-  ApplyRecipe/Cost.cpp
-  ApplyRecipe/DeviceMarks.cpp ApplyRecipe/Layers.cpp ApplyRecipe/Report.cpp
-  ApplyRecipe/KeptKinds.cpp
-  ApplyRecipe/Residuals.cpp ApplyRecipe/Rewriter.cpp ApplyRecipe/Selection.cpp
+  ApplyRecipe/Outcome.cpp ApplyRecipe/Rewriter.cpp ApplyRecipe/Transfers.cpp
+  MarkSites.cpp Prepare.cpp Residuals.cpp Selection.cpp
+  Select/Cost.cpp Select/Select.cpp Select/Selector.cpp
   FormKernels/Body.cpp FormKernels/Cone.cpp FormKernels/Domain.cpp FormKernels/FormKernels.cpp
   FormKernels/Funnels.cpp FormKernels/Graph.cpp FormKernels/Grouper.cpp FormKernels/Groups.cpp
   FormKernels/Outline.cpp FormKernels/Partition.cpp FormKernels/Traffic.cpp FormKernels/Widen.cpp
@@ -13,5 +12,6 @@ fp8_add_library(FP8Transforms
   PackOptimizer/Branches.cpp PackOptimizer/Gradients.cpp PackOptimizer/Kernels.cpp
   PackOptimizer/PackOptimizer.cpp PackOptimizer/Partitioner.cpp PackOptimizer/Signature.cpp
   PackOptimizer/Rounding.cpp PackOptimizer/Storage.cpp PackOptimizer/Update.cpp
-  Collector.cpp RecordStats.cpp ReuseWeights.cpp ThreadState.cpp WriteReport.cpp
+  Collector.cpp RecordStats.cpp ReuseWeights.cpp ThreadState.cpp
+  WriteReport/Merge.cpp WriteReport/WriteReport.cpp
   USES FP8Analysis FP8Recipe FP8Report)

@@ -1,9 +1,8 @@
 #include "Collector.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/JSON.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_RECORDSTATS
@@ -169,18 +168,15 @@ Value Meter::measure() {
   return b.concatenate(map(totals, divide), 1);
 }
 
-static void describeRows(ObserveOp op, llvm::json::Array &rows) {
+static void describeRows(ObserveOp op, SmallVectorImpl<Attribute> &rows) {
   for (StringRef site : op.getSites().getAsValueRange<StringAttr>()) {
-    if (site.empty()) {
-      rows.push_back(nullptr);
-      continue;
-    }
-    rows.push_back(llvm::json::Object{
-        {"site",
-         llvm::json::isUTF8(site) ? site.str() : llvm::json::fixUTF8(site)},
-        {"tensor", stringifyTensorRole(op.getRole())},
-        {"format", stringifyFormat(getFormat(op.getCodes().getType()))},
-        {"delayed", op.getDelayed()}});
+    Record row(op.getContext());
+    row.set("site", site)
+        .set("tensor", stringifyTensorRole(op.getRole()))
+        .set("format", stringifyFormat(getFormat(op.getCodes().getType())))
+        .set("delayed", op.getDelayed());
+    rows.push_back(site.empty() ? UnitAttr::get(op.getContext())
+                                : Attribute(row));
   }
 }
 
@@ -191,7 +187,7 @@ static void record(func::FuncOp entry, const Host &host,
   Ranks ranks = *Ranks::find({}, host);
   Collector collector(*b, host, ranks);
   llvm::SetVector<Collector::Channel> channels;
-  llvm::json::Array rows;
+  SmallVector<Attribute> rows;
   // Products and sites share casts.
   DenseMap<std::tuple<Value, Value, Block *, int64_t>, Value> measured;
   for (ObserveOp op : ops) {
@@ -220,10 +216,9 @@ static void record(func::FuncOp entry, const Host &host,
       entry.getNumResults(), all.getType(),
       b->getDictionaryAttr(b->getNamedAttr(kStatsAttr, b->getUnitAttr())));
   terminator->insertOperands(terminator->getNumOperands(), all);
-  llvm::json::Value layout =
-      llvm::json::Object{{"version", 1}, {"rows", std::move(rows)}};
-  entry->getParentOp()->setAttr(kStatsLayoutAttr,
-                                b->getStringAttr(llvm::formatv("{0}", layout)));
+  entry->getParentOp()->setAttr(
+      kStatsLayoutAttr,
+      Record(b->getContext()).set("version", 1).set("rows", rows));
 }
 
 namespace {

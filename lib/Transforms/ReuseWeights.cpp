@@ -1,10 +1,9 @@
 #include "fp8/Analysis/Flow.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/JSON.h"
 #include <set>
 
 namespace mlir::fp8 {
@@ -196,7 +195,7 @@ void Packer::run() {
   for (unsigned i : weights)
     restored[i] = restore(*b, entry.getArgument(i), inUnpack);
 
-  llvm::json::Array sources, dropped;
+  SmallVector<int64_t> sources, dropped;
   for (Value value : packed) {
     sources.push_back(casts[value.getDefiningOp()]);
     unsigned position = entry.getNumArguments() - state.size();
@@ -217,12 +216,10 @@ void Packer::run() {
   }
   (void)entry.eraseArguments(unused);
   finish(unpack, results);
-  llvm::json::Value packing =
-      llvm::json::Object{{"version", 1},
-                         {"packed", std::move(sources)},
-                         {"dropped", std::move(dropped)}};
-  entry->getParentOp()->setAttr(
-      kPackingAttr, b->getStringAttr(llvm::formatv("{0}", packing)));
+  entry->getParentOp()->setAttr(kPackingAttr, Record(b->getContext())
+                                                  .set("version", 1)
+                                                  .set("packed", sources)
+                                                  .set("dropped", dropped));
 }
 
 namespace {

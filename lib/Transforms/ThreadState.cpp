@@ -177,7 +177,7 @@ void Threader::run() {
   }
   terminator->insertOperands(terminator->getNumOperands(), state);
   module->setAttr(kStateLayoutAttr,
-                  b.getStringAttr(describeLayout(groups, ranks.mesh, updates)));
+                  describeLayout(groups, ranks.mesh, updates));
   reportTraffic(module, {}, ranks.note);
 }
 

@@ -1,5 +1,6 @@
 """Binds libfp8rt's state API, which owns the file format and the matching of names."""
 
+import collections
 import ctypes
 import functools
 import hashlib
@@ -25,6 +26,24 @@ def _order_name(slot: dict[str, str]) -> tuple[str, str, int]:
     """Puts layer 2 before layer 10, and a site's tensors in the order of a step."""
     padded = re.sub(r"\d+", lambda digits: digits[0].zfill(12), slot["site"])
     return padded, slot["site"], "input weight grad".find(slot["tensor"])
+
+
+def find_other_uses(own: Iterable[str], trained: Iterable[str]) -> dict[str, list[str]]:
+    """For each input among `own` whose weight has more uses in `trained`, the inputs of them all.
+
+    A graph that only reads its state may have any of those uses, so its scale must fit each.
+    """
+    uses = collections.defaultdict(list)
+    for name in trained:
+        if name.endswith("/input"):
+            uses[re.sub(r"#\d+|@\d+(?=/input$)", "", name)].append(name)
+    own = set(own)
+    found: dict[str, list[str]] = {}
+    for names in uses.values():
+        sites = {name: re.sub(r"@\d+/input$", "", name) for name in names}
+        if {sites[name] for name in own.intersection(names)} != set(sites.values()):
+            found |= dict.fromkeys(own.intersection(names), names)
+    return found
 
 
 class Layout:

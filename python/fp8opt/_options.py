@@ -22,12 +22,29 @@ def _spell_value(value: Any) -> str:
     return str(value)
 
 
+def _quote(value: str) -> str:
+    return '"' + value.replace('"', '""') + '"'
+
+
+def _spell_layers(layers: Any) -> str:
+    """A dict from patterns to options, or a list of such dicts, as the report has."""
+    entries = []
+    for each in layers if isinstance(layers, list | tuple) else [layers]:
+        if not isinstance(each, Mapping) or not all(isinstance(x, Mapping) for x in each.values()):
+            example = {"*/up/*": {"recipe": "rowwise"}}
+            raise Error(f"'layers' takes a dict such as {example}, but got {each!r}")
+        entries += [f"{_quote(str(k))}={_quote(to_text(normalize(v)))}" for k, v in each.items()]
+    return " ".join(entries)
+
+
 def normalize(options: Mapping[str, Any]) -> dict[str, str]:
     """Gives each option the compiler's name and a value as text. None means not given."""
     spelled = {}
     for name, value in options.items():
         if not re.fullmatch(r"[\w-]+", name):
             raise Error(f"unknown option {name!r}")
+        if name == "layers" and not isinstance(value, str):
+            value = _spell_layers(value) if value else None
         if isinstance(value, Mapping):
             raise Error(f"'{name}' takes no dict; give each option by its own name")
         if value is not None:
@@ -37,7 +54,7 @@ def normalize(options: Mapping[str, Any]) -> dict[str, str]:
 
 def to_text(options: Mapping[str, str]) -> str:
     def quote(value: str) -> str:
-        return value if re.fullmatch(r"[\w.,+-]+", value) else '"' + value.replace('"', '""') + '"'
+        return value if re.fullmatch(r"[\w.,+-]+", value) else _quote(value)
 
     return " ".join(f"{name}={quote(value)}" for name, value in sorted(options.items()))
 

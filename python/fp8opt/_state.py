@@ -19,7 +19,16 @@ from jax.experimental import multihost_utils
 
 from fp8opt._errors import Error, warn
 from fp8opt._files import PathLike
-from fp8opt._host_state import EMPTY, HostState, Layout, Slot, read_file, summarize, write_file
+from fp8opt._host_state import (
+    EMPTY,
+    HostState,
+    Layout,
+    Slot,
+    find_other_uses,
+    read_file,
+    summarize,
+    write_file,
+)
 
 Pair = tuple[Slot | None, Slot | None]
 
@@ -286,8 +295,19 @@ def _copy_rows(target: State, source: State, pairs: Iterable[Pair]) -> list[Any]
 
 def gather(state: State, graph: Layout) -> list[Any]:
     """The graph's state arguments."""
-    pairs = zip(graph.slots, graph.match(state._layout), strict=True)
-    return _copy_rows(make_state(graph, graph.zeros()), state, pairs)
+    pairs = list(zip(graph.slots, graph.match(state._layout), strict=True))
+    arrays = _copy_rows(make_state(graph, graph.zeros()), state, pairs)
+    if graph.updates:
+        return arrays
+    trained = {slot.name: slot for slot in state._layout.slots}
+    others = find_other_uses((origin.name for _, origin in pairs if origin), trained)
+    for to, origin in pairs:
+        if origin and origin.name in others:
+            slots = map(trained.__getitem__, others[origin.name])
+            scales = jnp.stack([state._arrays[3 * slot.group][slot.row] for slot in slots])
+            old = jnp.asarray(arrays[3 * to.group])
+            arrays[3 * to.group] = old.at[to.row].set(_least_scales(scales)[0])
+    return arrays
 
 
 def scatter(state: State, graph: Layout, results: Sequence[Any]) -> State:

@@ -2,6 +2,8 @@
 
 #include "State.h"
 #include "Json.h"
+#include <map>
+#include <set>
 
 using namespace fp8rt;
 
@@ -10,6 +12,50 @@ Fp8State::Fp8State(StateLayout layout) : layout(std::move(layout)) {
     groups.push_back({std::vector<float>(count),
                       std::vector<float>(count * length),
                       std::vector<int32_t>(count)});
+}
+
+/// A scale of 0 was never updated.
+static void lower(float &least, float scale) {
+  if (scale != 0 && (least == 0 || scale < least))
+    least = scale;
+}
+
+/// `w#2[5]` and `w[5]` are uses of `w[5]`.
+static std::string getUsed(const StateLayout::Slot &slot) {
+  std::string name = slot.getBase();
+  for (size_t at = 0; (at = name.find('#', at)) != name.npos;)
+    name.erase(at, name.find_first_not_of("0123456789", at + 1) - at);
+  return name;
+}
+
+/// A graph with fewer uses of a weight than `source` may have any of them, so
+/// its inputs get the scale that fits them all.
+static void coverOtherUses(Fp8State &state, const Fp8State &source,
+                           const std::vector<int64_t> &matches) {
+  struct Uses {
+    std::set<std::string> unmatched;
+    float least = 0;
+  };
+  std::map<std::string, Uses> all;
+  const std::vector<StateLayout::Slot> &slots = source.layout.slots;
+  for (const StateLayout::Slot &slot : slots) {
+    if (slot.tensor != "input")
+      continue;
+    Uses &uses = all[getUsed(slot)];
+    uses.unmatched.insert(slot.getBase());
+    lower(uses.least, source.groups[slot.group].scales[slot.row]);
+  }
+  for (int64_t match : matches)
+    if (match >= 0 && slots[match].tensor == "input")
+      all[getUsed(slots[match])].unmatched.erase(slots[match].getBase());
+  for (size_t i = 0; i < matches.size(); ++i) {
+    const StateLayout::Slot &slot = state.layout.slots[i];
+    if (matches[i] < 0 || slot.tensor != "input")
+      continue;
+    if (const Uses &uses = all[getUsed(slots[matches[i]])];
+        !uses.unmatched.empty())
+      state.groups[slot.group].scales[slot.row] = uses.least;
+  }
 }
 
 void Fp8State::assign(const Fp8State &source) {
@@ -33,17 +79,15 @@ void Fp8State::assign(const Fp8State &source) {
     to.scales[slot.row] = from.scales[other.row];
     // A reader on other devices takes the scale that fits every rank's data.
     for (size_t rank = 1; slot.ranks != other.ranks && rank < other.ranks;
-         ++rank) {
-      float &least = to.scales[slot.row],
-            scale = from.scales[other.row +
-                                rank * source.layout.getRankStride(other)];
-      if (scale != 0 && (least == 0 || scale < least))
-        least = scale;
-    }
+         ++rank)
+      lower(to.scales[slot.row],
+            from.scales[other.row + rank * source.layout.getRankStride(other)]);
     to.counts[slot.row] = from.counts[other.row];
     if (length == source.layout.getHistoryLength(other))
       std::copy_n(&from.histories[other.row * length], length, history);
   }
+  if (!layout.updates)
+    coverOtherUses(*this, source, matches);
 }
 
 static Fp8State readState(const char *path) {

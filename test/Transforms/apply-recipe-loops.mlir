@@ -1,6 +1,14 @@
 // RUN: fp8-opt %s --fp8-apply-recipe=recipe=delayed | FileCheck %s
 // RUN: fp8-opt %s --fp8-apply-recipe='keep-gemms=wgrad' | FileCheck %s --check-prefix=WIDE
 // RUN: fp8-opt %s --fp8-apply-recipe='keep-last=1' | FileCheck %s --check-prefix=LAST
+// RUN: fp8-opt %s --fp8-apply-recipe='layers={w[2]={enabled=off}}' | FileCheck %s --check-prefix=LAST
+// RUN: not fp8-opt %s --fp8-apply-recipe='layers={w[1]={recipe=mxfp8}}' 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=MIXED
+// RUN: fp8-opt %s --fp8-mark-sites | FileCheck %s --check-prefix=MARKS
+
+// The marks hold all that the rewrite needs, so they may pass through a file.
+// RUN: fp8-opt %s --fp8-mark-sites | fp8-opt --fp8-select=recipe=delayed \
+// RUN:   | fp8-opt --fp8-apply-recipe | FileCheck %s
 
 // A scan over three layers, which stacks their inputs, and its backward loop.
 !i = tensor<i32>
@@ -72,6 +80,17 @@ func.func @main(%w: !s loc("w"), %x: !m loc("x"), %empty: !s) -> (!m, !s) {
 // A product in high precision needs the wide stack, so no other is added.
 // WIDE:      "stablehlo.while"
 // WIDE-NEXT: ^bb0(%{{[a-z0-9]+}}: tensor<i32>, %{{[a-z0-9]+}}: tensor<16x16xbf16>, %{{[a-z0-9]+}}: tensor<3x16x16xbf16>):
+
+// MIXED: error: option 'layers' gives 'w[1]' a recipe of its own, but all of 'w' runs in one loop
+
+// MARKS:      fp8.site @s0 linear "w" {{.*}}layers = array<i64: 0, 1, 2>{{.*}}slices = array<i64: 3>
+// MARKS:      }, {
+// MARKS-NEXT: ^bb0(%[[I:[a-z0-9]+]]: tensor<i32>
+// MARKS:        fp8.slice @s0[%[[I]]]
+// MARKS-NEXT:   #fp8.use<@s0, fprop, input, weight>
+// MARKS:        %[[J:.+]] = "stablehlo.subtract"
+// MARKS:        fp8.slice @s0[%[[J]]]
+// MARKS-NEXT:   #fp8.use<@s0, wgrad, input, grad>
 
 // LAST:      dense<[false, false, true]>
 // LAST:      "stablehlo.if"

@@ -1,6 +1,6 @@
 // RUN: fp8-opt %s --split-input-file --fp8-record-stats --verify-diagnostics | FileCheck %s
 
-// CHECK:       fp8.stats_layout = "{\22rows\22:[null,{{.*}}w[1]{{.*}}v{{.*}}\22version\22:1}"
+// CHECK:       fp8.stats_layout = {rows = [unit, {{.*}}"w[1]"{{.*}}"v"{{.*}}version = 1 : i64}
 // CHECK-LABEL: func.func @main(
 // CHECK-SAME:    -> (tensor<4x8xf32>, tensor<3x7xf32> {fp8.stats})
 // Both sites share the cast, and so its measurement.

@@ -5,7 +5,7 @@
 #g = #fp8.slot<"fc", grad, e5m2, margin = 1, #u>
 !f = tensor<f32>
 
-// CHECK:      fp8.state_layout = {{.*}}\22updates\22:true
+// CHECK:      fp8.state_layout = {{.*}}updates = true
 // CHECK:      func @records_combine_by_maximum(%[[A:.+]]: tensor<f32>, %[[B:.+]]: tensor<f32>,
 // CHECK-SAME:   %[[S:.+]]: tensor<2xf32> {fp8.state}, %[[H:.+]]: tensor<2x4xf32> {fp8.state}, %[[N:.+]]: tensor<2xi32> {fp8.state})
 // CHECK-SAME:   -> (tensor<f32>, tensor<2xf32> {fp8.state}, tensor<2x4xf32> {fp8.state}, tensor<2xi32> {fp8.state})
@@ -26,7 +26,7 @@ func.func @records_combine_by_maximum(%a: !f, %b: !f) -> !f {
 
 #u = #fp8.update<history_len = 4, interval = 1, most_recent = false, pow2 = false>
 
-// CHECK:     fp8.state_layout = {{.*}}w[0][1]{{.*}}w[1][0]{{.*}}\22updates\22:false
+// CHECK:     fp8.state_layout = {{.*}}w[0][1]{{.*}}w[1][0]{{.*}}updates = false
 // CHECK:     func @evaluation_changes_nothing(
 // CHECK-NOT:   fp8.update_scale
 // CHECK:       return %{{.+}}, %arg0, %arg1, %arg2
@@ -99,7 +99,7 @@ func.func @reduces_over_devices(%a: tensor<f32>) {
 
 #u = #fp8.update<history_len = 4, interval = 1, most_recent = false, pow2 = false>
 
-// CHECK:      fp8.state_layout = {{.*}}\22axes\22:[\22b\22]{{.*}}\22ranks\22:3{{.*}}fc@0{{.*}}fc@1{{.*}}fc@2
+// CHECK:      fp8.state_layout = {{.*}}axes = ["b"]{{.*}}ranks = 3{{.*}}fc@0{{.*}}fc@1{{.*}}fc@2
 // CHECK:      func @reduces_over_some_axes(
 // CHECK-SAME:   tensor<3x4xf32> {fp8.state, sdy.sharding = #sdy.sharding<@mesh, [{"b"}, {}]>}
 // CHECK:        replica_groups = dense<{{\[}}[0, 3], [1, 4], [2, 5]]>
@@ -109,7 +109,7 @@ func.func @reduces_over_some_axes(%a: tensor<f32>) {
   "sdy.manual_computation"(%a) <{in_shardings = #sdy.sharding_per_value<[<@mesh, []>]>,
       manual_axes = #sdy<manual_axes{"b", "a"}>, out_shardings = #sdy.sharding_per_value<[]>}> ({
   ^bb0(%local: tensor<f32>):
-    fp8.record_amax %local, <"fc", input, e4m3, margin = 0, #u> {fp8.amax_axes = ["a"]} : tensor<f32>
+    fp8.record_amax %local, <"fc", input, e4m3, margin = 0, #u, amax_axes = ["a"]> : tensor<f32>
     "sdy.return"() : () -> ()
   }) : (tensor<f32>) -> ()
   return
@@ -124,7 +124,7 @@ func.func @reduces_over_some_axes(%a: tensor<f32>) {
 // CHECK:         return
 module attributes {mhlo.num_replicas = 2 : i32} {
   func.func @keeps_replicas_apart(%a: tensor<f32>) {
-    fp8.record_amax %a, <"fc", input, e4m3, margin = 0, #u> {fp8.amax_axes = []} : tensor<f32>
+    fp8.record_amax %a, <"fc", input, e4m3, margin = 0, #u, amax_axes = []> : tensor<f32>
     return
   }
 }

@@ -49,6 +49,7 @@ SELECTING = {
     "weights": ("*big*", "small"),
     "include": ("small", "big"),
     "exclude": ("small", "small"),
+    "layers": ({"*": {"enabled": False}, "b*": {"enabled": True}}, "small"),
     "min_size": (17, "small"),
     "keep_first": (1, "big"),
     "keep_last": (1, "small"),
@@ -396,3 +397,39 @@ def test_option_param_gather():
     on, off = (run_sharded(param_gather=on)[1]["communication"] for on in (True, False))
     # Three bytes less for each element, and an all-reduce of the weight's amax.
     assert off["bytes_after"] - on["bytes_after"] == 3 * 16 * 32 - 4
+
+
+def test_each_layer_computes_by_its_own_recipe_wherever_that_is_given(tmp_path):
+    own = {"small": {"recipe": "rowwise"}, "big": {"recipe": "mxfp8", "mx_rounding": "floor"}}
+    step = compiled(LAYERS, layers={"*": own["small"], "big": own["big"]})
+    ((operands, actual),) = layers.run_steps(step, LAYERS)
+    for site, operand in operands.items():
+        expected = operand.emulate(emulation.Linear(own[site]))
+        assert difference(*map(operand.level, (actual[site], expected))) < 1e-5, site
+
+    (tmp_path / "typed.yaml").write_text(
+        'layers:\n  "*": {recipe: rowwise}\n  big:\n    recipe: mxfp8\n    mx_rounding: floor\n'
+    )
+    (tmp_path / "reported.json").write_text(json.dumps(step.report["recipe"]))
+    others = [{"config": path} for path in tmp_path.iterdir()]
+    for options in *others, {"layers": step.report["recipe"]["layers"]}:
+        other = compiled(LAYERS, **options)
+        list(layers.run_steps(other, LAYERS))
+        assert other.report == step.report
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("layers: {big: off}", "wrong for 'big' on line 1: it takes options"),
+        ("layers: {big: {recipy: mxfp8}}", "did you mean 'recipe'"),
+        ("layers: {big: {target: cpu}}", "'target' concerns the whole module"),
+        ("layers: [big]", "takes a mapping from patterns to options"),
+    ],
+)
+def test_a_wrong_entry_of_layers_is_named(text, message, tmp_path):
+    (tmp_path / "recipe.yaml").write_text(text)
+    with pytest.raises(fp8opt.Error, match=message):
+        results(compiled(config=tmp_path / "recipe.yaml"))
+    with pytest.raises(fp8opt.Error, match="'layers' takes a dict such as"):
+        compiled(layers={"big": False})

@@ -1,6 +1,7 @@
 """State follows names: through other checkpoints, into evaluation, and between threads."""
 
 import copy
+import ctypes
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -177,3 +178,33 @@ def test_threads_lose_no_update(tmp_path):
         sys.setswitchinterval(interval)
     step.state.save(tmp_path / "state.safetensors")
     assert safetensors.numpy.load_file(tmp_path / "state.safetensors")["a/input/steps"] == 200
+
+
+@pytest.mark.parametrize("gains", [(0.05, 1.0), (1.0, 0.05)])
+def test_one_use_in_evaluation_fits_every_use_in_training(gains, tmp_path):
+    def encode(weights, x):
+        return jax.nn.relu(x @ weights["up"]) @ weights["down"]
+
+    def loss(weights, a, b):
+        return jnp.mean((encode(weights, a) - encode(weights, b)) ** 2)
+
+    weights = make_weights(up=0.2, down=0.2)
+    step = fp8opt.jit(jax.grad(loss), recipe="delayed")
+    step(weights, gains[0] * X, gains[1] * X)
+    evaluate = fp8opt.jit(encode, recipe="delayed", state=step.state)
+    for x in 0.05 * X, X:
+        wide = encode(weights, x)
+        assert jnp.linalg.norm(evaluate(weights, x) - wide) < 0.1 * jnp.linalg.norm(wide)
+
+    # The C runtime, which fp8-run uses, comes to the same scales.
+    step.state.save(tmp_path / "state")
+    layout = evaluate.init(weights, X)._layout
+    host = _host_state.HostState.create(layout.text)
+    _host_state.call("fp8StateLoad", host, _host_state.encode_path(tmp_path / "state"))
+    scales = np.zeros(len(layout.slots), np.float32)
+    ctypes.memmove(scales.ctypes.data, host.address(0), scales.nbytes)
+    trained = step.state.scales()
+    assert trained["up/input"] != trained["up#2/input"]
+    (row,) = (slot.row for slot in layout.slots if slot.name == "up/input")
+    assert scales[row] == min(trained["up/input"], trained["up#2/input"])
+    assert_same_bits(scales, _state.gather(step.state, layout)[0])

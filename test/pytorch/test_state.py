@@ -280,3 +280,25 @@ def test_a_model_that_has_not_run_does_not_replace_trained_scales(tmp_path):
     with pytest.raises(fp8opt.Error, match="the file holds scales"):
         fp8opt.torch.State(nn.Linear(32, 32)).save(path)
     assert path.read_bytes() == good
+
+
+@pytest.mark.parametrize("gains", [(0.05, 1.0), (1.0, 0.05)])
+def test_one_use_in_evaluation_fits_every_use_in_training(gains):
+    model, x = nn.Linear(32, 32, bias=False), torch.randn(8, 32)
+    options = {"backend": "fp8", "options": DELAYED}
+    loss = torch.compile(lambda a, b: (model(a) - model(b)).square().mean(), **options)
+    loss(gains[0] * x, gains[1] * x).backward()
+    trained = get_scales(model)
+    with torch.no_grad():
+        assert (torch.compile(model, **options)(x) - model(x)).norm() < 0.1 * model(x).norm()
+    assert get_scales(model) == trained
+
+
+def test_a_layer_has_a_recipe_of_its_own():
+    model = nn.Sequential(*(nn.Linear(32, 32) for _ in range(3)))
+    layers = {"*": {"recipe": "mxfp8"}, "1/*": DELAYED, "2/*": {"enabled": False}}
+    run_step(torch.compile(model, backend="fp8", options={"layers": layers}), torch.randn(8, 32))
+    gemms = fp8opt.torch.report(model)["gemms"]
+    found = {g["site"]: g["converted"] and g["recipe"]["recipe"] for g in gemms}
+    assert found == {"0/weight": "mxfp8", "1/weight": "delayed", "2/weight": False}
+    assert set(get_scales(model)) == {f"1/weight/{part}" for part in ("input", "weight", "grad")}

@@ -11,12 +11,6 @@
 
 namespace mlir::fp8 {
 
-enum class Role { Fprop, Dgrad, Wgrad, Activation, Other };
-StringRef stringifyRole(Role role);
-
-/// The operands of attention's products.
-enum class AttentionTensor { Q, K, V, S, DO, DP };
-
 struct Site;
 
 struct Product {
@@ -38,7 +32,7 @@ struct Product {
   Site *site = nullptr;
   /// What each operand is to a layer, or to attention.
   TensorRole tensors[2] = {};
-  AttentionTensor parts[2] = {};
+  Operand parts[2] = {};
   /// The site's slices, with the indices that choose one here.
   SmallVector<Slice, 1> slices = {};
 };
@@ -57,7 +51,11 @@ struct Site {
     return getFirst().slices.empty() ? getName(0) : base;
   }
   static std::string getSuffix(ArrayRef<int64_t> position);
+  bool isAttention() const { return kind == SiteKind::Attention; }
 
+  /// Null until the site is in the IR.
+  mutable SiteOp op;
+  SiteKind kind = SiteKind::Linear;
   std::string base;
   /// Where each slice is in its parameter, however loops divide that. A site
   /// with no slices has one position, which may be empty.
@@ -67,9 +65,12 @@ struct Site {
   SmallVector<std::string, 2> aliases, qualified;
   SmallVector<Product *, 4> products;
 
-  bool isAttention = false;
+  /// The argument of the entry function that holds the weight.
+  std::optional<int64_t> argument;
+  /// Each slice's place among the model's layers; empty if it is in none.
+  SmallVector<int64_t, 1> layers;
   /// Of attention: the layer that makes Q, which it is named after; may be
-  /// null.
+  /// null, and is so when the site is read from the IR.
   Site *queryLayer = nullptr;
   /// The sizes of the weight, with its axes flattened.
   int64_t batch = 1, k = 0, n = 0;
@@ -84,6 +85,14 @@ struct Sites {
   /// Reads the option `weights`. Calls must have been inlined.
   static llvm::Expected<Sites> find(func::FuncOp entry, const Host &host,
                                     const Options &options);
+
+  /// Puts all this in the IR, as the ops and attributes of FP8Sites.td.
+  void mark(func::FuncOp entry, const Host &host);
+  /// Whether the module has such marks, from fp8-mark-sites or another pass.
+  static bool areMarked(ModuleOp module);
+  /// Reads them back. A failure has
+  /// been diagnosed.
+  static FailureOr<Sites> read(func::FuncOp entry, const Host &host);
 
   /// Every contraction of the module, in order.
   std::deque<Product> products;

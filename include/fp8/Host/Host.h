@@ -98,9 +98,6 @@ struct Devices {
   SmallVector<std::string> meshAxes;
 };
 
-/// Marks a product that an expansion stands in for, and hides it from analysis.
-constexpr StringLiteral kExpandedAttr = "fp8.expanded";
-
 class Host {
 public:
   virtual ~Host() = default;

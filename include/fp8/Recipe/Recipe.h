@@ -4,14 +4,18 @@
 #define FP8_RECIPE_RECIPE_H
 
 #include "fp8/Dialect/FP8/IR/Layout.h"
+#include "fp8/Support/Gpu.h"
 
 namespace mlir::fp8 {
 
 /// The three products of a linear layer.
 enum class Gemm { Fprop, Dgrad, Wgrad };
 
-/// How one of a layer's three tensors is quantized.
+/// How one operand of one product is quantized.
 struct TensorRecipe {
+  TensorRole role;
+  /// The product takes it as it is.
+  bool isWide = false;
   Format format;
   /// For an operand that has its contracted axis last.
   BlockShape block;
@@ -36,18 +40,28 @@ struct Recipe {
   /// Fails for an impossible recipe, and for an option that would do nothing.
   static llvm::Expected<Recipe> get(const Options &options);
 
-  const TensorRecipe &operator[](TensorRole role) const {
-    return tensors[unsigned(role)];
-  }
+  /// The tensor where it is first used. Its state follows that.
+  const TensorRecipe &operator[](TensorRole role) const;
+  /// An operand of a product. Attention pairs tensors as no layer does, and
+  /// then gets them as they are first used.
+  const TensorRecipe &get(Gemm gemm, TensorRole role) const;
   bool splitsAccumulator(Gemm gemm) const { return split[unsigned(gemm)]; }
-  bool keeps(Gemm gemm) const { return kept[unsigned(gemm)]; }
+  /// Whether the product stays in high precision.
+  bool keeps(Gemm gemm) const {
+    return operands[unsigned(gemm)][0].isWide &&
+           operands[unsigned(gemm)][1].isWide;
+  }
+  Granularity getGranularity() const;
+  /// Whether the tensor cores of `gpu` lack its formats or scales.
+  bool isEmulatedOn(Gpu gpu) const;
 
-  TensorRecipe tensors[3];
-  bool split[3], kept[3];
+  /// Two for each Gemm.
+  TensorRecipe operands[3][2];
+  bool split[3];
   bool enabled, calibrate, keepEval;
   /// The user chose its scaling or its format.
   bool isNamed;
-  bool dpa, dpaBackward, mha;
+  bool dpa, mha;
   /// Every recipe option that applies, with its value.
   Options resolved;
 };

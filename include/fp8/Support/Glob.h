@@ -14,13 +14,17 @@ class Globs {
 public:
   /// `options` must outlive the result.
   static llvm::Expected<Globs> get(const Options &options, StringRef name);
+  /// The same, for patterns that are a part of the option `name`.
+  static llvm::Expected<Globs> get(StringRef name, ArrayRef<StringRef> texts);
+
+  /// The index of the last pattern that matches.
+  using Match = std::optional<size_t>;
 
   bool empty() const { return patterns.empty(); }
-  /// Whether a pattern matches one of the names of a thing. The first of them
-  /// is the one that errors show.
-  /// A qualified name counts only for a pattern that spells out its first part,
-  /// so that `p*` does not match all of `params/`.
-  bool match(ArrayRef<std::string> names, ArrayRef<std::string> qualified);
+  /// Matches the names of a thing. The first of them is the one that errors
+  /// show. A qualified name counts only for a pattern that spells out its first
+  /// part, so that `p*` does not match all of `params/`.
+  Match match(ArrayRef<std::string> names, ArrayRef<std::string> qualified);
   /// Fails for a pattern that has matched no `what` so far.
   llvm::Error checkAllMatched(StringRef what) const;
 

@@ -12,7 +12,16 @@
 
 namespace mlir::fp8 {
 
-enum class OptionKind { Switch, Integer, Number, Choice, Choices, List, Text };
+enum class OptionKind {
+  Switch,
+  Integer,
+  Number,
+  Choice,
+  Choices,
+  List,
+  Text,
+  Layers
+};
 
 enum class OptionGroup {
   /// The numerics of a scope. Only these may be in a #fp8.recipe.
@@ -60,6 +69,10 @@ public:
   float getNumber(StringRef name, float fallback) const;
   SmallVector<StringRef> getList(StringRef name, StringRef fallback = "") const;
 
+  /// An entry of the option `layers`, whose text is `pattern={options} ...`.
+  struct Layer;
+  SmallVector<Layer, 0> getLayers() const;
+
   Options only(ArrayRef<OptionGroup> groups) const;
   /// These options with `inner` on top. An `inner` that names a recipe starts
   /// from that recipe's defaults, so it drops the recipe options set here.
@@ -70,6 +83,14 @@ public:
 
 private:
   std::map<std::string, std::string, std::less<>> values;
+};
+
+struct Options::Layer {
+  std::string pattern;
+  /// All of the group Recipe.
+  Options options;
+
+  std::string str() const;
 };
 
 } // namespace mlir::fp8

@@ -26,15 +26,46 @@ def Normalize : FP8_Pass<"fp8-normalize"> {
     A product then starts from zero, has its result's axes in a fixed order, and
     repeats no operand along a batch axis. Ops of `tm_tensor` become upstream
     ops. In StableHLO too, each `fp8.name` becomes a location.
-    `fp8-apply-recipe` does all this itself.
+  }];
+}
+
+def Prepare : FP8_Pass<"fp8-prepare"> {
+  let summary = "Brings a module into the form in which sites are found";
+  let description = [{
+    It runs `fp8-read-scopes`, `fp8-inline-calls` and `fp8-normalize`. Then it takes
+    constant slices of stacked weights out of loops, and writes each ragged product
+    as a batched one. A module that has sites is left alone.
+  }];
+}
+
+def MarkSites : FP8_PassWithOptions<"fp8-mark-sites"> {
+  let summary = "Gives each use of a weight a site, and each product a role";
+  let description = [{
+    It adds an `fp8.site` for each use of a weight and each attention, and an
+    `fp8.use` to each product. In a loop over layers, an `fp8.slice` says which
+    layer a product works on. No result changes. Reads `weights`.
+
+    A module that has any such mark is left alone, so a pass of your own can
+    take this one's place.
+  }];
+}
+
+def Select : FP8_PassWithOptions<"fp8-select"> {
+  let summary = "Gives each site its recipe, or a reason to stay wide";
+  let description = [{
+    It weighs the options, the scopes around a site's first product, the defaults
+    and, on a GPU, the cost model. It enforces `strict`. The module's own options
+    go to `fp8.selection`, and a module that has those is left alone.
   }];
 }
 
 def ApplyRecipe : FP8_PassWithOptions<"fp8-apply-recipe"> {
-  let summary = "Rewrites the products of weights to FP8 ops";
+  let summary = "Rewrites the products of sites to FP8 ops";
   let description = [{
-    Finds each product's site and role, decides whether to convert it, and puts
-    the report on the module. A module that has a report is left alone.
+    Each product follows its site's recipe, unless the site has a reason. The
+    pass begins the report, and leaves alone a module that has one. It reads no
+    option: it hands any to `fp8-prepare`, `fp8-mark-sites` and `fp8-select`,
+    which it runs if they have not run.
 
     Each tensor is quantized once for each blocking. Weights are quantized
     outside the loops that use them, and a loop keeps FP8 residuals for its
@@ -47,8 +78,8 @@ def NarrowCollectives : FP8_PassWithOptions<"fp8-narrow-collectives"> {
   let description = [{
     With `param-gather`, a weight is cast before its all-gather. With
     `msamp-level`, the all-reduce or reduce-scatter of its gradient sends E4M3
-    codes that share a scale. `fp8-apply-recipe` has marked both. The report gets
-    the bytes of every collective, before and after.
+    codes that share a scale. `fp8-apply-recipe` has given both an `fp8.transfer`.
+    The report gets the bytes of every collective, before and after.
   }];
 }
 
@@ -125,9 +156,10 @@ def KeepUnreduced : FP8_Pass<"fp8-keep-unreduced"> {
 }
 
 def WriteReport : FP8_PassWithOptions<"fp8-write-report"> {
-  let summary = "Completes the report and the module's attributes";
+  let summary = "Writes the report and the module's layouts as JSON";
   let description = [{
-    It runs last, so that a failed compilation writes no report. Reads `target`
+    Other passes leave their findings in `fp8.findings`, and the layouts of
+    state, statistics and packing as dictionaries. It runs last, so that a failed compilation writes no report. Reads `target`
     and `report`, a JSON or an HTML file.
   }];
 }

@@ -3,7 +3,6 @@
 #include "../Names.h"
 #include "Adam.h"
 #include "fp8/Analysis/Flow.h"
-#include "fp8/Analysis/LayerKinds.h"
 #include "fp8/Analysis/Origin.h"
 #include "llvm/ADT/SmallBitVector.h"
 
@@ -74,8 +73,10 @@ WeightUses WeightUses::find(const Host &host, BlockArgument argument,
     if (isa_and_present<FP8Dialect>(op->getDialect()))
       return WalkResult::skip();
 
-    if (auto side = op->getAttrOfType<IntegerAttr>(kKeptWeightAttr))
-      uses.isKept |= side.getInt() == use.getOperandNumber();
+    // Only the products of a kept site still have their marks.
+    if (auto mark = op->getAttrOfType<UseAttr>(UseAttr::kAttrName);
+        mark && use.getOperandNumber() < 2)
+      uses.isKept |= mark.getOperand(use.getOperandNumber()) == Operand::Weight;
 
     Value result = op->getNumResults() == 1 ? op->getResult(0) : Value();
     std::optional<View> view = result ? host.getView(result) : std::nullopt;

@@ -128,7 +128,7 @@ bool Reader::hasEffects(Operation *op) const {
 }
 
 std::optional<Contraction> Reader::getContraction(Operation *op) const {
-  if (op->hasAttr(kExpandedAttr))
+  if (ExpansionOp::replaces(op))
     return std::nullopt;
   StringRef name = getName(op);
   if (name == "dot_general" || name == "dot")

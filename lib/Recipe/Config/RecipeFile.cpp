@@ -1,4 +1,4 @@
-// Our own recipe file: a flat mapping from option names to values.
+// Our own recipe file: a mapping from option names to values.
 
 #include "Sources.h"
 
@@ -19,6 +19,53 @@ static Expected<std::string> convertVersion(const Node &value) {
                      "version {1}; use a newer fp8-opt",
                      version, latestVersion);
   return text.str();
+}
+
+static Expected<Options> readLayer(const Entry &layer) {
+  if (layer.value->kind != Node::Mapping)
+    return makeError("it takes options, such as {{recipe: rowwise} or "
+                     "{{enabled: off}, but got {0}",
+                     layer.value->describe());
+  Options options;
+  for (const Entry &entry : layer.value->entries) {
+    Expected<const OptionInfo &> option = findOption(normalizeKey(entry.key));
+    if (!option)
+      return option.takeError();
+    if (option->group != OptionGroup::Recipe)
+      return makeError("'{0}' concerns the whole module", entry.key);
+    if (options.has(option->name))
+      return makeError("'{0}' is given twice", entry.key);
+    if (entry.value->kind == Node::Null)
+      continue;
+    Expected<std::string> text = convertOption(option->name, *entry.value);
+    if (!text)
+      return makeError("'{0}' {1}", entry.key, toString(text.takeError()));
+    cantFail(options.set(option->name, *text));
+  }
+  return options;
+}
+
+/// A mapping from patterns to options, or a list of those, as the report has.
+static Expected<std::string> convertLayers(const Node &value) {
+  SmallVector<const Node *> mappings{&value};
+  if (value.kind == Node::List)
+    mappings = llvm::map_to_vector(value.entries,
+                                   [](auto &item) { return item.value; });
+  std::string text;
+  for (const Node *mapping : mappings) {
+    if (mapping->kind != Node::Mapping)
+      return makeError("takes a mapping from patterns to options, but got {0}",
+                       mapping->describe());
+    for (const Entry &layer : mapping->entries) {
+      Expected<Options> options =
+          layer.key.empty() ? makeError("it is no pattern") : readLayer(layer);
+      if (!options)
+        return makeError("is wrong for '{0}' on line {1}: {2}", layer.key,
+                         layer.line, toString(options.takeError()));
+      text += Options::Layer{layer.key, *options}.str() + " ";
+    }
+  }
+  return text;
 }
 
 static constexpr Key versionKey = {"version", "1", "", "", convertVersion};
@@ -44,9 +91,10 @@ static std::vector<Key> getKeys() {
       continue;
     const Key *delayed = llvm::find_if(
         delayedKeys, [&](const Key &key) { return key.names == option.name; });
-    keys.push_back({option.name,
-                    delayed != std::end(delayedKeys) ? delayed->fallback : "",
-                    option.name});
+    keys.push_back(
+        {option.name, delayed != std::end(delayedKeys) ? delayed->fallback : "",
+         option.name, "",
+         option.kind == OptionKind::Layers ? convertLayers : nullptr});
   }
   return keys;
 }

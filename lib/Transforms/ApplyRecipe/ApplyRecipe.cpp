@@ -1,8 +1,18 @@
-#include "DeviceMarks.h"
-#include "Report.h"
-#include "Residuals.h"
+// fp8.site @s0 linear "w" {recipe = #fp8.recipe<recipe = current>}
+// %y = stablehlo.dot_general %x, %w {fp8.use = <@s0, fprop, input, weight>}
+//   ->
+// %amax = fp8.amax %x
+// %scale, %x_inv = fp8.scale ratio %amax
+// %x_codes = fp8.quantize %x, %scale        // and the same for %w
+// %y = fp8.dot %x_codes, %x_inv, %w_codes, %w_inv
+
+#include "../Residuals.h"
+#include "Outcome.h"
 #include "Rewriter.h"
+#include "Transfers.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_APPLYRECIPE
@@ -12,46 +22,56 @@ namespace mlir::fp8 {
 using namespace mlir;
 using namespace mlir::fp8;
 
-using Expansions = SmallVector<std::pair<Operation *, Expansion>>;
+namespace {
+/// The operands of an fp8.expansion.
+struct Expanded {
+  Value result, product, original;
+};
+} // namespace
 
-/// The originals stay, unused, in case their expansions are not converted.
-static Expansions expandRaggedProducts(func::FuncOp entry, const Host &host) {
-  Expansions expansions;
+/// Their uses would count as the model's, and equal products with different
+/// marks would not merge.
+static SmallVector<Expanded> takeMarks(func::FuncOp entry, const Sites &sites,
+                                       const Selection &selection) {
+  for (const Product &product : sites.products)
+    if (!selection[product].isKeptKind)
+      product.dot.op->removeAttr(UseAttr::kAttrName);
+  SmallVector<Expanded> expansions;
   entry.walk([&](Operation *op) {
-    if (!host.getContraction(op))
-      return;
-    std::optional<Expansion> expansion = host.makeBuilder(op)->expandRagged(op);
-    if (!expansion || expansion->result.getType() != op->getResult(0).getType())
-      return;
-    if (Attribute recipe = op->getAttr(RecipeAttr::kAttrName))
-      expansion->product->setAttr(RecipeAttr::kAttrName, recipe);
-    op->getResult(0).replaceAllUsesWith(expansion->result);
-    op->setAttr(kExpandedAttr, UnitAttr::get(op->getContext()));
-    expansions.emplace_back(op, *expansion);
+    if (auto each = dyn_cast<ExpansionOp>(op))
+      expansions.push_back(
+          {each.getExpanded(), each.getProduct(), each.getOriginal()});
+    if (isa<ExpansionOp, SliceOp>(op))
+      op->erase();
   });
   return expansions;
 }
 
-/// Takes constant slices of stacked weights out of the loops that leave those
-/// as they are, so that their casts can follow.
-static void hoistFixedSlices(func::FuncOp entry, const Host &host) {
-  entry.walk([&](Operation *op) {
-    if (op->getNumOperands() != 1 || op->getNumResults() != 1 ||
-        !host.getFixedStart(op->getResult(0)) ||
-        typeOf(op->getResult(0)).getRank() < 3)
-      return;
-    while (host.getKind(op->getParentOp()) == OpKind::Loop) {
-      Operation *loop = op->getParentOp();
-      Value stack = op->getOperand(0);
-      if (stack.getParentBlock() == op->getBlock()) {
-        SmallVector<Step> path = findPath(host, stack, op);
-        if (!isa<BlockArgument>(stack) || path.empty())
-          return;
-        op->setOperand(0, path.back().view.source);
-      }
-      op->moveBefore(loop);
-    }
-  });
+static LogicalResult apply(func::FuncOp entry, const Host &host) {
+  FailureOr<Sites> sites = Sites::read(entry, host);
+  if (failed(sites))
+    return failure();
+  carryIndices(host.makeBuilder(&entry.front().back()).get(), host, *sites);
+  FailureOr<Selection> selection =
+      Selection::read(*sites, cast<ModuleOp>(entry->getParentOp()));
+  if (failed(selection))
+    return failure();
+  SmallVector<Expanded> expansions = takeMarks(entry, *sites, *selection);
+  recordOutcome(entry, host, *sites, *selection);
+
+  Rewriter rewriter(entry, host, *sites, *selection);
+  rewriter.build();
+  markTransfers(entry, host, *sites, *selection);
+  for (Expanded &each : expansions) {
+    auto decision = selection->decisions.find(each.product.getDefiningOp());
+    if (decision == selection->decisions.end() ||
+        !decision->second.isConverted())
+      each.result.replaceAllUsesWith(each.original);
+  }
+  if (failed(rewriter.finish()))
+    return failure();
+  removeDeadCode(entry, host);
+  return success();
 }
 
 namespace {
@@ -60,60 +80,19 @@ struct ApplyRecipe final
   using WithOptions::WithOptions;
 
   LogicalResult run(ModuleOp module) {
-    if (module->hasAttr(kVersionAttr))
-      return emitError(module.getLoc(),
-                       "the module has been compiled by fp8-opt already; "
-                       "start from the model's export");
-    // The output of target=dialect goes on to another target with its recipe.
-    if (module->hasAttr(kReportAttr)) {
-      if (options.getSwitch("stats") && !module->hasAttr(kStatsLayoutAttr))
-        return emitError(module.getLoc(),
-                         "the module has its recipe already, so it is too late "
-                         "for stats; start from the model's export");
-      if (options.only(OptionGroup::Recipe).empty())
-        return success();
-      return emitError(
-          module.getLoc(),
-          "the module has its recipe already, so it takes no recipe options");
+    // Each of these passes leaves alone a module that it has seen.
+    if (!module->hasAttr(kSelectionAttr) || !options.empty()) {
+      OpPassManager earlier(ModuleOp::getOperationName());
+      earlier.addPass(createPrepare());
+      earlier.addPass(createMarkSites({options.str()}));
+      earlier.addPass(createSelect({options.str()}));
+      if (failed(runPipeline(earlier, module)))
+        return failure();
     }
+    if (isApplied(module))
+      return success();
     func::FuncOp entry = getEntry();
-    if (!entry)
-      return failure();
-    const Host *host = getHost();
-    llvm::Expected<Options> resolved = resolveOptions(options);
-    if (!resolved)
-      return emitError(module.getLoc(), toString(resolved.takeError()));
-
-    if (failed(host->normalize(module)))
-      return failure();
-    hoistFixedSlices(entry, *host);
-    Expansions expansions = expandRaggedProducts(entry, *host);
-    llvm::Expected<Sites> sites = Sites::find(entry, *host, *resolved);
-    if (!sites)
-      return emitError(entry.getLoc(), toString(sites.takeError()));
-    carryIndices(*host->makeBuilder(&entry.front().back()), *host, *sites);
-    FailureOr<Selection> selection =
-        Selection::make(*sites, entry, *host, *resolved);
-    if (failed(selection) ||
-        failed(diagnose(*sites, *selection, entry, *resolved)))
-      return failure();
-    module->setAttr(
-        kReportAttr,
-        StringAttr::get(&getContext(),
-                        buildReport(*sites, *selection, *host, *resolved)));
-
-    Rewriter rewriter(entry, *host, *sites, *selection, *resolved);
-    rewriter.build();
-    markForDevices(entry, *host, *sites, *selection);
-    for (auto &[original, expansion] : expansions) {
-      original->removeAttr(kExpandedAttr);
-      if (!selection->decisions.at(expansion.product).isConverted())
-        expansion.result.replaceAllUsesWith(original->getResult(0));
-    }
-    if (failed(rewriter.finish()))
-      return failure();
-    removeDeadCode(entry, *host);
-    return success();
+    return entry ? apply(entry, *getHost()) : failure();
   }
 
   void runOnOperation() override {

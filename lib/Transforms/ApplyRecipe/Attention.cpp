@@ -4,7 +4,7 @@
 
 using namespace mlir;
 using namespace mlir::fp8;
-using Part = AttentionTensor;
+using Part = Operand;
 
 static StringRef getName(Part part) {
   return part == Part::S    ? "s"

@@ -1,5 +1,5 @@
 #include "Caster.h"
-#include "Residuals.h"
+#include "../Residuals.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;

@@ -6,7 +6,7 @@
 #ifndef FP8_LIB_TRANSFORMS_APPLYRECIPE_CASTER_H
 #define FP8_LIB_TRANSFORMS_APPLYRECIPE_CASTER_H
 
-#include "Selection.h"
+#include "../Selection.h"
 
 namespace mlir::fp8 {
 

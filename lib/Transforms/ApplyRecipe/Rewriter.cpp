@@ -1,6 +1,6 @@
 #include "Rewriter.h"
-#include "Residuals.h"
-#include "fp8/Dialect/FP8/IR/StoredReport.h"
+#include "../Residuals.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -19,6 +19,20 @@ static SmallVector<std::string> getSliceSuffixes(const Site &site) {
   return suffixes;
 }
 
+/// Null if the site's recipe reduces amax over all devices.
+ArrayAttr Rewriter::getAmaxAxes(const Site &site) {
+  if (devices.partitions * devices.replicas == 1 && devices.meshAxes.empty())
+    return nullptr;
+  const Options &recipe = selection[site.getFirst()].recipe->resolved;
+  SmallVector<StringRef> axes = recipe.getList("amax-axes");
+  bool namesAll = llvm::all_of(devices.meshAxes, [&](StringRef axis) {
+    return axes.empty() || llvm::is_contained(axes, axis);
+  });
+  return recipe.getSwitch("reduce-amax", true) && namesAll
+             ? nullptr
+             : b.getStrArrayAttr(axes);
+}
+
 SlotAttr Rewriter::getSlot(const Site &site, StringRef suffix, TensorRole role,
                            const TensorRecipe &recipe) {
   SmallVector<Attribute> slices;
@@ -26,12 +40,12 @@ SlotAttr Rewriter::getSlot(const Site &site, StringRef suffix, TensorRole role,
     slices.push_back(b.getStringAttr(slice));
   bool isWhole = !site.isBatched && site.positions.front().empty();
   MLIRContext *context = b.getContext();
-  return SlotAttr::get(context, b.getStringAttr(site.base + suffix), role,
-                       recipe.format, recipe.margin,
-                       UpdateAttr::get(context, recipe.historyLen,
-                                       recipe.interval, recipe.mostRecent,
-                                       recipe.pow2, recipe.warmsUp),
-                       isWhole ? nullptr : b.getArrayAttr(slices));
+  return SlotAttr::get(
+      context, b.getStringAttr(site.base + suffix), role, recipe.format,
+      recipe.margin,
+      UpdateAttr::get(context, recipe.historyLen, recipe.interval,
+                      recipe.mostRecent, recipe.pow2, recipe.warmsUp),
+      isWhole ? nullptr : b.getArrayAttr(slices), getAmaxAxes(site));
 }
 
 /// Evaluation changes no state, and recomputation adds nothing to it.
@@ -44,8 +58,8 @@ bool Rewriter::mayRecord(const Product &product) const {
 Scaling Rewriter::makeScaling(const Product &product, StringRef suffix,
                               TensorRole role) {
   const Decision &decision = selection[product];
-  Scaling scaling{(*decision.recipe)[role]};
-  if (!options.getSwitch("stats") || product.recomputed)
+  Scaling scaling{decision.recipe->get(getGemm(product), role)};
+  if (!selection.options.getSwitch("stats") || product.recomputed)
     return scaling;
   const Site &site = *product.site;
   SmallVector<Attribute> names;
@@ -184,7 +198,7 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
     std::swap(lhs, rhs);
   }
   // Attention rounds its results to FP8 first.
-  Type element = decision.keptSlices.empty() && !product.site->isAttention
+  Type element = decision.keptSlices.empty() && !product.site->isAttention()
                      ? findRounding(host, replaced)
                      : nullptr;
   element = element ? element : getElementTypeOrSelf(replaced);
@@ -193,7 +207,7 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
   b.setInsertionPoint(product.dot.op);
   // Only blocks along K gain from it.
   bool isPow2 = llvm::all_of(product.tensors, [&](TensorRole role) {
-    const TensorRecipe &tensor = (*decision.recipe)[role];
+    const TensorRecipe &tensor = decision.recipe->get(getGemm(product), role);
     return tensor.pow2 && tensor.block.isLocal();
   });
   Value matrix = DotOp::create(
@@ -265,11 +279,10 @@ void Rewriter::rewriteLayer(const Site &site) {
 }
 
 void Rewriter::build() {
-  if (options.getText("target", "portable") != "portable" || Gpu::get(options))
-    for (auto [i, product] : llvm::enumerate(sites.products))
-      numbers[&product] = i;
+  for (auto [i, product] : llvm::enumerate(sites.products))
+    numbers[&product] = i;
   for (const Site &site : sites.sites)
-    site.isAttention ? rewriteAttention(site) : rewriteLayer(site);
+    site.isAttention() ? rewriteAttention(site) : rewriteLayer(site);
 }
 
 LogicalResult Rewriter::finish() {

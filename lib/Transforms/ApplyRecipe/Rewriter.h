@@ -10,10 +10,11 @@ namespace mlir::fp8 {
 class Rewriter {
 public:
   Rewriter(func::FuncOp entry, const Host &host, const Sites &sites,
-           const Selection &selection, const Options &options)
+           const Selection &selection)
       : entry(entry), host(host), sites(sites), selection(selection),
-        options(options), builder(host.makeBuilder(&entry.front().back())),
-        b(*builder), caster(host, selection, b) {}
+        builder(host.makeBuilder(&entry.front().back())), b(*builder),
+        caster(host, selection, b),
+        devices(host.getDevices(cast<ModuleOp>(entry->getParentOp()))) {}
 
   /// Builds the FP8 ops beside the original ones.
   void build();
@@ -36,6 +37,7 @@ private:
   Scaling getScaling(const Product &product, unsigned side);
   SlotAttr getSlot(const Site &site, StringRef suffix, TensorRole role,
                    const TensorRecipe &recipe);
+  ArrayAttr getAmaxAxes(const Site &site);
   bool mayRecord(const Product &product) const;
   Matrix place(const Product &product, unsigned side, bool mayMove);
   Result multiply(const Product &product, Quantized lhs, Quantized rhs);
@@ -54,11 +56,11 @@ private:
   const Host &host;
   const Sites &sites;
   const Selection &selection;
-  const Options &options;
   std::unique_ptr<HostBuilder> builder;
   HostBuilder &b;
   Caster caster;
-  /// Each product's place in the report, if that is to name kernels.
+  Devices devices;
+  /// Each product's place in the report.
   DenseMap<const Product *, int64_t> numbers;
   /// Applied last, so that the analysis stays true until then.
   SmallVector<std::pair<Value, Value>> replacements;

@@ -7,7 +7,6 @@
 // backward pass has, reads the dequantized codes and finds their values again.
 
 #include "Link.h"
-#include "Marks.h"
 #include "fp8/Analysis/Flow.h"
 #include "fp8/Analysis/Origin.h"
 #include "fp8/Support/System.h"
@@ -167,9 +166,9 @@ llvm::Error Gatherer::checkScale(const Cast &cast) const {
                           : "a later gather shares its scales among other "
                             "ranks; gather along that axis first");
   ArrayRef<std::string> axes = link.original.meshAxes;
-  if (read && read->hasAttr(kAmaxAxesAttr) &&
+  if (read && read.getSlot().getAmaxAxes() &&
       (axes.empty() || !llvm::all_of(axes, [&](StringRef axis) {
-         return isAmaxReduced(read, axis);
+         return read.getSlot().isAmaxReduced(axis);
        })))
     return makeError("each of these ranks has a scale of its own; reduce amax "
                      "over the axes that it is gathered along");

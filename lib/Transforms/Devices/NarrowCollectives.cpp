@@ -1,5 +1,10 @@
+// %whole = stablehlo.all_gather %shard {fp8.transfer = <@s0, weight>}
+// %codes = fp8.quantize %whole, %scale
+//   ->
+// %part = fp8.quantize %shard, %scale
+// %codes = stablehlo.all_gather %part
+
 #include "Link.h"
-#include "Marks.h"
 #include "fp8/Support/System.h"
 #include "fp8/Transforms/Passes.h"
 
@@ -52,17 +57,18 @@ struct NarrowCollectives final
           fp8::impl::NarrowCollectivesBase<NarrowCollectives>> {
   using WithOptions::WithOptions;
 
-  Transfer rewrite(const Collective &collective, const Host &host) {
+  Transfer rewrite(const Collective &collective, const Host &host,
+                   const SymbolTable &symbols) {
     Operation *op = collective.op;
     Transfer transfer(collective, host);
     bool isGather = collective.kind == Kind::AllGather;
-    auto site = dyn_cast_if_present<StringAttr>(
-        op->removeAttr(isGather ? kWeightOfAttr : kGradientOfAttr));
-    auto layers =
-        dyn_cast_if_present<IntegerAttr>(op->removeAttr(kLayerAxesAttr));
+    auto mark = dyn_cast_if_present<TransferAttr>(
+        op->removeAttr(TransferAttr::kAttrName));
+    SiteOp site =
+        mark ? symbols.lookup<SiteOp>(mark.getSite().getAttr()) : nullptr;
     if (!site || (!isGather && !collective.isSum))
       return transfer;
-    transfer.site = site.str();
+    transfer.site = site.getBase();
     transfer.tensor = isGather ? "weight" : "gradient";
     StringRef level = options.getText("msamp-level");
     if (isGather ? !options.getSwitch("param-gather", level == "O3")
@@ -74,8 +80,7 @@ struct NarrowCollectives final
 
     std::unique_ptr<HostBuilder> b = host.makeBuilder(op);
     Link link(collective, *Collectives::get(host), *b);
-    llvm::Expected<Value> result =
-        narrow(link, host, layers ? layers.getValue().getSExtValue() : 0);
+    llvm::Expected<Value> result = narrow(link, host, mark.getLayerAxes());
     if (!result) {
       transfer.reason = toString(result.takeError());
       return transfer;
@@ -115,13 +120,14 @@ struct NarrowCollectives final
           found.push_back(*collective);
       });
     // The output of target=dialect may come by again.
-    if (!found.empty() && hasTraffic(getOperation()))
+    if (!found.empty() && getOperation()->hasAttr(kReportAttr))
       return;
 
     // From the last, so that a cast moves above each of a chain of gathers.
+    SymbolTable symbols(getOperation());
     SmallVector<Transfer> transfers;
     for (const Collective &collective : llvm::reverse(found))
-      transfers.push_back(rewrite(collective, host));
+      transfers.push_back(rewrite(collective, host, symbols));
     std::reverse(transfers.begin(), transfers.end());
     if (llvm::any_of(transfers, [](auto &each) { return each.isConverted; }))
       removeDeadCode(entry, host);

@@ -1,5 +1,4 @@
 #include "Ranks.h"
-#include "Marks.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -44,7 +43,8 @@ FailureOr<Ranks> Ranks::find(ArrayRef<Operation *> uses, const Host &host) {
       mesh = ranks.collectives->getMesh(scopes.front());
 
   for (Operation *op : uses) {
-    auto axes = op->getAttrOfType<ArrayAttr>(kAmaxAxesAttr);
+    auto slot = op->getAttrOfType<SlotAttr>("slot");
+    ArrayAttr axes = slot.getAmaxAxes();
     Spread automatic = ranks.getSpread(op->getBlock());
     if (axes && automatic.size() != mesh.sizes.size())
       return emitError(op->getLoc(),
@@ -58,13 +58,11 @@ FailureOr<Ranks> Ranks::find(ArrayRef<Operation *> uses, const Host &host) {
       automatic = mesh.sizes;
 
     Sharing start{mesh.sizes, Spread(mesh.sizes.size(), 1)};
-    Sharing &sharing =
-        ranks.sharing.try_emplace(op->getAttrOfType<SlotAttr>("slot"), start)
-            .first->second;
+    Sharing &sharing = ranks.sharing.try_emplace(slot, start).first->second;
     sharing.spansReplicas |= !axes || !axes.empty();
     for (auto [i, name] : llvm::enumerate(mesh.names)) {
       bool isManual = automatic[i] == 1;
-      if (!isManual || isAmaxReduced(op, name))
+      if (!isManual || slot.isAmaxReduced(name))
         sharing.own[i] = 1;
       if (isManual)
         sharing.reduced[i] = mesh.sizes[i];

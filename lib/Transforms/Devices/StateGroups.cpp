@@ -1,17 +1,17 @@
 #include "StateGroups.h"
 #include "Traffic.h"
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/JSON.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
 
-std::string fp8::describeLayout(ArrayRef<StateGroup> groups, const Mesh &mesh,
-                                bool updates) {
-  namespace json = llvm::json;
-  json::Array described;
+Attribute fp8::describeLayout(ArrayRef<StateGroup> groups, const Mesh &mesh,
+                              bool updates) {
+  MLIRContext *context = groups.front().update.getContext();
+  SmallVector<Attribute> described;
   for (const StateGroup &group : groups) {
-    json::Array slots, axes;
+    SmallVector<Attribute> slots;
+    SmallVector<StringRef> axes;
     for (auto [name, size] : llvm::zip(mesh.names, group.sharing.own))
       if (size > 1)
         axes.push_back(name);
@@ -20,22 +20,21 @@ std::string fp8::describeLayout(ArrayRef<StateGroup> groups, const Mesh &mesh,
       for (SlotAttr slot : group.slots)
         for (int64_t i : llvm::seq(slot.getCount()))
           slots.push_back(
-              json::Object{{"site", slot.getSite(i) + suffix},
-                           {"tensor", stringifyTensorRole(slot.getRole())},
-                           {"format", stringifyFormat(slot.getFormat())}});
+              Record(context)
+                  .set("site", slot.getSite(i) + suffix)
+                  .set("tensor", stringifyTensorRole(slot.getRole()))
+                  .set("format", stringifyFormat(slot.getFormat())));
     }
-    json::Object fields{{"history_len", group.update.getHistoryLen()},
-                        {"slots", std::move(slots)}};
-    if (!axes.empty()) {
-      fields["ranks"] = group.getRanks();
-      fields["axes"] = std::move(axes);
-    }
-    described.push_back(std::move(fields));
+    Record fields(context);
+    fields.set("history_len", group.update.getHistoryLen()).set("slots", slots);
+    if (!axes.empty())
+      fields.set("ranks", group.getRanks()).set("axes", axes);
+    described.push_back(fields);
   }
-  return llvm::formatv(
-      "{0}", json::Value(json::Object{{"version", 1},
-                                      {"updates", updates},
-                                      {"groups", std::move(described)}}));
+  return Record(context)
+      .set("version", 1)
+      .set("updates", updates)
+      .set("groups", described);
 }
 
 static DenseElementsAttr getTargets(const StateGroup &group, Type type) {

@@ -22,9 +22,9 @@ struct StateGroup {
   Value spreadScales = {};
 };
 
-/// The JSON text of docs/formats.md.
-std::string describeLayout(ArrayRef<StateGroup> groups, const Mesh &mesh,
-                           bool updates);
+/// The state layout of docs/formats.md.
+Attribute describeLayout(ArrayRef<StateGroup> groups, const Mesh &mesh,
+                         bool updates);
 
 /// Reduces each group's spread amax bits over devices, and returns the next
 /// state of all groups.

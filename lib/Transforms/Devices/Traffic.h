@@ -31,8 +31,6 @@ struct Transfer {
   bool isConverted = false;
 };
 
-/// Whether the module's report lists transfers already.
-bool hasTraffic(ModuleOp module);
 /// Adds to the module's report, if it has one. The note may be empty.
 void reportTraffic(ModuleOp module, ArrayRef<Transfer> transfers,
                    StringRef note);

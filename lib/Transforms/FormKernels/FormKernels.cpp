@@ -1,7 +1,7 @@
 #include "Grouper.h"
 #include "Partition.h"
 #include "Traffic.h"
-#include "fp8/Dialect/FP8/IR/StoredReport.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"
 
 namespace mlir::fp8 {
@@ -40,11 +40,9 @@ struct FormKernels final
       outline(groups);
     }
     partition.distribute();
-    if (std::optional<llvm::json::Object> report = readReport(getOperation())) {
-      partition.describe(*report);
-      (*report)["kernels"] = countTraffic(getOperation(), *host);
-      storeReport(getOperation(), std::move(*report));
-    }
+    Findings findings(getOperation());
+    partition.describe(findings);
+    findings.set("kernels", countTraffic(getOperation(), *host));
   }
 };
 } // namespace

@@ -1,5 +1,4 @@
 #include "Partition.h"
-#include "fp8/Dialect/FP8/IR/StoredReport.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -118,21 +117,15 @@ void Partition::distribute() {
   }
 }
 
-void Partition::describe(llvm::json::Object &report) const {
-  llvm::json::Array *gemms = report.getArray("gemms"),
-                    *notes = report.getArray("notes");
-  if (!gemms || !notes)
-    return;
+void Partition::describe(Findings &findings) const {
   std::map<std::string, int64_t> counts;
   for (const auto &[index, reason] : products) {
     ++counts[reason];
-    if (size_t(index) < gemms->size())
-      if (llvm::json::Object *gemm = (*gemms)[index].getAsObject())
-        (*gemm)["portable"] = reason;
+    findings.setOfGemm(index, "portable", reason);
   }
   auto note = [&](StringRef noun, const std::map<std::string, int64_t> &all) {
     for (const auto &[reason, count] : all)
-      notes->push_back(
+      findings.addNote(
           llvm::formatv("under automatic sharding, {0} {1}{2} portable ops in "
                         "place of a kernel{3} {4}",
                         count, noun, count == 1 ? " uses" : "s use",

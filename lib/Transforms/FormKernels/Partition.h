@@ -5,7 +5,7 @@
 #define FP8_LIB_TRANSFORMS_FORMKERNELS_PARTITION_H
 
 #include "../Devices/Split.h"
-#include "llvm/Support/JSON.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include <deque>
 
 namespace mlir::fp8 {
@@ -29,7 +29,7 @@ public:
   /// Puts each of those kernels in a per-device op.
   void distribute();
   /// Says what stays portable, and why.
-  void describe(llvm::json::Object &report) const;
+  void describe(Findings &findings) const;
 
 private:
   void planHostOp(Operation *op, const Shardings &shardings);

@@ -1,11 +1,11 @@
 #include "Traffic.h"
 #include "Graph.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
-namespace json = llvm::json;
 
 namespace {
 /// A number, unless it depends on a dynamic size or on a branch.
@@ -37,8 +37,10 @@ struct Traffic {
     launches += other.launches * times;
     bytes += other.bytes * times;
   }
-  json::Object toJSON() const {
-    return json::Object{{"launches", launches.value}, {"bytes", bytes.value}};
+  Record describe(MLIRContext *context) const {
+    return Record(context)
+        .set("launches", launches.value)
+        .set("bytes", bytes.value);
   }
 
   Count launches, bytes;
@@ -92,8 +94,9 @@ static bool isCastPlainly(Value matrix) {
 }
 
 /// What made each matrix that `kernel` reads from memory to cast it.
-static json::Array findPlainReads(KernelOp kernel, const Host &host) {
-  json::Array sources;
+static SmallVector<StringRef> findPlainReads(KernelOp kernel,
+                                             const Host &host) {
+  SmallVector<StringRef> sources;
   for (auto [operand, argument] :
        llvm::zip_equal(kernel.getInputs(), kernel.getBody()->getArguments())) {
     if (!isCastPlainly(argument))
@@ -107,14 +110,14 @@ static json::Array findPlainReads(KernelOp kernel, const Host &host) {
     while (Value source = host.getReshaped(root))
       root = source;
     Operation *op = root.getDefiningOp();
-    sources.push_back(op ? op->getName().getStringRef().str() : "argument");
+    sources.push_back(op ? op->getName().getStringRef() : "argument");
   }
   return sources;
 }
 
-static json::Object describe(KernelOp kernel, const Host &host) {
+static Record describe(KernelOp kernel, const Host &host) {
   llvm::SetVector<StringRef> names;
-  json::Array shape;
+  SmallVector<std::optional<int64_t>> shape;
   StringRef form = "cast";
   for (Operation &op : kernel.getBody()->without_terminator()) {
     if (!isa<BroadcastOp, arith::ConstantOp, arith::ExtFOp, arith::TruncFOp>(
@@ -126,18 +129,20 @@ static json::Object describe(KernelOp kernel, const Host &host) {
       for (int64_t size :
            typeOf(isa<DotOp>(op) ? op.getResult(0) : op.getOperand(0))
                .getShape())
-        shape.push_back(ShapedType::isDynamic(size) ? json::Value(nullptr)
-                                                    : size);
+        shape.push_back(ShapedType::isDynamic(size) ? std::nullopt
+                                                    : std::optional(size));
   }
-  return json::Object{{"form", form},
-                      {"shape", std::move(shape)},
-                      {"ops", json::Array(names)},
-                      {"plain_reads", findPlainReads(kernel, host)}};
+  return Record(kernel.getContext())
+      .set("form", form)
+      .set("shape", shape)
+      .set("ops", names)
+      .set("plain_reads", findPlainReads(kernel, host));
 }
 
-json::Object fp8::countTraffic(ModuleOp module, const Host &host) {
+Attribute fp8::countTraffic(ModuleOp module, const Host &host) {
   Traffic fused, unfused;
-  json::Array list;
+  SmallVector<Attribute> list;
+  MLIRContext *context = module.getContext();
   module.walk([&](KernelOp kernel) {
     // The functions that pack and unpack are no part of a step.
     auto function = kernel->getParentOfType<func::FuncOp>();
@@ -149,14 +154,12 @@ json::Object fp8::countTraffic(ModuleOp module, const Host &host) {
     Count runs = countRuns(kernel, host);
     fused.add(own, runs);
     unfused.add(apart, runs);
-    json::Object entry = describe(kernel, host);
-    entry["runs"] = runs.value;
-    entry["bytes"] = own.bytes.value;
-    entry["unfused"] = apart.toJSON();
-    list.push_back(std::move(entry));
+    list.push_back(describe(kernel, host)
+                       .set("runs", runs.value)
+                       .set("bytes", own.bytes.value)
+                       .set("unfused", apart.describe(context)));
   });
-  json::Object report = fused.toJSON();
-  report["unfused"] = unfused.toJSON();
-  report["list"] = std::move(list);
-  return report;
+  return fused.describe(context)
+      .set("unfused", unfused.describe(context))
+      .set("list", list);
 }

@@ -4,12 +4,11 @@
 #define FP8_LIB_TRANSFORMS_FORMKERNELS_TRAFFIC_H
 
 #include "fp8/Host/Host.h"
-#include "llvm/Support/JSON.h"
 
 namespace mlir::fp8 {
 
 /// The report's `kernels`, which docs/report.md describes.
-llvm::json::Object countTraffic(ModuleOp module, const Host &host);
+Attribute countTraffic(ModuleOp module, const Host &host);
 
 } // namespace mlir::fp8
 

@@ -1,11 +1,9 @@
 #include "Rounding.h"
 #include "Signature.h"
-#include "fp8/Analysis/LayerKinds.h"
-#include "fp8/Dialect/FP8/IR/StoredReport.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/JSON.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_PACKOPTIMIZER
@@ -14,7 +12,6 @@ namespace mlir::fp8 {
 
 using namespace mlir;
 using namespace mlir::fp8;
-namespace json = llvm::json;
 
 namespace {
 /// What the options ask for.
@@ -38,7 +35,7 @@ public:
 
   void add(const Parameter &parameter, const WeightUses &uses);
   /// Returns the report's `optimizer`.
-  json::Object finish();
+  Attribute finish();
 
 private:
   Packed plan(Carried carried, Form scaled, bool isNarrow, bool isPartitioned,
@@ -57,7 +54,7 @@ private:
   /// Its tensor is the number of parameters so far.
   Seed seed = {};
   std::deque<Packed> tensors;
-  json::Array described;
+  SmallVector<Attribute> described;
   int64_t bytesBefore = 0, bytesAfter = 0;
 };
 } // namespace
@@ -149,9 +146,9 @@ void Packer::add(const Parameter &parameter, const WeightUses &uses) {
 void Packer::describe(const WeightUses &uses, ArrayRef<Packed> parts) {
   constexpr StringLiteral names[] = {"weight", "first_moment", "second_moment",
                                      "gradient_sum"};
-  json::Object parameter{
-      {"name", getParameterName(parts.front().carried.argument)},
-      {"converted", uses.isCast}};
+  Record parameter(b.getContext());
+  parameter.set("name", getParameterName(parts.front().carried.argument))
+      .set("converted", uses.isCast);
   for (auto [name, packed] : llvm::zip(names, parts)) {
     RankedTensorType type = typeOf(packed.carried.argument);
     int64_t whole =
@@ -162,13 +159,14 @@ void Packer::describe(const WeightUses &uses, ArrayRef<Packed> parts) {
     bytesAfter += part * packed.form.element.getIntOrFloatBitWidth() / 8 +
                   packed.form.isScaled * scales * 4 +
                   packed.hasCopy * (whole + scales * 4);
-    parameter[name] =
-        json::Object{{"argument", packed.carried.argument.getArgNumber()},
-                     {"type", llvm::formatv("{0}", packed.form.element)},
-                     {"scales", packed.form.isScaled * scales},
-                     {"partitioned", part < whole}};
+    parameter.set(
+        name, Record(b.getContext())
+                  .set("argument", packed.carried.argument.getArgNumber())
+                  .set("type", llvm::formatv("{0}", packed.form.element).str())
+                  .set("scales", packed.form.isScaled * scales)
+                  .set("partitioned", part < whole));
   }
-  described.push_back(std::move(parameter));
+  described.push_back(parameter);
 }
 
 /// A cast of the E4M3 copy with the rule that made it would change no value, so
@@ -223,78 +221,48 @@ void Packer::replaceUses(const Packed &packed) {
   argument.replaceAllUsesWith(loadWhole(b, packed, packed.argument));
 }
 
-json::Object Packer::finish() {
+Attribute Packer::finish() {
   for (const Packed &packed : tensors)
     replaceUses(packed);
   if (!tensors.empty())
     replaceSignature(entry, host, tensors);
   removeDeadCode(entry, host);
-  return json::Object{{"parameters", std::move(described)},
-                      {"data_axis", partitioner.axis.empty()
-                                        ? json::Value(nullptr)
-                                        : partitioner.axis},
-                      {"bytes_before", bytesBefore},
-                      {"bytes_after", bytesAfter}};
+  Record optimizer(b.getContext());
+  partitioner.axis.empty() ? optimizer.set("data_axis", nullptr)
+                           : optimizer.set("data_axis", partitioner.axis);
+  return optimizer.set("parameters", described)
+      .set("bytes_before", bytesBefore)
+      .set("bytes_after", bytesAfter);
 }
 
-/// The report's entries for the products of one role.
-static SmallVector<const json::Object *> findGemms(const json::Object &report,
-                                                   StringRef role) {
-  SmallVector<const json::Object *> found;
-  if (const json::Array *gemms = report.getArray("gemms"))
-    for (const json::Value &gemm : *gemms)
-      if (const json::Object *fields = gemm.getAsObject();
-          fields && fields->getString("role") == role)
-        found.push_back(fields);
-  return found;
-}
-
-static void addNote(json::Object &report, const Twine &note) {
-  if (json::Array *notes = report.getArray("notes"))
-    notes->push_back(note.str());
-}
-
-/// The names of the arguments that the step returns with no gradient in them.
-static SmallVector<std::string> findFrozen(func::FuncOp entry,
-                                           const Host &host) {
-  SmallVector<std::string> names;
+/// The arguments that the step returns with no gradient in them.
+static DenseSet<uint64_t> findFrozen(func::FuncOp entry, const Host &host) {
+  DenseSet<uint64_t> frozen;
   for (Value result : entry.front().back().getOperands())
     if (Lineage lineage(host, result);
         lineage.sources.empty() && lineage.arguments.size() == 1)
-      names.push_back(getParameterName(lineage.arguments.front()));
-  return names;
+      frozen.insert(lineage.arguments.front().getArgNumber());
+  return frozen;
 }
 
-/// Says where the level does less than it was asked to. `settled` has the names
-/// of the weights that are stored narrow or frozen.
-static void explainShortfalls(Location loc, json::Object &report,
-                              ArrayRef<std::string> settled) {
-  auto getStem = [](StringRef name) {
-    return name.substr(0, name.find_first_of("#["));
-  };
-  auto getWeight = [&](const json::Object *gemm) {
-    return getStem(gemm->getString("site").value_or(""));
-  };
-  DenseSet<StringRef> converted, known;
-  known.insert_range(llvm::map_range(settled, getStem));
-  for (const json::Object *gemm : findGemms(report, "fprop"))
-    if (gemm->getBoolean("converted") == true)
-      converted.insert(getWeight(gemm));
-
+/// Says where the level does less than it was asked to. `settled` has the
+/// arguments that are stored narrow or frozen.
+static void explainShortfalls(func::FuncOp entry, Findings &findings,
+                              const DenseSet<uint64_t> &settled) {
   llvm::SetVector<StringRef> wide;
   bool isPartitioned = false;
-  for (const json::Object *gemm : findGemms(report, "wgrad")) {
-    // A site starts with its argument's name if another has the same path.
-    StringRef name = getWeight(gemm);
-    if (converted.contains(name) && !known.contains(name) &&
-        !known.contains(name.split('/').second))
-      wide.insert(name);
-    isPartitioned |= gemm->get("partitioned") != nullptr;
+  for (SiteOp site : entry->getParentRegion()->getOps<SiteOp>()) {
+    std::optional<uint64_t> argument = site.getArgument();
+    if (site.getConverted() && site.getTrained() &&
+        !(argument && settled.contains(*argument)))
+      wide.insert(site.getWeightName());
+    isPartitioned |= site.getPartitioned();
   }
   if (isPartitioned)
-    addNote(report, "under automatic sharding, XLA sums gradients over devices "
-                    "before they are rounded. Inside shard_map, they would be "
-                    "sent as FP8");
+    findings.addNote(
+        "under automatic sharding, XLA sums gradients over devices "
+        "before they are rounded. Inside shard_map, they would be "
+        "sent as FP8");
   if (wide.empty())
     return;
   std::string note = llvm::formatv(
@@ -303,8 +271,8 @@ static void explainShortfalls(Location loc, json::Object &report,
       wide.front(),
       wide.size() > 1 ? " and " + std::to_string(wide.size() - 1) + " more"
                       : "");
-  emitWarning(loc, note);
-  addNote(report, note);
+  emitWarning(entry.getLoc(), note);
+  findings.addNote(note);
 }
 
 namespace {
@@ -329,14 +297,17 @@ struct PackOptimizer final
     return success();
   }
 
-  LogicalResult pack(func::FuncOp entry, json::Object &report) {
+  LogicalResult pack(ModuleOp module, func::FuncOp entry) {
+    Findings findings(module);
     const Host &host = *getHost();
     flattenUpdates(entry, host);
     FailureOr<SmallVector<Parameter>> parameters =
         findParameters(entry, host, options);
     if (failed(parameters))
       return failure();
-    if (parameters->empty() && !findGemms(report, "wgrad").empty())
+    if (parameters->empty() &&
+        llvm::any_of(module.getOps<SiteOp>(),
+                     [](SiteOp site) { return site.getTrained(); }))
       return emitError(
           entry.getLoc(),
           "msamp-level found no Adam or AdamW in the step. It must take the "
@@ -344,27 +315,27 @@ struct PackOptimizer final
           "return them. The update cannot be in a loop, in a branch that has "
           "a product or a loop, or under pmap, for which there is shard_map");
     if (parameters->empty()) {
-      addNote(report, "the graph has no optimizer, so msamp-level only "
-                      "chooses how its products are scaled");
+      findings.addNote("the graph has no optimizer, so msamp-level only "
+                       "chooses how its products are scaled");
       return success();
     }
     FailureOr<Partitioner> partitioner =
         Partitioner::get(entry, host, options, *parameters);
-    if (failed(partitioner) || failed(checkModule(getOperation(), entry)))
+    if (failed(partitioner) || failed(checkModule(module, entry)))
       return failure();
 
     auto uses = llvm::map_to_vector(*parameters, [&](const Parameter &each) {
       return WeightUses::find(host, each.weight.argument);
     });
     Packer packer(entry, host, options, std::move(*partitioner));
-    SmallVector<std::string> settled = findFrozen(entry, host);
+    DenseSet<uint64_t> settled = findFrozen(entry, host);
     for (auto [parameter, use] : llvm::zip_equal(*parameters, uses)) {
       packer.add(parameter, use);
       if (use.isCast)
-        settled.push_back(getParameterName(parameter.weight.argument));
+        settled.insert(parameter.weight.argument.getArgNumber());
     }
-    explainShortfalls(entry.getLoc(), report, settled);
-    report["optimizer"] = packer.finish();
+    explainShortfalls(entry, findings, settled);
+    findings.set("optimizer", packer.finish());
     return success();
   }
 
@@ -374,18 +345,12 @@ struct PackOptimizer final
       return failure();
     if (!options.has("msamp-level"))
       return emitError(module.getLoc(), "fp8-pack-optimizer needs msamp-level");
-    std::optional<json::Object> report = readReport(module);
-    if (!report)
+    if (!isApplied(module))
       return emitError(module.getLoc(),
                        "the module has no report: run fp8-apply-recipe first");
-    if (report->get("optimizer"))
-      return emitError(module.getLoc(), "the module has its msamp-level "
-                                        "already, so it takes none");
-    if (failed(pack(entry, *report)))
-      return failure();
-    module.walk([](Operation *op) { op->removeAttr(kKeptWeightAttr); });
-    storeReport(module, std::move(*report));
-    return success();
+    if (module->hasAttr(kPackingAttr))
+      return checkModule(module, entry);
+    return pack(module, entry);
   }
 
   void runOnOperation() override {

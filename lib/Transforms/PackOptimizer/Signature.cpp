@@ -1,8 +1,7 @@
 #include "Signature.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -129,19 +128,17 @@ static Values buildUnpack(HostBuilder &b, const Packed &packed) {
                 packed.whole)};
 }
 
-static std::string describe(ArrayRef<Packed *> tensors) {
-  llvm::json::Array stored;
+static Attribute describe(MLIRContext *context, ArrayRef<Packed *> tensors) {
+  SmallVector<Attribute> stored;
   for (const Packed *packed : tensors) {
     size_t count = Packed::flatten(packed->result, packed->resultCopy).size();
-    stored.push_back(llvm::json::Object{
-        {"argument", packed->carried.argument.getArgNumber()},
-        {"result", packed->carried.result},
-        {"arrays",
-         llvm::json::Array(ArrayRef(kArrayNames).take_front(count))}});
+    stored.push_back(
+        Record(context)
+            .set("argument", packed->carried.argument.getArgNumber())
+            .set("result", packed->carried.result)
+            .set("arrays", ArrayRef(kArrayNames).take_front(count)));
   }
-  return llvm::formatv("{0}",
-                       llvm::json::Value(llvm::json::Object{
-                           {"version", 3}, {"stored", std::move(stored)}}));
+  return Record(context).set("version", 3).set("stored", stored);
 }
 
 namespace {
@@ -230,7 +227,7 @@ void fp8::replaceSignature(func::FuncOp entry, const Host &host,
   addFunction(entry, host, "pack", ordered, buildPack);
   addFunction(entry, host, "unpack", ordered, buildUnpack);
   entry->getParentOp()->setAttr(kPackingAttr,
-                                b.getStringAttr(describe(ordered)));
+                                describe(entry.getContext(), ordered));
 
   SmallVector<unsigned> positions;
   Side results = listResults(entry, byResult, positions),

@@ -58,7 +58,8 @@ def compile_graph(
     patches = _get_mode_options(options.pop("mode", mode)) | dict(options.pop("inductor", {}))
     resolved = resolve_options(_options.normalize(options))
     graph = _Graph(module, inputs, resolved)
-    _hidden.open_fused_ops(module, has_fp8_attention=resolved.get("dpa") == "on")
+    has_fp8_attention = resolved.get("dpa") == "on" or "dpa=on" in resolved.get("layers", "")
+    _hidden.open_fused_ops(module, has_fp8_attention=has_fp8_attention)
     with inductor_config.patch(patches):
         decompositions = _hidden.find_decompositions()
     earlier = patches.get("joint_custom_pre_pass", inductor_config.joint_custom_pre_pass)
@@ -224,7 +225,7 @@ class _Graph:
         key = tuple(map(id, parameters))
         if key not in self._bindings:
             assert self.compiled
-            if self._bindings and self._options.keys() & {"include", "exclude"}:
+            if self._bindings and self._options.keys() & {"include", "exclude", "layers"}:
                 self._check_same_selection(parameters)
             # Of two threads that come here at once, both must use the same.
             self._bindings.setdefault(key, Binding(self.compiled, parameters, self.blank.device))
@@ -240,9 +241,9 @@ class _Graph:
         other = self._compile(names)
         gemms = json.loads(other.get_text("fp8.report") or "")["gemms"]
         for ours, theirs in zip(self.compiled.report["gemms"], gemms, strict=True):
-            if ours["converted"] != theirs["converted"]:
+            if any(ours.get(key) != theirs.get(key) for key in ("converted", "recipe")):
                 raise Error(
-                    f"include or exclude sets '{theirs['site']}' apart from '{ours['site']}', but "
+                    f"a pattern sets '{theirs['site']}' apart from '{ours['site']}', but "
                     "their modules share one compiled graph; compile the model as one graph, or "
                     "give each of those modules its own options"
                 )

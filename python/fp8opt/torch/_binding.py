@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from fp8opt._errors import Error, warn
-from fp8opt._host_state import Layout
+from fp8opt._host_state import Layout, find_other_uses
 from fp8opt._report import Stats
 from fp8opt.torch._cells import (
     HISTORY,
@@ -109,6 +109,8 @@ class Binding:
             for slots in self._groups
         ]
         self._columns: list[list[Column]] = []
+        # For each group of a graph that only reads: rows, and further scales that they must fit.
+        self._other_uses: list[tuple[torch.Tensor, Column] | None] = []
         self._checked_at = -1
         self._calls: collections.deque[Any] = collections.deque(maxlen=_REMEMBERED_CALLS)
         self._has_warned = False
@@ -188,7 +190,25 @@ class Binding:
                 likes = [x.new_empty(0, *x.shape[1:], device=device) for x in own]
                 kinds = range(3) if layout.updates else [SCALE]
                 columns.append([Column(Cell.place(cells, kind, likes[kind])) for kind in kinds])
+            self._other_uses = [self._place_other_uses(slots) for slots in self._groups]
             self._columns, self._checked_at = columns, Cell.changes
+
+    def _place_other_uses(self, slots: Sequence[_Slot]) -> tuple[torch.Tensor, Column] | None:
+        if self.compiled.updates:
+            return None
+        own = collections.defaultdict(list)
+        for slot in itertools.chain(*self._groups):
+            own[id(slot.record)].append("/".join(slot.key))
+        rows, cells = [], []
+        for row, slot in enumerate(slots):
+            trained = {"/".join(key): cell for key, cell in slot.record.cells.items()}
+            for name in find_other_uses(own[id(slot.record)], trained).get("/".join(slot.key), ()):
+                rows.append(row)
+                cells.append(trained[name])
+        if not rows:
+            return None
+        like = torch.empty(0, dtype=torch.float32, device=self.compiled.device)
+        return torch.tensor(rows, device=like.device), Column(Cell.place(cells, SCALE, like))
 
     def _warn_of_missing_scales(self) -> None:
         if is_capturing(self.compiled.device) or _is_in_autograd_function():
@@ -210,7 +230,12 @@ class Binding:
 
     def read_scales(self, group: int) -> torch.Tensor:
         with LOCK:
-            return self._columns[group][SCALE].read()
+            scales = self._columns[group][SCALE].read()
+            if not (others := self._other_uses[group]):
+                return scales
+            # A scale of 0 was never updated.
+            own, more = (x.where(x != 0, torch.inf) for x in (scales, others[1].read()))
+            return own.scatter_reduce(0, others[0], more, "amin").nan_to_num(posinf=0)
 
     def commit(self, group: int, observed: Sequence[torch.Tensor]) -> None:
         """Takes a group's state one step on, from where it is now."""

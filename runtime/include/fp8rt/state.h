@@ -67,7 +67,8 @@ FP8_API Fp8Status *fp8StateMatch(const Fp8State *state, const Fp8State *source,
 /// Copies the slots that fp8StateMatch finds, and resets the others. Also fails
 /// with FP8_MISMATCH if `source` lacks a whole site, or has a site that `state`
 /// lacks; a graph that only reads its state may leave sites unused. If
-/// it has another number of ranks, it gets the least of their scales.
+/// it has another number of ranks, it gets the least of their scales, and so do
+/// the inputs of a weight that it uses less often than `source` does.
 FP8_API Fp8Status *fp8StateAssign(Fp8State *state, const Fp8State *source);
 
 /// fp8StateCreateFromFile, then fp8StateAssign.

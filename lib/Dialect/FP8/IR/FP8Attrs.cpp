@@ -32,6 +32,21 @@ Operation *FP8Dialect::materializeConstant(OpBuilder &builder, Attribute value,
   return arith::ConstantOp::materialize(builder, value, type, loc);
 }
 
+static LogicalResult verifySelection(Operation *op, Attribute value) {
+  auto entries = dyn_cast<DictionaryAttr>(value);
+  if (!entries || !llvm::all_of(entries, [](NamedAttribute entry) {
+        return isa<StringAttr>(entry.getValue());
+      }))
+    return emitError(op->getLoc()) << "expected '" << kSelectionAttr
+                                   << "' to be a dictionary of strings";
+  for (NamedAttribute entry : entries)
+    if (llvm::Error error =
+            Options().set(entry.getName(), cast<StringAttr>(entry.getValue())))
+      return emitError(op->getLoc())
+             << "in '" << kSelectionAttr << "': " << toString(std::move(error));
+  return success();
+}
+
 LogicalResult FP8Dialect::verifyOperationAttribute(Operation *op,
                                                    NamedAttribute attribute) {
   if (attribute.getName() == RecipeAttr::kAttrName) {
@@ -45,6 +60,13 @@ LogicalResult FP8Dialect::verifyOperationAttribute(Operation *op,
     return op->emitError() << "expects a recipe to be named 'fp8.recipe', but "
                               "got "
                            << attribute.getName();
+  if (attribute.getName() == kSelectionAttr)
+    return verifySelection(op, attribute.getValue());
+  if (attribute.getName() == UseAttr::kAttrName &&
+      !isa<UseAttr, NoSiteAttr>(attribute.getValue()))
+    return op->emitError() << "expects 'fp8.use' to be a #fp8.use<...> or a "
+                              "#fp8.no_site<...>, but got "
+                           << attribute.getValue();
   if (auto text = dyn_cast<StringAttr>(attribute.getValue());
       text && attribute.getName() == kReportAttr)
     if (llvm::Error error = checkJSONNesting(text))
@@ -173,7 +195,8 @@ LogicalResult UpdateAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 
 LogicalResult SlotAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                StringAttr site, TensorRole, Format,
-                               int64_t margin, UpdateAttr, ArrayAttr slices) {
+                               int64_t margin, UpdateAttr, ArrayAttr slices,
+                               ArrayAttr) {
   if (llvm::Error error = Options().set("margin", std::to_string(margin)))
     return emitError() << toString(std::move(error));
   auto isText = [](Attribute name) {
@@ -190,4 +213,9 @@ LogicalResult SlotAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 std::string SlotAttr::getSite(int64_t slice) const {
   return getSite().str() +
          (getSlices() ? cast<StringAttr>(getSlices()[slice]).str() : "");
+}
+
+bool SlotAttr::isAmaxReduced(StringRef axis) const {
+  return !getAmaxAxes() ||
+         llvm::is_contained(getAmaxAxes(), StringAttr::get(getContext(), axis));
 }

@@ -112,15 +112,17 @@ def FP8_SlotAttr : FP8_Attr<"Slot", "slot"> {
 
     With `slices`, it stands for one state for each layer of a loop or each
     expert. Each is a suffix of the site's name, as in `slices = ["[0]", "[1]"]`.
+    With `amax_axes`, its amax is reduced over those mesh axes alone.
   }];
   let parameters = (ins "::mlir::StringAttr":$site,
                         EnumParameter<FP8_TensorRole>:$role,
                         EnumParameter<FP8_Format>:$format, "int64_t":$margin,
                         "UpdateAttr":$update,
-                        OptionalParameter<"::mlir::ArrayAttr">:$slices);
+                        OptionalParameter<"::mlir::ArrayAttr">:$slices,
+                        OptionalParameter<"::mlir::ArrayAttr">:$amax_axes);
   let assemblyFormat = [{
     `<` $site `,` $role `,` $format `,` `margin` `=` $margin `,` $update
-    (`,` `slices` `=` $slices^)? `>`
+    (`,` struct($slices, $amax_axes)^)? `>`
   }];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
@@ -129,6 +131,8 @@ def FP8_SlotAttr : FP8_Attr<"Slot", "slot"> {
     int64_t getCount() const { return getSlices() ? getSlices().size() : 1; }
     /// The name of the site of one of them.
     std::string getSite(int64_t slice) const;
+    /// Whether the devices along a mesh axis have it in common.
+    bool isAmaxReduced(::llvm::StringRef axis) const;
   }];
 }
 

@@ -6,6 +6,7 @@
 #include "fp8/Support/Options.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
@@ -29,6 +30,12 @@ constexpr StringLiteral kVersionAttr = "fp8.version",
                         kStateLayoutAttr = "fp8.state_layout",
                         kStatsLayoutAttr = "fp8.stats_layout",
                         kPackingAttr = "fp8.packing";
+/// What passes leave for the report: see Findings.h.
+constexpr StringLiteral kFindingsAttr = "fp8.findings";
+/// From fp8-mark-sites: the graph has a backward pass.
+constexpr StringLiteral kGradientsAttr = "fp8.has_gradients";
+/// From fp8-select: the options that it has decided by, as a dictionary.
+constexpr StringLiteral kSelectionAttr = "fp8.selection";
 /// Marks the arguments and results that are state.
 constexpr StringLiteral kStateAttr = "fp8.state";
 /// Marks the result that holds a step's statistics.

@@ -2,6 +2,7 @@
 #define FP8_OPS_TD
 
 include "fp8/Dialect/FP8/IR/FP8Base.td"
+include "fp8/Dialect/FP8/IR/FP8Sites.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 class FP8_Op<string mnemonic, list<Trait> traits = []>

@@ -4,8 +4,9 @@
 // folder of the sites' names, such as `h_3/`; an entry that a constant index
 // takes; a numbered weight; any weight.
 
-#include "Selection.h"
+#include "Layers.h"
 #include "llvm/ADT/StringSet.h"
+#include <map>
 #include <set>
 
 using namespace mlir;
@@ -111,14 +112,10 @@ static Labels findLabels(ArrayRef<const Site *> sites) {
   return labels;
 }
 
-DenseMap<const Site *, BitVector>
-fp8::findKeptLayers(const Sites &sites, int64_t first, int64_t last) {
-  DenseMap<const Site *, BitVector> kept;
-  if (first == 0 && last == 0)
-    return kept;
+void fp8::numberLayers(Sites &sites) {
   SmallVector<const Site *> used;
   for (const Site &site : sites.sites)
-    if (!site.products.empty() && !site.isAttention)
+    if (!site.products.empty() && !site.isAttention())
       used.push_back(&site);
   Labels labels = findLabels(used);
 
@@ -128,10 +125,8 @@ fp8::findKeptLayers(const Sites &sites, int64_t first, int64_t last) {
       order[label] = 0;
   for (auto [i, entry] : llvm::enumerate(order))
     entry.second = i;
-  for (const Site &site : sites.sites)
+  for (Site &site : sites.sites)
     for (const Label &label :
          labels.lookup(site.queryLayer ? site.queryLayer : &site))
-      kept[&site].push_back(order[label] < first ||
-                            order[label] >= int64_t(order.size()) - last);
-  return kept;
+      site.layers.push_back(order[label]);
 }

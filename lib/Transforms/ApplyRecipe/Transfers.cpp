@@ -1,41 +1,10 @@
-#include "DeviceMarks.h"
-#include "../Devices/Marks.h"
+#include "Transfers.h"
 #include "fp8/Analysis/Flow.h"
 #include "fp8/Analysis/Optimizer.h"
 #include "fp8/Host/Collectives.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
-
-/// Null if the recipe reduces amax over all devices.
-static ArrayAttr getAmaxAxes(Builder b, const Options &recipe,
-                             const Devices &devices) {
-  SmallVector<StringRef> axes = recipe.getList("amax-axes");
-  bool namesAll = llvm::all_of(devices.meshAxes, [&](StringRef axis) {
-    return axes.empty() || llvm::is_contained(axes, axis);
-  });
-  return recipe.getSwitch("reduce-amax", true) && namesAll
-             ? nullptr
-             : b.getStrArrayAttr(axes);
-}
-
-static void markSlots(func::FuncOp entry, const Devices &devices,
-                      const Sites &sites, const Selection &selection) {
-  llvm::StringMap<ArrayAttr> axes;
-  for (const Site &site : sites.sites)
-    if (!site.products.empty())
-      axes[site.base] = getAmaxAxes(
-          Builder(entry), selection[site.getFirst()].recipe->resolved, devices);
-  entry.walk([&](Operation *op) {
-    if (!isa<ReadScaleOp, RecordAmaxOp>(op))
-      return;
-    // A slot of attention adds its tensor's name to the site's.
-    StringRef name = op->getAttrOfType<SlotAttr>("slot").getSite();
-    if (ArrayAttr found =
-            axes.lookup(axes.contains(name) ? name : name.rsplit('/').first))
-      op->setAttr(kAmaxAxesAttr, found);
-  });
-}
 
 /// The values that a loop, a branch or a per-device op passes on as `value`.
 static std::optional<SmallVector<Value>> getPassed(const Host &host,
@@ -91,23 +60,27 @@ static int64_t countLayerAxes(Value gradient, const Site &site,
          std::max<int64_t>(typeOf(weight).getRank() - rank, 0);
 }
 
-void fp8::markForDevices(func::FuncOp entry, const Host &host,
-                         const Sites &sites, const Selection &selection) {
+void fp8::markTransfers(func::FuncOp entry, const Host &host,
+                        const Sites &sites, const Selection &selection) {
   const Collectives *collectives = Collectives::get(host);
   if (!collectives)
     return;
   Devices devices = host.getDevices(cast<ModuleOp>(entry->getParentOp()));
   if (devices.partitions * devices.replicas == 1 && devices.meshAxes.empty())
     return;
-  markSlots(entry, devices, sites, selection);
 
-  auto mark = [](Operation *op, StringRef attribute, const Site *site) {
-    if (site && !op->hasAttr(attribute))
-      op->setAttr(attribute, StringAttr::get(op->getContext(), site->base));
+  auto mark = [](Operation *op, const Site &site, TensorRole tensor,
+                 int64_t layerAxes) {
+    if (!op->hasAttr(TransferAttr::kAttrName))
+      op->setAttr(
+          TransferAttr::kAttrName,
+          TransferAttr::get(op->getContext(),
+                            FlatSymbolRefAttr::get(site.op.getSymNameAttr()),
+                            tensor, std::max<int64_t>(layerAxes, 0)));
   };
   DenseMap<Operation *, const Site *> wgrads;
   for (const Product &product : sites.products) {
-    if (!product.site || product.site->isAttention)
+    if (!product.site || product.site->isAttention())
       continue;
     Operation *op = product.dot.op;
     const Decision &decision = selection[product.site->getFirst()];
@@ -117,17 +90,17 @@ void fp8::markForDevices(func::FuncOp entry, const Host &host,
     for (unsigned side : {0, 1})
       if (product.tensors[side] == TensorRole::Weight)
         for (const Step &step : findPath(host, op->getOperand(side), op))
-          if (collectives->read(step.result.getDefiningOp()))
-            mark(step.result.getDefiningOp(), kWeightOfAttr, product.site);
+          if (auto collective = collectives->read(step.result.getDefiningOp());
+              collective && collective->kind == Collective::Kind::AllGather)
+            mark(step.result.getDefiningOp(), *product.site, TensorRole::Weight,
+                 0);
   }
   entry.walk([&](Operation *op) {
     std::optional<Collective> collective = collectives->read(op);
     if (!collective || !collective->isSum || op->getNumOperands() != 1)
       return;
     Value sum = op->getOperand(0);
-    const Site *site = findGradient(sum, host, *collectives, wgrads);
-    mark(op, kGradientOfAttr, site);
-    if (int64_t axes = site ? countLayerAxes(sum, *site, host) : 0; axes > 0)
-      op->setAttr(kLayerAxesAttr, Builder(op).getI64IntegerAttr(axes));
+    if (const Site *site = findGradient(sum, host, *collectives, wgrads))
+      mark(op, *site, TensorRole::Grad, countLayerAxes(sum, *site, host));
   });
 }

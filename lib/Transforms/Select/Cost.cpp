@@ -2,7 +2,7 @@
 // longer. FP8 halves both, and adds a pass and a launch for each cast.
 
 #include "Cost.h"
-#include "Selection.h"
+#include "../Selection.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -12,16 +12,6 @@ using namespace mlir::fp8;
 constexpr double kLargeSize = 8192;
 /// The seconds that one more launch adds to a step.
 constexpr double kLaunch = 2.5e-6;
-
-static Granularity getGranularity(const Recipe &recipe) {
-  return getGranularity(recipe[TensorRole::Input].block,
-                        recipe[TensorRole::Weight].block);
-}
-
-bool fp8::isEmulated(const Recipe &recipe, Gpu gpu) {
-  return !gpu.hasFp8() || recipe[TensorRole::Input].format == Format::HiF8 ||
-         (::getGranularity(recipe) == Granularity::Mx && !gpu.hasMx());
-}
 
 static double estimate(const Contraction &dot, unsigned side,
                        ArrayRef<int64_t> axes) {
@@ -38,7 +28,7 @@ struct Seconds {
 static Seconds estimate(const Site &site, const Recipe &recipe, Gpu gpu,
                         const Host &host, double devices) {
   // Scales that change along K interrupt the tensor cores.
-  double gain = ::getGranularity(recipe) == Granularity::Block ? 1.6 : 1.9;
+  double gain = recipe.getGranularity() == Granularity::Block ? 1.6 : 1.9;
   Seconds seconds;
   bool isCast[3] = {};
   for (const Product *product : site.products) {
@@ -62,7 +52,7 @@ static Seconds estimate(const Site &site, const Recipe &recipe, Gpu gpu,
     seconds.narrow += kLaunch + multiply(gain, 1);
     for (unsigned side : {0, 1}) {
       TensorRole role = product->tensors[side];
-      const TensorRecipe &tensor = recipe[role];
+      const TensorRecipe &tensor = recipe.get(getGemm(*product), role);
       bool isWeight = role == TensorRole::Weight;
       if (isWeight && !tensor.isStateful() &&
           host.getConstant(product->origins[side].root))
@@ -87,9 +77,9 @@ std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
   if (!options.getSwitch("keep-slow") ||
       options.getInteger("min-size", 1) == 0 ||
       options.getSwitch("reuse-weights") || options.getSwitch("param-gather") ||
-      options.has("msamp-level") || recipe.calibrate || site.isAttention)
+      options.has("msamp-level") || recipe.calibrate || site.isAttention())
     return "";
-  if (isEmulated(recipe, gpu))
+  if (recipe.isEmulatedOn(gpu))
     return recipe.isNamed
                ? ""
                : gpu.getName() +

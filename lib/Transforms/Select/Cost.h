@@ -1,15 +1,12 @@
 // Whether FP8 can pay for its casts on a GPU.
 
-#ifndef FP8_LIB_TRANSFORMS_APPLYRECIPE_COST_H
-#define FP8_LIB_TRANSFORMS_APPLYRECIPE_COST_H
+#ifndef FP8_LIB_TRANSFORMS_SELECT_COST_H
+#define FP8_LIB_TRANSFORMS_SELECT_COST_H
 
 #include "fp8/Analysis/Sites.h"
 #include "fp8/Recipe/Recipe.h"
 
 namespace mlir::fp8 {
-
-/// Whether the tensor cores of `gpu` lack the recipe's formats or scales.
-bool isEmulated(const Recipe &recipe, Gpu gpu);
 
 /// Why a layer would be slower in FP8; empty if it may well be faster.
 std::string findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
@@ -17,4 +14,4 @@ std::string findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
 
 } // namespace mlir::fp8
 
-#endif // FP8_LIB_TRANSFORMS_APPLYRECIPE_COST_H
+#endif // FP8_LIB_TRANSFORMS_SELECT_COST_H

@@ -1,8 +1,8 @@
 // Takes new values from a forward loop to its backward loop, along the way that
 // one of the model's own residuals goes.
 
-#ifndef FP8_LIB_TRANSFORMS_APPLYRECIPE_RESIDUALS_H
-#define FP8_LIB_TRANSFORMS_APPLYRECIPE_RESIDUALS_H
+#ifndef FP8_LIB_TRANSFORMS_RESIDUALS_H
+#define FP8_LIB_TRANSFORMS_RESIDUALS_H
 
 #include "fp8/Analysis/Sites.h"
 
@@ -17,8 +17,9 @@ const Product *findForwardTwin(const Host &host, const Site &site,
 Value carry(HostBuilder &b, Value value, ArrayRef<Step> path);
 
 /// Gives the products that do not know which layer they are in the forward
-/// loop's index. That need not be the loop's counter.
-void carryIndices(HostBuilder &b, const Host &host, Sites &sites);
+/// loop's index. That need not be the loop's counter. With no builder, the IR
+/// stays as it is, and the indices show only which products would get some.
+void carryIndices(HostBuilder *b, const Host &host, Sites &sites);
 
 /// Makes loops fill the stacks that `carry` has asked for. Each loop is rebuilt
 /// once, and only now, so that the analysis stays true until then.
@@ -26,4 +27,4 @@ void buildStacks(HostBuilder &b, func::FuncOp entry);
 
 } // namespace mlir::fp8
 
-#endif // FP8_LIB_TRANSFORMS_APPLYRECIPE_RESIDUALS_H
+#endif // FP8_LIB_TRANSFORMS_RESIDUALS_H

@@ -1,4 +1,9 @@
-#include "fp8/Dialect/FP8/IR/StoredReport.h"
+// module attributes {fp8.findings = {gemms = [{site = "w", ...}], ...}}
+//   ->
+// module attributes {fp8.report = "{\22gemms\22: ...}", fp8.version = 1, ...}
+
+#include "Merge.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Report/Page.h"
 #include "fp8/Support/System.h"
 #include "fp8/Transforms/Passes.h"
@@ -10,6 +15,20 @@ namespace mlir::fp8 {
 
 using namespace mlir;
 using namespace mlir::fp8;
+
+/// What an earlier run has written, with all findings since. Nothing if neither
+/// is there.
+static std::optional<llvm::json::Object> takeReport(ModuleOp module) {
+  std::optional<llvm::json::Object> report;
+  if (auto text = module->getAttrOfType<StringAttr>(kReportAttr))
+    if (auto earlier = llvm::expectedToOptional(llvm::json::parse(text));
+        earlier && earlier->getAsObject())
+      report = std::move(*earlier->getAsObject());
+  if (auto findings = dyn_cast_if_present<DictionaryAttr>(
+          module->removeAttr(kFindingsAttr)))
+    mergeFindings(report ? *report : report.emplace(), findings);
+  return report;
+}
 
 /// Adds what depends on the target.
 static void complete(llvm::json::Object &report, const Options &options) {
@@ -74,7 +93,7 @@ struct WriteReport final
   using WithOptions::WithOptions;
 
   llvm::Error run(ModuleOp module) {
-    std::optional<llvm::json::Object> report = readReport(module);
+    std::optional<llvm::json::Object> report = takeReport(module);
     if (!report)
       return makeError("the module has no report: run fp8-apply-recipe first");
     StringRef target = options.getText("target", "portable");
@@ -86,17 +105,23 @@ struct WriteReport final
       emitWarning(module.getLoc(), note);
       notes->push_back(std::move(note));
     }
-    storeReport(module, *report);
+    Builder b(module);
+    auto store = [&](StringRef name, const llvm::json::Value &value) {
+      module->setAttr(name, b.getStringAttr(llvm::formatv("{0}", value)));
+    };
+    for (StringRef name : {kStateLayoutAttr, kStatsLayoutAttr, kPackingAttr})
+      if (auto fields = module->getAttrOfType<DictionaryAttr>(name))
+        store(name, toJSON(fields));
+    llvm::json::Value whole(std::move(*report));
+    store(kReportAttr, whole);
     if (target != "dialect") {
-      Builder b(module);
       module->setAttr(kVersionAttr, b.getI32IntegerAttr(1));
       module->setAttr(kTargetAttr, b.getStringAttr(target));
     }
     StringRef path = options.getText("report");
     if (path.empty())
       return llvm::Error::success();
-    std::string text =
-        llvm::formatv("{0:2}\n", llvm::json::Value(std::move(*report)));
+    std::string text = llvm::formatv("{0:2}\n", whole);
     std::optional<std::string> contents =
         path.ends_with_insensitive(".json") ? text : report::renderPage(text);
     return contents ? writeFile(path, *contents)

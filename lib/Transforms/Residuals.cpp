@@ -51,7 +51,7 @@ static Value asTensor(HostBuilder &b, Value index) {
   return index.getType().isIndex() ? b.convert(index, b.getI32Type()) : index;
 }
 
-void fp8::carryIndices(HostBuilder &b, const Host &host, Sites &sites) {
+void fp8::carryIndices(HostBuilder *b, const Host &host, Sites &sites) {
   for (Product &product : sites.products) {
     for (unsigned side : {0, 1}) {
       if (!product.site || product.hasIndices())
@@ -61,7 +61,8 @@ void fp8::carryIndices(HostBuilder &b, const Host &host, Sites &sites) {
       if (const Product *twin = findForwardTwin(host, *product.site, path))
         for (auto [slice, forward] :
              llvm::zip_equal(product.slices, twin->slices))
-          slice.index = carry(b, asTensor(b, forward.index), path);
+          slice.index =
+              b ? carry(*b, asTensor(*b, forward.index), path) : forward.index;
     }
   }
 }
