@@ -1,3 +1,7 @@
+// %codes = fp8.kernel(%x, %scale) { fp8.quantize }
+//   ->
+// %codes = fp8.launch "cast_1f"(%x, %scale) {image = "...", target = "cpu"}
+
 #include "Dissolve.h"
 #include "fp8/Conversion/Passes.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"

@@ -1,3 +1,9 @@
+// %codes = fp8.launch "cast_1f"(%x, %scale)
+// %amax = fp8.amax %y
+//   ->
+// %codes = call @fp8_cast_1f(%x, %scale)   // which calls the runtime
+// %amax = the host's own abs and maximum
+
 #include "Libraries.h"
 #include "Portable.h"
 #include "fp8/Conversion/Passes.h"

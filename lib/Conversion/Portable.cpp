@@ -206,6 +206,12 @@ static Value scaleThenMultiply(HostBuilder &b, DotOp op, Products products) {
   Value rhs = dequantize(b, op.getRhs(), op.getRhsScaleInv(),
                          op.getRhsBlockAttr(), wide);
   bool isNarrow = products == Products::Narrow && wide == element;
+  // XLA on the CPU has no bf16 product into f32 once it has folded a
+  // transposition into it, as it does where K is one block.
+  if (products == Products::Exact) {
+    lhs = b.convert(lhs, b.getF32Type());
+    rhs = b.convert(rhs, b.getF32Type());
+  }
   return b.convert(b.matmul(lhs, rhs, /*isPrecise=*/needsF32,
                             isNarrow ? element : b.getF32Type()),
                    element);

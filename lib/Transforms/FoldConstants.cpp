@@ -1,3 +1,8 @@
+// %w = stablehlo.constant dense<...> : tensor<16x32xbf16>
+// %codes = fp8.quantize %w, %scale        // after fp8.amax and fp8.scale
+//   ->
+// %codes = arith.constant dense<...> : tensor<16x32xf8E4M3FN>
+
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"

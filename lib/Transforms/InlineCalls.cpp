@@ -1,3 +1,7 @@
+// %y = call @layer(%x, %w) {fp8.recipe = #r}
+//   ->
+// %y = stablehlo.dot_general %x, %w {fp8.recipe = #r}
+
 #include "fp8/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
 

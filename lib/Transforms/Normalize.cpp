@@ -1,3 +1,8 @@
+// %y = linalg.matmul ins(%x, %w) outs(%bias)
+//   ->
+// %product = linalg.matmul ins(%x, %w) outs(%zeros)
+// %y = linalg.generic ins(%product, %bias) { arith.addf }
+
 #include "fp8/Transforms/Passes.h"
 
 namespace mlir::fp8 {

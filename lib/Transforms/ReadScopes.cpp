@@ -1,3 +1,8 @@
+// dot_general {mhlo.frontend_attributes = {fp8_scope_0 = "recipe=delayed",
+//                                          fp8_scope_1 = "margin=1"}}
+//   ->
+// dot_general {fp8.recipe = #fp8.recipe<margin = 1, recipe = delayed>}
+
 #include "fp8/Transforms/Passes.h"
 
 namespace mlir::fp8 {

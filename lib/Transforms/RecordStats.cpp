@@ -1,3 +1,8 @@
+// fp8.observe input %x, %codes, %scale_inv {sites = ["fc"]}
+//   ->
+// %row = host ops that compare %x with its dequantized codes
+// return ..., %rows {fp8.stats}
+
 #include "Collector.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"

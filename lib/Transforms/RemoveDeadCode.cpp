@@ -1,3 +1,7 @@
+// %r:2 = stablehlo.while(%h, %stack) { ... }    // nothing reads %r#1
+//   ->
+// %r = stablehlo.while(%h) { ... }
+
 #include "fp8/Analysis/Flow.h"
 #include "fp8/Analysis/Origin.h"
 #include "fp8/Transforms/Passes.h"

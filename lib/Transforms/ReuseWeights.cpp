@@ -1,3 +1,9 @@
+// func @main(%w, %x) { %codes = fp8.quantize %w, %scale; fp8.dot ..., %codes }
+//   ->
+// func @main(%x, %codes, %scale_inv) { fp8.dot ..., %codes }
+// func @pack(%w) { fp8.quantize %w, %scale }
+// func @unpack(%codes, %scale_inv) { fp8.dequantize }
+
 #include "fp8/Analysis/Flow.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"

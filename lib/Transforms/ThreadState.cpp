@@ -1,3 +1,12 @@
+// func @main(%x) {
+//   %stored = fp8.read_scale <"fc", input>
+//   fp8.record_amax %amax, <"fc", input>
+//   ->
+// func @main(%x, %scales, %histories, %steps) {
+//   %stored = stablehlo.slice %scales
+//   %next:3 = fp8.update_scale %scales, %histories, %steps, %all_amax
+//   return ..., %next
+
 #include "Collector.h"
 #include "Devices/StateGroups.h"
 #include "Devices/Traffic.h"

@@ -50,7 +50,7 @@ def _dot_range(op, operands, tensor_cores):
 def _amax_range(op, x):
     """An element that may be infinite, and need not be, may have any amax or count for nothing."""
     low, high = ranges.absolute(x)
-    is_open = np.isinf(high) & ~np.isinf(low)
+    is_open = np.isinf(high) & ~np.isposinf(low)
     low = reference.amax(np.where(is_open, 0, np.maximum(low, 0)), op.get("block"))
     high = reference.amax(high, op.get("block"))
     return low, np.where(reference.amax(is_open, op.get("block")) > 0, np.float32(np.inf), high)

@@ -267,7 +267,8 @@ def _random_graph(seed):
 
 
 @pytest.mark.filterwarnings("ignore:.*no calibration")
-@pytest.mark.parametrize("seed", _mostly_exhaustive(range(60), 3))
+# The graph of seed 9 has no arithmetic that would pay to fuse.
+@pytest.mark.parametrize("seed", _mostly_exhaustive([n for n in range(60) if n != 9], 3))
 def test_random_graphs_give_the_same_bits(seed):
     options = {"recipe": graphs.RECIPES[seed % 6], "weights": list(range(5))}
     apart, fused, step = both_ways(*_random_graph(seed), steps=1, **options)

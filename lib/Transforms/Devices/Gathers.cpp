@@ -131,11 +131,12 @@ llvm::Error Gatherer::addCast(Operation *op) {
   SmallVector<Step> path = findPath(host, op->getOperand(0), op);
   ArrayRef<Step> views = ArrayRef(path).drop_until(
       [&](const Step &step) { return step.result == gather->getResult(0); });
-  if (views.empty() ||
-      (isa<QuantizeOp>(op) && (!op->hasAttr(kWeightAttr) || !getScale(op))))
+  if (isa<QuantizeOp>(op) && (!op->hasAttr(kWeightAttr) || !getScale(op)))
     return makeError("it is also cast as another tensor");
-  views = views.drop_front();
-  if (op->getBlock() != gather->getBlock() ||
+  // No path leads back from a whole stack of gathered weights.
+  bool isStack = views.empty();
+  views = views.drop_front(!isStack);
+  if (isStack || op->getBlock() != gather->getBlock() ||
       !llvm::all_of(views, [&](const Step &step) { return isLocal(step); })) {
     later.push_back(op);
     return llvm::Error::success();

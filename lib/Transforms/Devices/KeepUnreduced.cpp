@@ -1,3 +1,8 @@
+// %y = fp8.dot %a, %a_inv, %b, %b_inv     // K is divided among devices
+// sdy.sharding_constraint %y <unreduced = {"data"}>
+//   ->
+// %y = sdy.manual_computation { fp8.dot of this device's part of K }
+
 #include "Split.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

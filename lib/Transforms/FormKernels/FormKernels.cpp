@@ -1,3 +1,11 @@
+// %h = stablehlo.tanh %y
+// %amax = fp8.amax %h
+// %codes = fp8.quantize %h, %scale
+//   ->
+// %amax, %codes = fp8.kernel(%y, %scale) {
+//   math.tanh, fp8.amax, fp8.quantize      // %h is never written to memory
+// }
+
 #include "Grouper.h"
 #include "Partition.h"
 #include "Traffic.h"

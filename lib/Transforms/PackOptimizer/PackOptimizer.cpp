@@ -1,3 +1,10 @@
+// func @main(%w: f32, %m: f32, %v: f32, ...) { Adam's update; return %w1, ... }
+//   ->
+// func @main(%w: f16, %w_inv, %m: f8E4M3FN, %m_inv, %v: bf16, %v_inv, ...) {
+//   the same update on the widened values, then amax, scale and rounding
+// }
+// func @pack, func @unpack                 // between the two signatures
+
 #include "Rounding.h"
 #include "Signature.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
