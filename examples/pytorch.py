@@ -75,7 +75,7 @@ def main() -> None:
     rows = [("f32, no FP8", fine_tune(torch.float32), -0.001, 0.001)]
     for recipe in recipes:
         loss = fine_tune(torch.bfloat16, {"recipe": recipe, **OPTIONS})
-        rows.append((f"`recipe={recipe} exclude={OPTIONS['exclude']}`", loss, -1, 0.01))
+        rows.append((f"`recipe={recipe}`", loss, -1, 0.01))
 
     print("| options | BF16 | measured | gap | limit | result |\n" + "|---" * 6 + "|")
     missed = 0
