@@ -1,6 +1,7 @@
 // MLIR's parser and printer recurse with no limit, so text is measured first.
 
 #include "Nesting.h"
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -36,6 +37,12 @@ public:
                     kMaxExpansion >> 20);
     }
     return llvm::Error::success();
+  }
+
+  bool isLeftOpen() const {
+    return !open.empty() || llvm::any_of(locations, [&](StringRef name) {
+      return name != defined && !aliases.contains(name);
+    });
   }
 
 private:
@@ -101,6 +108,8 @@ private:
       Extent used = aliases.lookup(name);
       current.depth = std::max(current.depth, open.size() + used.depth);
       current.bytes += used.bytes;
+    } else if (name.starts_with("#loc")) {
+      locations.insert(name);
     }
   }
 
@@ -116,6 +125,8 @@ private:
   StringRef text, rest;
   std::string open;
   llvm::StringMap<Extent> aliases;
+  /// Those that ops use. They are defined after the module.
+  llvm::DenseSet<StringRef> locations;
   /// The alias whose definition is being read, if any.
   StringRef defined;
   Extent current;
@@ -123,3 +134,8 @@ private:
 } // namespace
 
 llvm::Error fp8::checkNesting(StringRef text) { return Scanner(text).run(); }
+
+bool fp8::isLeftOpen(StringRef text) {
+  Scanner scanner(text);
+  return !llvm::errorToBool(scanner.run()) && scanner.isLeftOpen();
+}

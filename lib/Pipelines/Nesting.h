@@ -9,6 +9,9 @@ namespace mlir::fp8 {
 /// overflow the stack, or never end. The error starts with the line's number.
 llvm::Error checkNesting(StringRef text);
 
+/// Whether MLIR text ends inside brackets, or before a location that it uses.
+bool isLeftOpen(StringRef text);
+
 } // namespace mlir::fp8
 
 #endif // FP8_LIB_PIPELINES_NESTING_H

@@ -6,8 +6,6 @@
 #include "fp8/Support/System.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSet.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
 using namespace mlir;
@@ -25,18 +23,6 @@ static bool hasOp(StringRef text, ArrayRef<StringRef> prefixes) {
   });
 }
 
-/// Editors and shells on Windows add a byte order mark, or write UTF-16.
-static void decode(std::string &text) {
-  ArrayRef<char> bytes(text.data(), text.size());
-  std::string converted;
-  if (llvm::hasUTF16ByteOrderMark(bytes) &&
-      llvm::convertUTF16ToUTF8String(bytes.drop_back(bytes.size() % 2),
-                                     converted))
-    text = std::move(converted);
-  else if (StringRef(text).starts_with("\xEF\xBB\xBF"))
-    text.erase(0, 3);
-}
-
 static llvm::Error convertWithJaxlib(std::string &content, StringRef name) {
   llvm::Expected<ScratchFolder> folder = ScratchFolder::create();
   if (!folder)
@@ -51,7 +37,7 @@ static llvm::Error convertWithJaxlib(std::string &content, StringRef name) {
 }
 
 llvm::Error fp8::prepareInput(std::string &content, StringRef name) {
-  decode(content);
+  decodeText(content);
   if (files::isDamaged(content))
     return makeError("cannot read '{0}': {1}", name, files::kDamagedModule);
   if (!isBinary(content))
@@ -132,31 +118,5 @@ void fp8::finishOutput(std::string &text) {
 }
 
 bool fp8::isTruncated(StringRef text) {
-  if (isBinary(text))
-    return false;
-  int64_t depth = 0;
-  bool isInString = false;
-  // The locations that ops refer to are listed after the module.
-  llvm::StringSet<> used, defined;
-  for (size_t i = 0; i < text.size(); ++i) {
-    StringRef rest = text.drop_front(i);
-    if (isInString) {
-      isInString = rest.front() != '"';
-      i += rest.front() == '\\';
-    } else if (rest.starts_with("//")) {
-      i += rest.split('\n').first.size();
-    } else if (rest.consume_front("#loc")) {
-      StringRef number = rest.take_while(llvm::isDigit);
-      (rest.drop_front(number.size()).starts_with(" =") ? defined : used)
-          .insert(number);
-    } else {
-      isInString = rest.front() == '"';
-      depth += StringRef("({").contains(rest.front()) -
-               StringRef(")}").contains(rest.front());
-    }
-  }
-  return text.trim().empty() || depth > 0 || isInString ||
-         !llvm::all_of(used.keys(), [&](StringRef number) {
-           return defined.contains(number);
-         });
+  return !isBinary(text) && (text.trim().empty() || isLeftOpen(text));
 }

@@ -1,77 +1,41 @@
-// The safetensors format: a length, a JSON header, and the tensors' elements.
+// Between arrays and the tensors of a safetensors file.
 
+#include "fp8/Files/Safetensors.h"
 #include "fp8/Runner/Array.h"
-#include "fp8/Support/Json.h"
-#include "llvm/Support/Endian.h"
+#include "fp8/Support/System.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
 using namespace mlir::fp8::runner;
-using llvm::Expected;
-namespace json = llvm::json;
 
 static constexpr size_t kMaxHeaderBytes = 100'000'000;
 
-/// Takes the header off the front of `bytes`.
-static Expected<json::Object> consumeHeader(StringRef &bytes) {
-  if (!bytes.substr(8).starts_with("{"))
-    return makeError("it is neither a .npy file nor a safetensors file");
-  uint64_t length = llvm::support::endian::read64le(bytes.data());
-  if (length > kMaxHeaderBytes)
-    return makeError("its header has {0} bytes, and the limit is {1}", length,
-                     kMaxHeaderBytes);
-  if (length > bytes.size() - 8)
-    return makeError("it is truncated within its header");
-  StringRef text = bytes.substr(8, length);
-  bytes = bytes.drop_front(8 + length);
-  if (auto header = llvm::expectedToOptional(parseJSON(text)))
-    return std::move(*header->getAsObject());
-  return makeError("its header is damaged");
-}
-
-static Expected<Array> readTensor(StringRef name, const json::Value &entry,
-                                  StringRef data) {
-  std::string typeName;
-  std::vector<int64_t> shape;
-  std::vector<uint64_t> offsets;
-  json::Path::Root root;
-  json::ObjectMapper fields(entry, root);
-  if (!fields || !fields.map("dtype", typeName) ||
-      !fields.map("shape", shape) || !fields.map("data_offsets", offsets) ||
-      shape.size() > kMaxRank || offsets.size() != 2 || offsets[0] > offsets[1])
-    return makeError("the entry of '{0}' is damaged", name);
-  const ElementType *type = findType(&ElementType::safetensors, typeName);
-  if (!type)
-    return makeError("'{0}' has the type {1}, which no argument can have", name,
-                     typeName);
-  if (countBytes(*type, shape) != offsets[1] - offsets[0])
-    return makeError("the bytes of '{0}' do not fit its shape", name);
-  if (offsets[1] > data.size())
-    return makeError("it is truncated within '{0}'", name);
-  return Array{type,
-               Shape(shape.begin(), shape.end()),
-               {data.begin() + offsets[0], data.begin() + offsets[1]}};
-}
-
-Expected<std::map<std::string, Array>>
+llvm::Expected<std::map<std::string, Array>>
 runner::decodeSafetensors(StringRef bytes,
                           function_ref<bool(StringRef)> isWanted) {
-  Expected<json::Object> header = consumeHeader(bytes);
-  if (!header)
-    return header.takeError();
-  header->erase("__metadata__");
+  if (!bytes.substr(8).starts_with("{"))
+    return makeError("it is neither a .npy file nor a safetensors file");
+  files::Safetensors file;
+  auto take = [&](size_t size) {
+    return std::exchange(bytes, bytes.substr(size)).take_front(size).str();
+  };
+  if (auto fault = file.readHeader(take, bytes.size(), kMaxHeaderBytes))
+    return llvm::createStringError(*fault);
   std::map<std::string, Array> arrays;
-  size_t total = 0;
-  for (const auto *entry : json::sortedElements(*header)) {
-    if (!isWanted(entry->first))
+  for (const auto &[name, tensor] : file.tensors) {
+    if (!isWanted(name))
       continue;
-    Array &array = arrays[entry->first.str()];
-    if (llvm::Error error =
-            readTensor(entry->first, entry->second, bytes).moveInto(array))
-      return error;
-    // Otherwise a small file could ask for any amount of memory.
-    if ((total += array.data.size()) > bytes.size())
-      return makeError("its tensors overlap");
+    const ElementType *type = findType(&ElementType::safetensors, tensor.type);
+    if (!type)
+      return makeError("'{0}' has the type {1}, which no argument can have",
+                       name, tensor.type);
+    if (tensor.shape.size() > kMaxRank)
+      return makeError("'{0}' has more than {1} axes", name, kMaxRank);
+    if (countBytes(*type, tensor.shape) != tensor.size)
+      return makeError("the bytes of '{0}' do not fit its shape", name);
+    StringRef data = bytes.substr(tensor.offset, tensor.size);
+    arrays[name] = {
+        type, Shape(ArrayRef(tensor.shape)), {data.begin(), data.end()}};
   }
   return arrays;
 }
@@ -84,22 +48,16 @@ runner::encodeSafetensors(const std::map<std::string, ArrayView> &arrays) {
     return std::tie(b->second.type->size, a->first) <
            std::tie(a->second.type->size, b->first);
   });
-  json::Object header;
+  files::Safetensors file;
   size_t end = 0;
   for (const auto &[name, array] : llvm::make_pointee_range(sorted)) {
-    header[name] = json::Object{
-        {"dtype", array.type->safetensors},
-        {"shape", json::Array(array.shape)},
-        {"data_offsets", json::Array{end, end + array.data.size()}}};
+    file.tensors[name] = {array.type->safetensors.str(), array.shape, end,
+                          array.data.size()};
     end += array.data.size();
   }
-  std::string text = llvm::formatv("{0}", json::Value(std::move(header)));
-  text.append(-text.size() % 8, ' ');
-  std::string file(8, '\0');
-  llvm::support::endian::write64le(file.data(), text.size());
-  file.reserve(8 + text.size() + end);
-  file += text;
+  std::string bytes = file.writeHeader();
+  bytes.reserve(bytes.size() + end);
   for (const auto *entry : sorted)
-    file += entry->second.data;
-  return file;
+    bytes += entry->second.data;
+  return bytes;
 }

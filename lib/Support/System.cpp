@@ -1,6 +1,7 @@
 #include "fp8/Support/System.h"
 #include "fp8/Files/Replace.h"
 #include "fp8/Support/Config.h"
+#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
@@ -31,6 +32,17 @@ Expected<std::string> fp8::readFile(const Twine &path) {
     return makeError("cannot read '{0}': {1}", path.str(),
                      buffer.getError().message());
   return (*buffer)->getBuffer().str();
+}
+
+void fp8::decodeText(std::string &text) {
+  ArrayRef<char> bytes(text.data(), text.size());
+  std::string converted;
+  if (llvm::hasUTF16ByteOrderMark(bytes) &&
+      llvm::convertUTF16ToUTF8String(bytes.drop_back(bytes.size() % 2),
+                                     converted))
+    text = std::move(converted);
+  else if (StringRef(text).starts_with("\xEF\xBB\xBF"))
+    text.erase(0, 3);
 }
 
 static llvm::Error writeStream(StringRef name, StringRef content) {

@@ -11,7 +11,6 @@ constexpr int64_t kVersion = 2;
 
 static llvm::Expected<Tuning> parse(StringRef text, StringRef target,
                                     StringRef library) {
-  text.consume_front("\xEF\xBB\xBF");
   llvm::Expected<json::Value> value = parseJSON(text);
   if (!value)
     return makeError("it is not JSON: {0}", toString(value.takeError()));
@@ -62,6 +61,7 @@ llvm::Expected<Tuning> Tuning::get(const Options &options) {
   llvm::Expected<std::string> text = readFile(path);
   if (!text)
     return text.takeError();
+  decodeText(*text);
   llvm::Expected<Tuning> tuning = parse(*text, options.getText("target"),
                                         options.getText("library", "xla"));
   if (!tuning)

@@ -1,23 +1,8 @@
 #include "Json.h"
+#include "fp8/Files/Nesting.h"
 
 using namespace fp8rt;
-
-constexpr int64_t kMaxDepth = 64;
-
-static bool isShallow(std::string_view text) {
-  int64_t depth = 0;
-  bool isInString = false;
-  for (size_t i = 0; i < text.size() && depth <= kMaxDepth; ++i) {
-    char c = text[i];
-    if (c == '"')
-      isInString = !isInString;
-    else if (isInString)
-      i += c == '\\';
-    else
-      depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-  }
-  return depth <= kMaxDepth;
-}
+namespace files = mlir::fp8::files;
 
 void JsonReader::fail(const std::string &reason) const {
   throw Error(FP8_INVALID_ARGUMENT, subject + " is damaged: " + reason);
@@ -29,9 +14,8 @@ Json JsonReader::parse(std::string_view text) const {
     fail("its JSON is malformed at byte " + std::to_string(at + 1));
   // Copying and printing a value recurse, so its depth must be bounded. The
   // parser could do that, but with a callback its time grows quadratically.
-  if (!isShallow(text))
-    fail("its JSON is nested too deeply; the limit is " +
-         std::to_string(kMaxDepth) + " levels");
+  if (files::isTooDeep(text))
+    fail(std::string("its JSON is ") + files::kTooDeep);
   try {
     return Json::parse(text.begin(), text.end());
   } catch (const Json::parse_error &error) {

@@ -4,16 +4,15 @@
 #include "Json.h"
 #include "State.h"
 #include "fp8/Files/Checksum.h"
+#include "fp8/Files/Safetensors.h"
 #include <charconv>
 #include <cmath>
 #include <cstring>
 
 using namespace fp8rt;
+using mlir::fp8::files::Safetensors;
 using mlir::fp8::files::updateCrc;
 using std::to_string;
-
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
-              "values are copied to the file as they lie in memory");
 
 /// A slot takes about 500 bytes.
 constexpr uint64_t kMaxHeaderBytes = uint64_t(1) << 31;
@@ -80,39 +79,17 @@ static std::string findImpossibleValue(const Fp8State &state) {
 }
 
 static std::string encodeState(const Fp8State &state) {
-  Json header;
-  header["__metadata__"] = {{"fp8.version", "1"},
-                            {"fp8.state_layout", state.layout.text},
-                            {"fp8.crc32", getChecksum(state)}};
+  Safetensors file;
+  file.metadata = {{"fp8.version", "1"},
+                   {"fp8.state_layout", state.layout.text},
+                   {"fp8.crc32", getChecksum(state)}};
   std::string data;
   for (const auto &tensor : listTensors<const char>(state)) {
-    header[tensor.name] = {
-        {"dtype", tensor.type},
-        {"shape", tensor.shape},
-        {"data_offsets", {data.size(), data.size() + tensor.size}}};
+    file.tensors[tensor.name] = {tensor.type, tensor.shape, data.size(),
+                                 tensor.size};
     data.append(tensor.data, tensor.size);
   }
-  std::string text = header.dump();
-  text.append(-text.size() % 8, ' ');
-  uint64_t size = text.size();
-  return std::string(reinterpret_cast<char *>(&size), sizeof(size)) + text +
-         data;
-}
-
-static Json readHeader(const JsonReader &reader, InputFile &file) {
-  uint64_t size;
-  std::string bytes = file.take(sizeof(size) + 1);
-  if (bytes.size() <= sizeof(size))
-    reader.fail("it is truncated to " + to_string(bytes.size()) + " bytes");
-  std::memcpy(&size, bytes.data(), sizeof(size));
-  if (bytes.back() != '{' || size == 0)
-    reader.fail("it does not start as a safetensors file does");
-  if (size - 1 > file.getRemaining())
-    reader.fail("it is truncated within its header");
-  if (size > kMaxHeaderBytes)
-    reader.fail("its header has " + to_string(size) +
-                " bytes, and the limit is " + to_string(kMaxHeaderBytes));
-  return reader.parse("{" + file.take(size - 1));
+  return file.writeHeader() + data;
 }
 
 static StateLayout readLayout(const JsonReader &reader, const Json &metadata) {
@@ -139,37 +116,38 @@ static void checkDataSize(const JsonReader &reader, const StateLayout &layout,
                 to_string(expected));
 }
 
-static void readTensor(const JsonReader &reader, const Json &entry,
+static void readTensor(const JsonReader &reader, const Safetensors &header,
                        std::string_view data, const Tensor<char> &tensor) {
-  const Json &offsets = reader.getList(entry, "data_offsets");
-  if (reader.getText(entry, "dtype") != tensor.type ||
-      reader.getList(entry, "shape") != tensor.shape || offsets.size() != 2)
+  auto found = header.tensors.find(tensor.name);
+  if (found == header.tensors.end())
+    reader.fail("'" + tensor.name + "' is missing");
+  const auto &[type, shape, offset, size] = found->second;
+  if (type != tensor.type || shape != tensor.shape || size != tensor.size)
     reader.fail("'" + tensor.name + "' does not fit the layout");
-  std::string name = "an offset of '" + tensor.name + "'";
-  size_t begin = reader.toInteger(offsets[0], name, 0, data.size());
-  size_t end = reader.toInteger(offsets[1], name, 0, data.size());
-  if (begin + tensor.size != end)
-    reader.fail("'" + tensor.name + "' has the wrong number of bytes");
-  std::memcpy(tensor.data, data.data() + begin, tensor.size);
+  std::memcpy(tensor.data, data.data() + offset, size);
 }
 
 Fp8State fp8rt::readStateFile(const std::string &path) {
   InputFile file(path);
   JsonReader reader("the state file '" + path + "'");
-  Json header = readHeader(reader, file);
-  auto metadata = header.find("__metadata__");
-  if (metadata == header.end() || !metadata->contains("fp8.version"))
+  Safetensors header;
+  if (auto fault =
+          header.readHeader([&](size_t size) { return file.take(size); },
+                            file.getRemaining(), kMaxHeaderBytes))
+    reader.fail(*fault);
+  Json metadata = header.metadata;
+  if (!metadata.contains("fp8.version"))
     throw Error(FP8_INVALID_ARGUMENT,
                 "'" + path +
                     "' is not a state file: its metadata has no 'fp8.version'");
-  StateLayout layout = readLayout(reader, *metadata);
+  StateLayout layout = readLayout(reader, metadata);
   checkDataSize(reader, layout, file.getRemaining());
   std::string bytes = file.take(SIZE_MAX);
 
   Fp8State state(std::move(layout));
   for (const auto &tensor : listTensors<char>(state))
-    readTensor(reader, reader.getField(header, tensor.name), bytes, tensor);
-  if (getChecksum(state) != reader.getText(*metadata, "fp8.crc32"))
+    readTensor(reader, header, bytes, tensor);
+  if (getChecksum(state) != reader.getText(metadata, "fp8.crc32"))
     reader.fail("its checksum does not match its contents");
   if (std::string value = findImpossibleValue(state); !value.empty())
     reader.fail(value);

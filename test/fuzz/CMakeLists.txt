@@ -24,6 +24,7 @@ set(runtime File.cpp Json.cpp Kernel.cpp SharedObject.cpp Signature.cpp State.cp
   StateLayout.cpp Status.cpp cpu/CpuLauncher.cpp cpu/ThreadPool.cpp cuda/CudaLauncher.cpp
   cuda/Descriptor.cpp cuda/Driver.cpp cuda/Program.cpp)
 list(TRANSFORM runtime PREPEND ${PROJECT_SOURCE_DIR}/runtime/lib/)
+list(APPEND runtime ${PROJECT_SOURCE_DIR}/lib/Files/Safetensors.cpp)
 file(GLOB report ${PROJECT_SOURCE_DIR}/lib/Report/*.cpp)
 
 find_package(nlohmann_json 3 REQUIRED)

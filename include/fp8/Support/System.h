@@ -20,6 +20,9 @@ llvm::Error makeError(const char *format, Args &&...args) {
 StringRef findNearest(StringRef name, ArrayRef<StringRef> candidates);
 
 llvm::Expected<std::string> readFile(const Twine &path);
+/// Drops a byte order mark, and converts UTF-16 that has one to UTF-8. Editors
+/// and shells on Windows write these.
+void decodeText(std::string &text);
 /// Replaces `path` atomically.
 llvm::Error writeFile(const Twine &path, StringRef content);
 

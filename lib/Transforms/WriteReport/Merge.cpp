@@ -1,37 +1,9 @@
 #include "Merge.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
 namespace json = llvm::json;
-
-static std::string asText(StringRef text) {
-  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
-}
-
-json::Value fp8::toJSON(Attribute attribute) {
-  return TypeSwitch<Attribute, json::Value>(attribute)
-      .Case([](BoolAttr flag) { return flag.getValue(); })
-      .Case([](IntegerAttr number) -> json::Value {
-        return number.getValue().trySExtValue();
-      })
-      .Case([](FloatAttr number) { return number.getValueAsDouble(); })
-      .Case([](StringAttr text) { return asText(text); })
-      .Case([](ArrayAttr items) {
-        json::Array list;
-        for (Attribute item : items)
-          list.push_back(toJSON(item));
-        return list;
-      })
-      .Case([](DictionaryAttr fields) {
-        json::Object object;
-        for (NamedAttribute field : fields)
-          object[asText(field.getName())] = toJSON(field.getValue());
-        return object;
-      })
-      .Default([](Attribute) { return nullptr; });
-}
 
 json::Array &fp8::getList(json::Object &object, StringRef key) {
   if (!object.getArray(key))

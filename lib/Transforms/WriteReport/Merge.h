@@ -3,13 +3,10 @@
 #ifndef FP8_LIB_TRANSFORMS_WRITEREPORT_MERGE_H
 #define FP8_LIB_TRANSFORMS_WRITEREPORT_MERGE_H
 
+#include "fp8/Support/Json.h"
 #include "mlir/IR/BuiltinAttributes.h"
-#include "llvm/Support/JSON.h"
 
 namespace mlir::fp8 {
-
-/// Reverses toAttr of Findings.h.
-llvm::json::Value toJSON(Attribute attribute);
 
 /// Adds `findings` to `report`, which is empty unless an earlier run stopped at
 /// target=dialect.
