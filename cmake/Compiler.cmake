@@ -18,7 +18,9 @@ else()
   set(FP8_LLVM_TOOLS_DIR ${LLVM_TOOLS_BINARY_DIR})
 endif()
 
-include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
+find_path(FP8_RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
+include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include
+  ${FP8_RAPIDJSON_INCLUDE_DIR})
 include_directories(${PROJECT_SOURCE_DIR}/include)
 
 add_library(FP8Upstream INTERFACE)

@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-packages=(ccache cmake libgtest-dev ninja-build nlohmann-json3-dev python3-venv)
+packages=(ccache cmake libgtest-dev ninja-build nlohmann-json3-dev python3-venv rapidjson-dev)
 if [ -z "${MLIR_DIR:-}" ]; then
   packages+=(clang-22 clang-format-22 clang-tidy-22 libclang-rt-22-dev libmlir-22-dev lld-22
     llvm-22-dev llvm-22-tools mlir-22-tools)

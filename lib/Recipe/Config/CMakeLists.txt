@@ -1,3 +1,3 @@
-fp8_add_library(FP8Config Accelerate.cpp Config.cpp DeepSpeed.cpp Gaudi.cpp Megatron.cpp
-  RecipeFile.cpp Settings.cpp Shell.cpp ShellConditions.cpp ShellWords.cpp Text.cpp Tree.cpp
-  USES FP8Support)
+fp8_add_library(FP8Config Accelerate.cpp Config.cpp DeepSpeed.cpp Gaudi.cpp Json.cpp Megatron.cpp
+  RecipeFile.cpp Settings.cpp Shell.cpp ShellCommands.cpp ShellConditions.cpp ShellWords.cpp Text.cpp
+  Tree.cpp Yaml.cpp USES FP8Support)

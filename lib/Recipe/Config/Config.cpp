@@ -198,11 +198,13 @@ static Expected<Options> readTree(const Node &root, Tree::Syntax syntax) {
 }
 
 static Expected<Options> readAnySource(StringRef text) {
+  if (Error error = refuseStrayCharacters(text))
+    return error;
   if (std::optional<Tree::Syntax> syntax = Tree::detectSyntax(text)) {
-    Expected<Tree> tree = Tree::parse(text, *syntax);
-    if (!tree)
-      return tree.takeError();
-    return readTree(tree->getRoot(), *syntax);
+    Tree tree(text);
+    if (Error error = tree.read(*syntax))
+      return error;
+    return readTree(*tree.root, *syntax);
   }
   if (llvm::all_of(llvm::split(text, '\n'), [](StringRef line) {
         return line.trim().empty() || line.trim().starts_with('#');

@@ -1,6 +1,7 @@
 // Follows a script's control flow as far as its own text decides it. A branch
 // on anything else is followed too, and what it assigns is marked as in doubt.
 
+#include "ShellCommands.h"
 #include "ShellConditions.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
@@ -9,42 +10,6 @@
 using namespace mlir;
 using namespace mlir::fp8;
 using namespace mlir::fp8::config;
-
-/// Splits where `isBreak` holds, and leaves no empty piece.
-static SmallVector<ArrayRef<Letter>> split(ArrayRef<Letter> letters,
-                                           function_ref<bool(Letter)> isBreak) {
-  SmallVector<ArrayRef<Letter>> pieces;
-  while (!(letters = letters.drop_while(isBreak)).empty()) {
-    pieces.push_back(letters.take_until(isBreak));
-    letters = letters.drop_front(pieces.back().size());
-  }
-  return pieces;
-}
-
-/// Quoted text is split too, as `eval` or `bash -c` would split it, unless it
-/// is free text given to a flag.
-static void addWords(WordReader &reader, ArrayRef<Letter> letters,
-                     Command &command) {
-  auto endsField = [](Letter c) { return llvm::isSpace(c.value) && !c.quoted; };
-  auto endsWord = [](Letter c) {
-    return llvm::isSpace(c.value) || StringRef("\"'\\;").contains(c.value);
-  };
-  for (ArrayRef<Letter> field : split(letters, endsField)) {
-    Word whole = reader.makeWord(field);
-    StringRef text = StringRef(whole.text).ltrim();
-    StringRef before = command.empty() ? "" : StringRef(command.back().text);
-    bool isValue =
-        text.starts_with('-')
-            ? text.take_until(llvm::isSpace).contains('=') && !field[0].quoted
-            : before.starts_with("--") && !before.contains('=');
-    if (isValue && whole.doubt.empty() && text.contains(' ') &&
-        !text.contains(".py"))
-      reader.addWord(field, command);
-    else
-      for (ArrayRef<Letter> piece : split(field, endsWord))
-        reader.addWord(piece, command);
-  }
-}
 
 /// With redirections alone, the shell goes on. A descriptor's number or name is
 /// read as a word.
@@ -77,7 +42,7 @@ public:
     });
     for (const Letters *value : unused) {
       Command words;
-      addWords(reader, *value, words);
+      reader.addWords(*value, words);
       llvm::append_range(script.unused, words);
     }
     if (reader.failure)
@@ -87,59 +52,13 @@ public:
   }
 
 private:
-  bool consumeKeyword(StringRef keyword) {
-    size_t start = reader.at;
-    // `)` and `;;` need no blank after them.
-    if (reader.consume(keyword) &&
-        (StringRef(");").contains(keyword.front()) || reader.atWordEnd()))
-      return true;
-    reader.at = start;
-    return false;
-  }
-
-  struct HereDocument {
-    std::string end;
-    /// The variable that `read` puts the text in, if any.
-    std::string variable;
-  };
-
-  /// The text is not expanded, so flags in it are in doubt.
-  void skipHereDocument(const HereDocument &document) {
-    Letters text;
-    unsigned start = reader.getLine() - 1;
-    for (StringRef line;
-         line.trim() != document.end && !reader.getRest().empty();) {
-      line = reader.getRest().split('\n').first;
-      llvm::append_range(text, reader.readVerbatim(line.size() + 1));
-    }
-    if (!document.variable.empty())
-      when(std::nullopt, start,
-           [&] { reader.assign(document.variable, text, /*append=*/false); });
-  }
-
-  bool consumeNewline() {
-    if (!reader.consume("\n"))
-      return false;
-    for (const HereDocument &document : std::exchange(hereDocuments, {}))
-      skipHereDocument(document);
-    return true;
-  }
-
-  void skipLines() {
-    do
-      reader.skipBlanks();
-    while (consumeNewline());
-  }
-
   /// Runs `body` in a place that is reached if `outcome` holds. Returns how it
   /// ends, where a place that is never reached ends everything.
   Ending when(Outcome outcome, unsigned line, function_ref<void()> body) {
     Reach outer = reader.reach;
     reader.reach.never |= outcome == false;
     if (!outcome)
-      reader.reach.doubt =
-          reader.addDoubt("it depends on line " + Twine(line) +
-                          ", whose outcome the script alone does not decide");
+      reader.reach.doubt = reader.addDoubtOf(line);
     body();
     Ending ending = std::exchange(reader.reach, outer).ending;
     if (returnDoubt)
@@ -173,9 +92,9 @@ private:
   StringRef runList(ArrayRef<StringRef> ends) {
     WordReader::Nested nested(reader);
     unsigned line = reader.getLine();
-    for (skipLines(); !reader.getRest().empty(); skipLines()) {
+    for (reader.skipLines(); !reader.getRest().empty(); reader.skipLines()) {
       for (StringRef end : ends)
-        if (consumeKeyword(end))
+        if (reader.consumeKeyword(end))
           return end;
       size_t start = reader.at;
       Outcome outcome = runChain();
@@ -184,7 +103,7 @@ private:
       else
         last = outcome;
       if (ends.empty() && reader.reach.never && !reader.failure &&
-          !script.endLine && fedShells.empty())
+          !script.endLine && reader.fedShells.empty())
         script.endLine = endLine;
     }
     if (!ends.empty())
@@ -201,7 +120,7 @@ private:
       bool isAnd = reader.consume("&&");
       if (!isAnd && !reader.consume("||"))
         return outcome;
-      skipLines();
+      reader.skipLines();
       Outcome next, reached = isAnd ? outcome : invert(outcome);
       Ending ending = when(reached, line, [&] { next = runPipeline(); });
       if (reached == true)
@@ -223,7 +142,7 @@ private:
     reader.reach = before;
     returnDoubt = doubtBefore;
     while (!reader.getRest().starts_with("||") && reader.consume("|")) {
-      skipLines();
+      reader.skipLines();
       inSubshell([&] { outcome = runCommand(); });
       reader.skipBlanks();
     }
@@ -233,33 +152,23 @@ private:
   Outcome runCommand() {
     WordReader::Nested nested(reader);
     reader.skipBlanks();
-    if (consumeKeyword("!"))
+    if (reader.consumeKeyword("!"))
       return invert(runCommand());
-    if (consumeKeyword("if"))
+    if (reader.consumeKeyword("if"))
       runIf();
-    else if (consumeKeyword("case"))
+    else if (reader.consumeKeyword("case"))
       runCase();
-    else if (consumeKeyword("for") || consumeKeyword("while") ||
-             consumeKeyword("until"))
+    else if (reader.consumeKeyword("for") || reader.consumeKeyword("while") ||
+             reader.consumeKeyword("until"))
       runLoop();
-    else if (consumeKeyword("{"))
+    else if (reader.consumeKeyword("{"))
       runList({"}"});
     else if (reader.consume("("))
       inSubshell([&] { runList({")"}); });
     else if (!defineFunction())
       return runSimple();
-    skipRedirections();
+    reader.skipRedirections();
     return std::nullopt;
-  }
-
-  void skipRedirections() {
-    size_t start;
-    do {
-      reader.skipBlanks();
-      start = reader.at;
-      reader.at += reader.getRest().take_while(llvm::isDigit).size();
-    } while (readRedirection({}));
-    reader.at = start;
   }
 
   void runIf() {
@@ -288,13 +197,13 @@ private:
     size_t defaults = reader.numDefaults;
     reader.skipBlanks();
     Letters subject = reader.readWord();
-    skipLines();
-    consumeKeyword("in");
+    reader.skipLines();
+    reader.consumeKeyword("in");
     Outcome taken = false;
     Ending least = Ending::Exit;
     for (StringRef next = ";;"; next == ";;";) {
-      skipLines();
-      if (consumeKeyword("esac"))
+      reader.skipLines();
+      if (reader.consumeKeyword("esac"))
         break;
       reader.consume("(");
       Outcome holds = false;
@@ -325,7 +234,7 @@ private:
 
   bool defineFunction() {
     size_t start = reader.at;
-    bool hasKeyword = consumeKeyword("function");
+    bool hasKeyword = reader.consumeKeyword("function");
     reader.skipBlanks();
     StringRef name = takeName(reader.getRest());
     reader.at += name.size();
@@ -334,7 +243,7 @@ private:
       reader.at = start;
       return false;
     }
-    skipLines();
+    reader.skipLines();
     functions[name] = reader.at;
     when(false, 0, [&] { runCommand(); });
     return true;
@@ -355,87 +264,12 @@ private:
     reader.spend(std::exchange(reader.at, back) - body);
   }
 
-  bool readAssignment() {
-    StringRef name = takeName(reader.getRest());
-    StringRef rest = reader.getRest().substr(name.size());
-    bool append = rest.consume_front("+");
-    if (name.empty() || !rest.starts_with('='))
-      return false;
-    reader.at += name.size() + append + 1;
-    size_t defaults = reader.numDefaults;
-    reader.assign(name, reader.consume("(") ? readArray() : reader.readWord(),
-                  append);
-    reader.variables[name.str()].isDefault |= reader.numDefaults != defaults;
-    return true;
-  }
-
-  Letters readArray() {
-    unsigned line = reader.getLine();
-    Letters value;
-    for (skipLines(); !reader.consume(")"); skipLines()) {
-      if (reader.atWordEnd()) {
-        reader.fail(line, "the ( is never closed");
-        break;
-      }
-      value.push_back({' ', false, true, static_cast<uint32_t>(reader.at), 0});
-      llvm::append_range(value, reader.readWord());
-    }
-    return value;
-  }
-
-  /// The text that `cat` or another tool is fed is skipped. A shell's is
-  /// script.
-  bool readRedirection(ArrayRef<Letters> words) {
-    if (!reader.getRest().starts_with('<') &&
-        !reader.getRest().starts_with('>'))
-      return false;
-    StringRef op = reader.getRest().take_while(
-        [](char c) { return StringRef("<>&-").contains(c); });
-    reader.at += op.size();
-    reader.skipBlanks();
-    std::string target = getText(reader.readWord());
-    bool isScript = llvm::any_of(words, [&](const Letters &word) {
-      reader.spend(1 + word.size());
-      return llvm::is_contained({"bash", "sh", "sbatch", "ssh"}, getText(word));
-    });
-    bool isRead = !words.empty() && getText(words.front()) == "read";
-    if (op.rtrim('-') == "<<" && isScript)
-      fedShells.push_back({target, reader.reach});
-    else if (op.rtrim('-') == "<<")
-      hereDocuments.push_back({target, isRead ? getText(words.back()) : ""});
-    return true;
-  }
-
-  std::vector<Letters> readWords() {
-    std::vector<Letters> words;
-    std::string first;
-    for (reader.skipBlanks();; reader.skipBlanks()) {
-      StringRef rest = reader.getRest();
-      bool inTest = first == "[[" && getText(words.back()) != "]]";
-      bool declares = llvm::is_contained(
-          {"export", "local", "declare", "readonly", "typeset", "env"}, first);
-      if (inTest && reader.atWordEnd() && !rest.empty())
-        words.push_back(reader.readVerbatim(
-            rest.starts_with("&&") || rest.starts_with("||") ? 2 : 1));
-      else if (((words.empty() || declares) && readAssignment()) ||
-               readRedirection(words))
-        continue;
-      else if (reader.atWordEnd())
-        return words;
-      else
-        words.push_back(reader.readWord());
-      if (words.size() == 1)
-        first = getText(words.front());
-      reader.isPrinting = first == "echo" || first == "printf";
-    }
-  }
-
   Outcome runSimple() {
     unsigned line = reader.getLine();
-    std::vector<Letters> words = readWords();
-    if (!fedShells.empty() && words.size() == 1 &&
-        getText(words[0]) == fedShells.back().first) {
-      reader.reach = fedShells.pop_back_val().second;
+    std::vector<Letters> words = reader.readWords();
+    if (!reader.fedShells.empty() && words.size() == 1 &&
+        getText(words[0]) == reader.fedShells.back().first) {
+      reader.reach = reader.fedShells.pop_back_val().second;
       return std::nullopt;
     }
     if (std::exchange(reader.isPrinting, false) || words.empty() ||
@@ -478,7 +312,7 @@ private:
   void addCommand(ArrayRef<Letters> words) {
     Command command;
     for (const Letters &word : words)
-      addWords(reader, word, command);
+      reader.addWords(word, command);
     if (command.empty())
       return;
     hasLaunched = hasLaunched || isLaunch(command);
@@ -489,7 +323,7 @@ private:
     llvm::append_range(script.commands.back(), command);
   }
 
-  WordReader reader;
+  CommandReader reader;
   function_ref<bool(const Command &)> isLaunch;
   Script script;
   bool hasLaunched = false, isInFunction = false;
@@ -497,13 +331,8 @@ private:
   uint32_t returnDoubt = 0;
   /// The line of the latest command that ended anything.
   unsigned endLine = 0;
-  /// For each here-document that a shell is running: its last line, and the
-  /// reach of the text after that.
-  SmallVector<std::pair<std::string, Reach>, 1> fedShells;
   Outcome last;
   llvm::StringMap<size_t> functions;
-  /// Those whose text starts on the next line.
-  std::vector<HereDocument> hereDocuments;
 };
 } // namespace
 

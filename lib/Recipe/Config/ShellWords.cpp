@@ -25,9 +25,8 @@ StringRef config::takeName(StringRef text) {
 }
 
 WordReader::Nested::Nested(WordReader &reader) : reader(reader) {
-  if (++reader.depth > maxNesting)
-    reader.fail(reader.getLine(),
-                "it nests deeper than " + Twine(maxNesting) + " levels");
+  if (++reader.depth > files::kMaxNesting)
+    reader.fail(reader.getLine(), Twine("it is ") + files::kTooDeep);
 }
 
 void WordReader::fail(unsigned line, const Twine &message) {
@@ -71,12 +70,14 @@ bool WordReader::consume(StringRef prefix) {
 void WordReader::skipBlanks() {
   while (true) {
     StringRef rest = getRest();
-    // A comment after a backslash breaks a real shell, but its sense is plain.
-    if (rest.starts_with("\\ ") && rest.substr(1).ltrim(" \t").starts_with('#'))
+    // Blanks or a comment after a backslash break a real shell, but their sense
+    // is plain.
+    StringRef after = rest.starts_with('\\') ? rest.substr(1).ltrim(" \t") : "";
+    if (after.starts_with('\n') || (after.starts_with('#') && rest[1] != '#'))
       at += std::min(rest.find('\n'), rest.size() - 1) + 1;
     else if (rest.starts_with('#'))
       at += std::min(rest.find('\n'), rest.size());
-    else if (!consume("\\\n") && !consume(" ") && !consume("\t"))
+    else if (!consume(" ") && !consume("\t"))
       return;
   }
 }

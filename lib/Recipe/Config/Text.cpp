@@ -1,10 +1,6 @@
-// Undoes what editors and operating systems do to a text file.
-
 #include "Text.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -40,67 +36,37 @@ static Expected<std::string> readBytes(StringRef path) {
   return bytes;
 }
 
-/// Empty for bytes that are not text.
-static std::optional<std::string> decode(std::string bytes) {
-  // Without a byte-order mark, an ASCII first character shows the byte order.
-  if (bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0))
-    bytes.insert(0, bytes[0] == 0 ? "\xFE\xFF" : "\xFF\xFE");
-  ArrayRef<char> raw(bytes.data(), bytes.size());
-  std::string text;
-  if (!llvm::hasUTF16ByteOrderMark(raw))
-    // Legacy code pages occur in comments and paths, which are never used.
-    text = llvm::json::isUTF8(bytes) ? bytes : llvm::json::fixUTF8(bytes);
-  else if (raw.size() % 2 != 0 || !llvm::convertUTF16ToUTF8String(raw, text))
-    return std::nullopt;
-  if (llvm::is_contained(text, '\0'))
-    return std::nullopt;
-  return text;
-}
-
-/// Skips a Markdown fence or a terminal's colour code, which come along when
-/// text is copied.
-static bool consumeMarkup(StringRef &rest, bool atLineStart) {
-  if (atLineStart && rest.consume_front("```"))
-    rest = rest.drop_while(llvm::isAlpha);
-  else if (rest.consume_front("\x1B["))
-    rest = rest.ltrim("0123456789;").substr(1);
-  else
-    return false;
-  return true;
-}
-
-static std::string tidy(StringRef rest) {
-  static constexpr std::pair<StringLiteral, char> replacements[] = {
-      {"\r\n", '\n'},      {"\r", '\n'},        {"\xC2\xA0", ' '},
-      {"\xEF\xBB\xBF", 0}, {"\xE2\x80\x8B", 0}, {"\x1A", 0}};
-  std::string text;
-  while (!rest.empty()) {
-    if (consumeMarkup(rest, text.empty() || text.back() == '\n'))
-      continue;
-    const auto *found = llvm::find_if(replacements, [&](const auto &pair) {
-      return rest.starts_with(pair.first);
-    });
-    bool replaced = found != std::end(replacements);
-    char c = replaced ? found->second : rest.front();
-    rest = rest.drop_front(replaced ? found->first.size() : 1);
-    if (c == '\n')
-      text.resize(StringRef(text).rtrim(" \t").size());
-    if (c)
-      text += c;
-  }
-  return text;
-}
-
 Expected<std::string> config::readText(StringRef path) {
-  Expected<std::string> bytes = readBytes(path);
-  if (!bytes)
-    return bytes;
-  std::optional<std::string> text = decode(std::move(*bytes));
+  Expected<std::string> text = readBytes(path);
   if (!text)
-    return makeError("{0}: a config file is UTF-8 or UTF-16 text, but this one "
-                     "is not",
+    return text;
+  decodeText(*text);
+  if (llvm::is_contained(*text, '\0'))
+    return makeError("{0}: a config file is UTF-8 text, or UTF-16 with a byte "
+                     "order mark, but this one is not",
                      path);
-  return tidy(*text);
+  std::string lines = llvm::join(llvm::split(*text, "\r\n"), "\n");
+  llvm::replace(lines, '\r', '\n');
+  return lines;
+}
+
+Error config::refuseStrayCharacters(StringRef text) {
+  static constexpr std::pair<StringLiteral, StringLiteral> strays[] = {
+      {"\xC2\xA0", "a no-break space"},
+      {"\xE2\x80\x8B", "a zero-width space"},
+      {"\xEF\xBB\xBF", "a byte order mark"},
+      {"\x1A", "an end-of-file character"},
+      {"\x1B", "a terminal's escape code"}};
+  if (text.starts_with("```"))
+    return errorAt(1, "this line has a Markdown fence; remove it");
+  unsigned number = 0;
+  for (StringRef line : llvm::split(text, '\n')) {
+    ++number;
+    for (auto [bytes, name] : strays)
+      if (line.split('#').first.contains(bytes))
+        return errorAt(number, "this line has {0}; remove it", name);
+  }
+  return Error::success();
 }
 
 LineIndex::LineIndex(StringRef text) {

@@ -3,6 +3,7 @@
 #ifndef FP8_RECIPE_CONFIG_TEXT_H
 #define FP8_RECIPE_CONFIG_TEXT_H
 
+#include "fp8/Files/Nesting.h"
 #include "fp8/Support/System.h"
 #include <vector>
 
@@ -11,8 +12,6 @@ namespace mlir::fp8::config {
 using llvm::Error;
 using llvm::Expected;
 
-/// Real files nest five levels at most. The limit keeps recursion shallow.
-constexpr unsigned maxNesting = 64;
 /// Real files have some hundreds of keys and values, or of words. Each is
 /// compared with every name that it could be a slip for.
 constexpr size_t maxItems = 50000;
@@ -24,8 +23,12 @@ Error errorAt(unsigned line, const char *format, Args &&...args) {
                    llvm::formatv(format, std::forward<Args>(args)...).str());
 }
 
-/// The file as UTF-8, with LF line ends and no blanks before them.
+/// The file with no byte order mark, and with LF line ends.
 Expected<std::string> readText(StringRef path);
+
+/// Refuses what comes along when text is copied from a page or a terminal. It
+/// would become a part of a key or a flag, which would then be overlooked.
+Error refuseStrayCharacters(StringRef text);
 
 class LineIndex {
 public:

@@ -38,16 +38,29 @@ public:
   enum class Syntax { YAML, JSON };
   /// Empty for text that opens as neither, such as a shell script.
   static std::optional<Syntax> detectSyntax(StringRef text);
-  static Expected<Tree> parse(StringRef text, Syntax syntax);
 
-  const Node &getRoot() const { return *root; }
+  explicit Tree(StringRef text) : text(text), lines(text) {}
+  /// Sets `root`.
+  Error read(Syntax syntax);
+
+  /// A null node for a reader to fill in. It fails past the limits.
+  Node &add(unsigned line, unsigned depth);
+  /// The first failure counts.
+  void fail(unsigned line, const Twine &message);
+  unsigned getLine(size_t offset) const { return lines.getLine(offset); }
+
+  const StringRef text;
+  const Node *root = nullptr;
+  std::optional<std::pair<unsigned, std::string>> failure;
 
 private:
-  class Builder;
+  /// Returns the offset of a mistake in the syntax, if there is one.
+  std::optional<size_t> readJSON();
+  void readYAML();
+
+  LineIndex lines;
   /// An alias shares its anchor's node, so no document grows when it is read.
-  std::unique_ptr<std::deque<Node>> nodes =
-      std::make_unique<std::deque<Node>>(1);
-  const Node *root = &nodes->front();
+  std::deque<Node> nodes;
 };
 
 } // namespace mlir::fp8::config

@@ -26,18 +26,21 @@ static void expectSample(const std::string &name, StringRef base,
            "\xEF\xBB\xBF" + crlf,
            "\xFF\xFE" + toUTF16(crlf, false),
            "\xFE\xFF" + toUTF16(text, true),
-           toUTF16(text, false),
            replaceAll(text, "\n", "\r"),
            replaceAll(text, "\n", " \t\n"),
-           replaceAll(text, "\n  ", "\n\t"),
-           replaceAll(text, "\n  m", "\n\tm"),
            replaceAll(text, ": ", ":\t"),
-           "```yaml\n" + text + "```\n",
-           replaceAll(text, "\n", "\x1B[0m\n\x1B[1;32m"),
-           replaceAll(text, " ", "\xC2\xA0"),
-           "\n# caf\xE9: --fp8-margin 9\n\n" + text,
+           "\n# caf\xC3\xA9:\xC2\xA0--fp8-margin 9\n\n" + text,
        })
     expectOptions(saved, base, changes);
+
+  const std::pair<std::string, StringRef> refused[] = {
+      {toUTF16(text, false), "UTF-16 with a byte order mark"},
+      {"```yaml\n" + text + "```\n", "a Markdown fence"},
+      {replaceAll(text, "\n", "\x1B[0m\n"), "a terminal's escape code"},
+      {replaceAll(text, " ", "\xC2\xA0"), "a no-break space"},
+  };
+  for (const auto &[saved, cause] : refused)
+    EXPECT_TRUE(StringRef(readContent(saved)).contains(cause)) << cause.str();
 
   // A file that is cut short gives options or an error, and never a crash.
   for (size_t size = 0; size < text.size(); size += 3) {
@@ -80,10 +83,11 @@ TEST(JSON, CommentsAndCommas) {
   for (const char *text : {
            "// it's\n{\"margin\": 2, // \"interval\": 1\n}",
            "/* a\nb */{/*c*/\"margin\"/*d*/:2 /* \"interval\": 1 */}",
-           "{\"margin\": 2, # it's\n\"//\": \"a // b /* \\\" \",}",
+           "{\"margin\": 2, \n\"//\": \"a // b /* \\\" \",}",
            "{\"margin\"\n  :\n  2}",
            "{\"\\u006dargin\":2}",
            "{margin: 2}",
+           "{\n\t\"margin\": 2, # it's\n\t\"reduce_amax\": False}",
        })
     expectOptions(text, gaudiDefaults, "margin=2");
   expectError("/*\n\n*/ {\n\"margin\": \"x\"}", 4, "takes an integer");
@@ -96,6 +100,18 @@ TEST(JSON, Mistakes) {
   expectError("{\"msamp\": {},\n\"a\": \"b\"\n\"c\": 2}", 3, "not valid JSON");
   expectError("{\n\"margin\": 1,\n", 2, "not valid JSON");
   expectError("{\"bf16\": {}},\n\"msamp\": {}}", 1, "not valid JSON");
+  // Neither reader takes both, and YAML's must not take the comment for a key.
+  expectError("{\"bf16\": {\"enabled\": True}, // FP8:\n\"msamp\": {}}", 1,
+              "not valid JSON");
+}
+
+TEST(YAML, Mistakes) {
+  expectError("mixed_precision: fp8\nfp8_config:\n  margin: 1\n\tinterval: 2\n",
+              4, "tab");
+  expectError("recipe: mxfp8\n// a: b\n", 2, "a comment in YAML starts with #");
+  expectError("recipe: mxfp8\n# caf\xE9\n", 2, "this line is not UTF-8");
+  // A shell takes any bytes.
+  expectOptions("# caf\xE9\nrun --fp8-format hybrid", megatronDefaults);
 }
 
 TEST(YAML, AnchorsAndDocuments) {
@@ -153,7 +169,8 @@ TEST(Files, ThatCannotBeRead) {
   EXPECT_TRUE(StringRef(toString(readConfig(FP8_TEST_DATA).takeError()))
                   .ends_with("Is a directory"));
   EXPECT_EQ(readContent(std::string("PK\3\4\0\0", 6)),
-            "file: a config file is UTF-8 or UTF-16 text, but this one is not");
+            "file: a config file is UTF-8 text, or UTF-16 with a byte order "
+            "mark, but this one is not");
 }
 
 TEST(Files, Limits) {
@@ -163,7 +180,7 @@ TEST(Files, Limits) {
   EXPECT_EQ(readContent(largest + "#"),
             "file: a config file has at most 4 MiB, but this one has more");
   for (std::string start : {"a: ", "{\"a\": "})
-    expectError(start + std::string(100000, '['), 1, "deeper than 64 levels");
+    expectError(start + std::string(100000, '['), 1, "the limit is 64 levels");
 
   // Written out, these aliases would be 2^60 items.
   std::string aliases = "mixed_precision: fp8\na0: &a0 [1]\n";

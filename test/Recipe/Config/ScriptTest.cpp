@@ -195,6 +195,6 @@ TEST(Script, Limits) {
   for (int i = 0; i < 40; ++i)
     doubling += ";A=$A$A";
   expectError(doubling, 1, "expands to too much text");
-  expectError(launch("f() { f; f; }; f"), 1, "nests deeper");
-  expectError(launch(std::string(100000, '(')), 1, "nests deeper");
+  expectError(launch("f() { f; f; }; f"), 1, "nested too deeply");
+  expectError(launch(std::string(100000, '(')), 1, "nested too deeply");
 }

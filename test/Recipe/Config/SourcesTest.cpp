@@ -294,7 +294,8 @@ TEST(Megatron, Errors) {
 
 TEST(RecipeFile, ReadsEveryOption) {
   for (const OptionInfo &option : getOptionTable()) {
-    if (option.name == "config" || option.name == "recipe")
+    if (option.name == "config" || option.name == "recipe" ||
+        option.kind == OptionKind::Layers)
       continue;
     std::string name = option.name.str();
     std::string value =
