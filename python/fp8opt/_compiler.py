@@ -93,24 +93,24 @@ def resolve_options(options: Mapping[str, str]) -> dict[str, str]:
     return _options.from_text(os.fsdecode(printed))
 
 
-def _compile(module: bytes, options: Mapping[str, str]) -> bytes:
+def _compile(module: bytes, options: Mapping[str, str], form: str) -> bytes:
     """Returns the warnings as one line of JSON, and then the compiled module."""
-    flags = ["-", f"--fp8-pipeline={_options.to_text(options)}", "--mlir-print-debuginfo"]
-    compiled, stderr = _run(flags, module)
+    compiled, stderr = _run(["-", f"--fp8-pipeline={_options.to_text(options)}", form], module)
     warnings = [text for severity, text in _read_diagnostics(stderr) if severity == "warning"]
     return json.dumps(warnings).encode() + b"\n" + compiled
 
 
-def compile_module(text: str, options: Mapping[str, str]) -> str:
+def compile_module(text: str, options: Mapping[str, str], *, as_op_list: bool = False) -> str:
     """Takes resolved options. Raises the compiler's errors, and repeats its warnings."""
     module = text.encode()
-    key = _cache_key(module, options)
+    form = "--emit-op-list" if as_op_list else "--mlir-print-debuginfo"
+    key = _cache_key(form.encode() + module, options)
     answer = _cache.get(key) if key else None
     if answer is None:
-        answer = _compile(module, options)
+        answer = _compile(module, options, form)
         # A file that the options name may have changed while the compiler ran.
         is_final = _UNCHECKED not in answer.partition(b"\n")[0]
-        if key and is_final and key == _cache_key(module, options):
+        if key and is_final and key == _cache_key(form.encode() + module, options):
             _cache.put(key, answer)
     warnings, _, compiled = answer.partition(b"\n")
     for message in json.loads(warnings):

@@ -2,9 +2,11 @@
 // leaves its output file alone unless it succeeds.
 
 #include "../Tool.h"
+#include "fp8/Pipelines/OpList.h"
 #include "fp8/Pipelines/Text.h"
 #include "fp8/Recipe/Recipe.h"
 #include "fp8/Support/System.h"
+#include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -50,7 +52,7 @@ static llvm::Error printOptions(StringRef text) {
 }
 
 static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
-               const MlirOptMainConfig &config) {
+               MlirOptMainConfig config, bool listsOps) {
   auto file = llvm::MemoryBuffer::getFileOrSTDIN(inputPath);
   if (!file)
     return tool.fail(fp8::makeError("cannot read '{0}': {1}", inputPath,
@@ -68,9 +70,16 @@ static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
         fp8::makeError("cannot write '{0}': {1}", outputPath, error.message()));
 
   llvm::raw_string_ostream stream(output);
+  if (listsOps)
+    config.setPassPipelineSetupFn([&stream, given = config](PassManager &pm) {
+      LogicalResult result = given.setupPassPipeline(pm);
+      pm.addPass(fp8::createListOps(stream));
+      return result;
+    });
   llvm::Error unread = fp8::prepareInput(input, name);
   if (unread ||
-      failed(MlirOptMain(stream, llvm::MemoryBuffer::getMemBuffer(input, name),
+      failed(MlirOptMain(listsOps ? llvm::nulls() : stream,
+                         llvm::MemoryBuffer::getMemBuffer(input, name),
                          tool.registry, config))) {
     if (unread)
       tool.fail(std::move(unread));
@@ -84,7 +93,8 @@ static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
           "'{0}' ends before its module does; it may be truncated", name));
     return EXIT_FAILURE;
   }
-  fp8::finishOutput(output);
+  if (!listsOps)
+    fp8::finishOutput(output);
   if (llvm::Error error = fp8::writeFile(outputPath, output))
     return tool.fail(std::move(error));
   return EXIT_SUCCESS;
@@ -102,6 +112,8 @@ int main(int argc, char **argv) {
       "resolve-options", llvm::cl::value_desc("options"),
       llvm::cl::desc("Print these options of the pipeline, merged with their "
                      "config file, and exit"));
+  llvm::cl::opt<bool> listsOps(
+      "emit-op-list", llvm::cl::desc("Write the module's ops as JSON"));
   if (llvm::Error error = refuseLooseOptions({argv, size_t(argc)}))
     return tool.fail(std::move(error));
   auto [inputPath, outputPath] = parseCLIOptions(argc, argv, overview);
@@ -114,5 +126,5 @@ int main(int argc, char **argv) {
     return asMainReturnCode(
         MlirOptMain(argc, argv, inputPath, outputPath, tool.registry));
 
-  return run(inputPath, outputPath, tool, config);
+  return run(inputPath, outputPath, tool, config, listsOps);
 }

@@ -28,7 +28,7 @@ from fp8opt.torch import _hidden, _names, _target
 from fp8opt.torch._binding import Binding, Compiled
 from fp8opt.torch._describe import Description
 from fp8opt.torch._emitter import Emitter
-from fp8opt.torch._mlir import Module
+from fp8opt.torch._module import Module
 from fp8opt.torch._rebuild import Rebuilder
 from fp8opt.torch._rules import PRODUCTS, get_packet
 from fp8opt.torch._update import find_updates
@@ -190,14 +190,14 @@ class _Graph:
 
         self._device = device
         result = self._compile(self._names)
-        _target.check(result.get_text("fp8.target") or "", device)
-        report = json.loads(result.get_text("fp8.report") or "")
+        _target.check(result.attributes["fp8.target"], device)
+        report = json.loads(result.attributes["fp8.report"])
         _check_is_whole(report["recipe"], self._names.others)
-        layout = Layout.of(text) if (text := result.get_text("fp8.state_layout")) else EMPTY
+        layout = Layout.of(text) if (text := result.attributes.get("fp8.state_layout")) else EMPTY
         paths = [name.replace(".", "/") for name in self._names.own]
         fake_mode, groups = get_value(products[0]).fake_mode, len(layout.json["groups"])
         updates = find_updates(result, groups, fake_mode, device) if layout.updates else []
-        stats = result.get_text("fp8.stats_layout")
+        stats = result.attributes.get("fp8.stats_layout")
         functions = [update.module.forward for update in updates]
         self.compiled = Compiled(report, layout, paths, device, stats, functions)
         if layout.slots or any(gemm["converted"] for gemm in report["gemms"]):
@@ -212,7 +212,7 @@ class _Graph:
         options = _target.add_options(self._options, self._device)
         if names is not self._names:
             options = _target.without_kernels(options)
-        return Module(compile_module(text, options))
+        return Module(compile_module(text, options, as_op_list=True))
 
     def start_call(self, args: Sequence[Any]) -> torch.Tensor:
         """Returns the call's ticket. DistributedDataParallel makes one call on fake tensors."""
@@ -239,7 +239,7 @@ class _Graph:
         if names.own == self._names.own:
             return
         other = self._compile(names)
-        gemms = json.loads(other.get_text("fp8.report") or "")["gemms"]
+        gemms = json.loads(other.attributes["fp8.report"])["gemms"]
         for ours, theirs in zip(self.compiled.report["gemms"], gemms, strict=True):
             if any(ours.get(key) != theirs.get(key) for key in ("converted", "recipe")):
                 raise Error(

@@ -21,7 +21,8 @@ class Description:
 
     def __init__(self, graph: fx.Graph, weights: Sequence[fx.Node], device: torch.device) -> None:
         self.graph, self.weights = graph, weights
-        self.nodes = list(graph.nodes)
+        # By the name of their ops' location.
+        self.nodes: dict[str, fx.Node] = {}
         self.outputs = graph.output_node().all_input_nodes
         self._writer = writer = Writer(device)
         self.parts = writer.parts
@@ -30,10 +31,11 @@ class Description:
         self._forward: Term | None = None
         for index, weight in enumerate(weights):
             writer.terms[weight] = Term(f"%weight{index}", get_type(get_value(weight)))
-        for index, node in enumerate(self.nodes):
+        for index, node in enumerate(graph.nodes):
             if node.op != "output" and node not in writer.terms and not is_tangent(node):
                 is_backward = node.meta.get("partitioner_tag") == "is_backward"
-                writer.location = f'"fp8.{"backward" if is_backward else "forward"}/node {index}"'
+                name = f"fp8.{'backward' if is_backward else 'forward'}/node {index}"
+                self.nodes[name], writer.location = node, quote(name)
                 self._write_tangents(node)
                 self._write_node(node)
         self._write_tangents(graph.output_node())

@@ -4,7 +4,6 @@ A node whose ops are all still there comes back as it was, for Inductor's patter
 """
 
 import operator
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from fp8opt._host_state import Layout
 from fp8opt.torch import _ops
 from fp8opt.torch._describe import Description
 from fp8opt.torch._emitter import Emitter, have_same_strides
-from fp8opt.torch._mlir import Module, Op, Value
+from fp8opt.torch._module import Module, Op, Value
 from fp8opt.torch._rules import get_packet
 from fp8opt.torch._translate import Operand, materialize, translate
 from fp8opt.torch._update import Update, emit_launch
@@ -87,7 +86,7 @@ class Rebuilder:
             for node, value in zip(outputs, self._module.results, strict=False)
         }
         self._keep_apart(results)
-        if self._module.get_text("fp8.stats_layout"):
+        if "fp8.stats_layout" in self._module.attributes:
             figures = self._get_node(self._module.results[len(outputs)])
             self._emit_in_pass(self._is_joint, _ops.record_stats, self._ticket, figures)
         self._commit(updates, calibrates)
@@ -104,8 +103,8 @@ class Rebuilder:
                 results[old] = self._emit(aten.clone.default, new)
 
     def _get_part(self, op: Op | None) -> Part | None:
-        numbers = op.get_integers("torch.part") if op else []
-        return self._description.parts[numbers[0]] if numbers else None
+        number = op.attributes.get("torch.part") if op else None
+        return None if number is None else self._description.parts[number]
 
     def _get(self, value: Value) -> Operand:
         if value in self._scales and value not in self._values:
@@ -125,7 +124,7 @@ class Rebuilder:
             results: list[Any] = [list(part.sizes)]
         elif part and part.is_last and (node := self._restore(op, part)):
             results = [node if part.element is None else emit(operator.getitem, node, part.element)]
-        elif op.name == "custom_call" and op.get_text("call_target_name") != "scaled_mm":
+        elif op.name == "custom_call" and op.attributes["call_target_name"] != "scaled_mm":
             results = emit_launch(emit, op, map(self._get_node, op.operands))
         else:
             results = [translate(emit, op, [self._get(value) for value in op.operands])]
@@ -133,8 +132,8 @@ class Rebuilder:
         emit.origin = outer
 
     def _find_origin(self, op: Op) -> fx.Node | None:
-        found = re.search(r"/node (\d+)", op.location)
-        return self._description.nodes[int(found[1])] if found else None
+        nodes = self._description.nodes
+        return next((nodes[name] for name in op.locations if name in nodes), None)
 
     def _find_inputs(self, op: Op, part: Part, inputs: dict[fx.Node, Value]) -> bool:
         """False if fp8-opt has replaced one of the ops that lead from the inputs to `op`."""

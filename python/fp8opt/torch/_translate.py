@@ -16,7 +16,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from fp8opt._errors import Error
 from fp8opt.torch._emitter import Emitter
-from fp8opt.torch._mlir import DTYPES, Op, Type, get_storage
+from fp8opt.torch._mlir import DTYPES, Type, get_storage
+from fp8opt.torch._module import Op
 from fp8opt.torch._writer import get_value
 
 aten = torch.ops.aten
@@ -59,7 +60,7 @@ _ON_SIZES = {
 
 def translate(emit: Emitter, op: Op, operands: list[Operand]) -> Operand:
     if op.name == "get_dimension_size":
-        return [get_value(operands[0]).shape[op.get_integers("dimension")[0]]]
+        return [get_value(operands[0]).shape[op.attributes["dimension"]]]
     if op.name == "constant":
         return _constant(emit, op)
     if (sizes := _compute_sizes(op, operands)) is not None:
@@ -129,7 +130,7 @@ def _reshape(emit: Emitter, op: Op, x: fx.Node, shape: Any = None) -> fx.Node:
 
 
 def _broadcast(emit: Emitter, op: Op, x: fx.Node, shape: Any = None) -> fx.Node:
-    shape, axes = _get_shape(op, shape), op.get_integers("broadcast_dimensions")
+    shape, axes = _get_shape(op, shape), op.attributes["broadcast_dimensions"]
     if axes != sorted(axes):
         x = emit(aten.permute.default, x, sorted(range(len(axes)), key=axes.__getitem__))
     for axis in range(len(shape)):
@@ -139,7 +140,7 @@ def _broadcast(emit: Emitter, op: Op, x: fx.Node, shape: Any = None) -> fx.Node:
 
 
 def _transpose(emit: Emitter, op: Op, x: fx.Node) -> fx.Node:
-    return emit(aten.permute.default, x, op.get_integers("permutation"))
+    return emit(aten.permute.default, x, op.attributes["permutation"])
 
 
 def _convert(emit: Emitter, op: Op, x: fx.Node) -> fx.Node:
@@ -153,7 +154,7 @@ def _bitcast(emit: Emitter, op: Op, x: fx.Node) -> fx.Node:
 
 
 def _compare(emit: Emitter, op: Op, a: fx.Node, b: fx.Node) -> fx.Node:
-    direction = op.attributes.partition("#stablehlo<comparison_direction ")[2][:2]
+    direction = op.attributes["comparison_direction"]
     return emit(getattr(aten, direction.lower()).Tensor, a, b)
 
 
@@ -172,19 +173,19 @@ def _shift_right(emit: Emitter, op: Op, x: fx.Node, amount: fx.Node) -> fx.Node:
 
 def _reduce(emit: Emitter, op: Op, x: fx.Node, _start: fx.Node) -> fx.Node:
     target = {"add": aten.sum.dim_IntList, "maximum": aten.amax.default}[op.body]
-    axes = op.get_integers("dimensions")
+    axes = op.attributes["dimensions"]
     return emit.convert(emit(target, x, axes), get_value(x).dtype) if axes else x
 
 
 def _slice(emit: Emitter, op: Op, x: fx.Node, *bounds: list[Any]) -> fx.Node:
-    starts, limits = bounds[:2] or map(op.get_integers, ("start_indices", "limit_indices"))
+    starts, limits = bounds[:2] or (op.attributes[f"{x}_indices"] for x in ("start", "limit"))
     for axis, (start, limit) in enumerate(zip(starts, limits, strict=True)):
         x = emit(aten.slice.Tensor, x, axis, start, limit)
     return x
 
 
 def _pad(emit: Emitter, op: Op, x: fx.Node, _zero: Any, *edges: list[Any]) -> fx.Node:
-    extra = edges[1] if edges else op.get_integers("edge_padding_high")
+    extra = edges[1] if edges else op.attributes["edge_padding_high"]
     # The real op keeps its operand's strides if it adds nothing, and the fake one does not.
     x = emit.reshape(x, get_value(x).shape)
     return emit(aten.constant_pad_nd.default, x, [n for size in extra[::-1] for n in (0, size)])
@@ -192,12 +193,12 @@ def _pad(emit: Emitter, op: Op, x: fx.Node, _zero: Any, *edges: list[Any]) -> fx
 
 def _iota(emit: Emitter, op: Op) -> fx.Node:
     type_: Any = op.results[0].type
-    indices = np.indices(type_.shape, np.int32)[op.get_integers("iota_dimension")[0]]
+    indices = np.indices(type_.shape, np.int32)[op.attributes["iota_dimension"]]
     return _embed(emit, indices.ravel(), type_)
 
 
 def _concatenate(emit: Emitter, op: Op, *parts: fx.Node) -> fx.Node:
-    return emit(aten.cat.default, list(parts), *op.get_integers("dimension"))
+    return emit(aten.cat.default, list(parts), op.attributes["dimension"])
 
 
 def _dot(emit: Emitter, op: Op, lhs: fx.Node, rhs: fx.Node) -> fx.Node:
@@ -208,14 +209,16 @@ def _dot(emit: Emitter, op: Op, lhs: fx.Node, rhs: fx.Node) -> fx.Node:
         if element.startswith("f8"):
             x = emit.convert(emit.bitcast(x, DTYPES[element]), torch.float32)
         last = get_value(x).dim() - 1
-        if op.get_integers(f"{name}_contracting_dimensions") != [last - side]:
+        if op.attributes["dot_dimension_numbers"][f"{name}_contracting_dimensions"] != [
+            last - side
+        ]:
             x = emit(aten.permute.default, x, [*range(last - 1), last, last - 1])
         operands[side] = x
     # The model's own product keeps its operands' type. One that fp8-opt made is summed in f32,
     # which only CUDA can write from narrower operands.
     (lhs, rhs), dtype = operands, get_storage(op.results[0].type.element)
     overload, extra = "default", []
-    if not op.get_integers("torch.part") and get_value(lhs).dtype != dtype:
+    if "torch.part" not in op.attributes and get_value(lhs).dtype != dtype:
         if emit.device.type == "cuda":
             overload, extra = "dtype", [dtype]
         else:
@@ -232,9 +235,9 @@ def _scaled_mm(emit: Emitter, op: Op, *operands: fx.Node) -> fx.Node:
     arguments = []
     for index, (x, value) in enumerate(zip(operands, op.operands, strict=True)):
         x = emit.bitcast(emit.reshape(x, get_value(x).shape), DTYPES[value.type.element])
-        is_transposed = index == 1 or index in op.get_integers("torch.transposed")
+        is_transposed = index == 1 or index in op.attributes["torch.transposed"]
         arguments.append(emit(aten.permute.default, x, [1, 0]) if is_transposed else x)
-    dtype, is_fast = DTYPES[op.results[0].type.element], op.get_integers("torch.fast_accum") == [1]
+    dtype, is_fast = DTYPES[op.results[0].type.element], op.attributes["torch.fast_accum"] == 1
     return emit(aten._scaled_mm.default, *arguments, None, None, dtype, is_fast)
 
 

@@ -13,7 +13,8 @@ from torch import fx
 
 from fp8opt.torch import _ops
 from fp8opt.torch._emitter import Emitter
-from fp8opt.torch._mlir import Module, Op, Value, get_storage
+from fp8opt.torch._mlir import get_storage
+from fp8opt.torch._module import Module, Op, Value
 from fp8opt.torch._translate import Operand, materialize, translate
 
 
@@ -26,7 +27,7 @@ class Update(NamedTuple):
 
 def emit_launch(emit: Emitter, op: Op, operands: Iterable[fx.Node]) -> list[fx.Node]:
     """Takes no more of `operands` than the kernel has inputs."""
-    name, image = _ops.add_kernel(op.get_text("image"))
+    name, image = _ops.add_kernel(op.attributes["backend_config"]["image"])
     launch = emit(_ops.launch, list(itertools.islice(operands, image["inputs"])), name)
     return [emit(operator.getitem, launch, i) for i in range(len(op.results))]
 
@@ -39,7 +40,7 @@ def find_updates(module: Module, count: int, fake_mode: Any, device: torch.devic
     # and is computed again even if the model uses it too.
     late, fixed = set(state), set(state)
     for op in module.ops:
-        if not op.get_integers("torch.part") and fixed.issuperset(op.operands):
+        if "torch.part" not in op.attributes and fixed.issuperset(op.operands):
             fixed.update(op.results)
         is_ours = needed.isdisjoint(op.results) or fixed.issuperset(op.results)
         if is_ours and not late.isdisjoint(op.operands):
