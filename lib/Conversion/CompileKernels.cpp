@@ -6,6 +6,7 @@
 #include "fp8/Conversion/Passes.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Target/Backend.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace mlir::fp8 {
@@ -15,6 +16,18 @@ namespace mlir::fp8 {
 
 using namespace mlir;
 using namespace mlir::fp8;
+
+static std::optional<Format> findLackedFormat(KernelOp kernel,
+                                              const TargetInfo &target) {
+  std::optional<Format> lacked;
+  kernel.walk([&](Operation *op) {
+    for (Type type : op->getOperandTypes())
+      if (auto format = findFormat(getElementTypeOrSelf(type));
+          format && !target.takes(*format))
+        lacked = format;
+  });
+  return lacked;
+}
 
 namespace {
 struct CompileKernels final
@@ -27,8 +40,14 @@ struct CompileKernels final
   }
 
   FailureOr<SmallVector<KernelImage>> compile(ArrayRef<KernelOp> kernels) {
-    StringRef target = options.getText("target", "portable");
-    if (target.starts_with("sm_")) {
+    const TargetInfo &target = TargetInfo::get(options);
+    for (KernelOp kernel : kernels)
+      if (std::optional<Format> format = findLackedFormat(kernel, target))
+        return emitError(kernel.getLoc())
+               << "target=" << target.name << " has no kernels for the format "
+               << stringifyFormat(*format)
+               << "; choose another format, or target=portable";
+    if (target.isGpu()) {
       const Host *host = getHost();
       if (!host)
         return failure();
@@ -38,10 +57,11 @@ struct CompileKernels final
         cantFail(settings.set("overlap", "on"));
       return compileWithTriton(kernels, settings);
     }
-    if (target == "cpu")
+    if (target.lowering == Lowering::CpuKernels)
       return compileForCPU(kernels, options);
     return emitError(getOperation().getLoc())
-           << "expected a target that has kernels, but got '" << target << "'";
+           << "expected a target that has kernels, but got '" << target.name
+           << "'";
   }
 
   void runOnOperation() override {

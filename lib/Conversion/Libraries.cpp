@@ -13,7 +13,7 @@ constexpr int64_t kSide = 16;
 bool fp8::hasLibraryFormats(DotOp dot, Gpu gpu) {
   Format lhs = getFormat(dot.getLhs().getType()),
          rhs = getFormat(dot.getRhs().getType());
-  return gpu.hasFp8() && lhs != Format::HiF8 && rhs != Format::HiF8 &&
+  return gpu.hasFp8() && getInfo(lhs).isNative() && getInfo(rhs).isNative() &&
          (lhs == Format::E4M3 || rhs == Format::E4M3);
 }
 

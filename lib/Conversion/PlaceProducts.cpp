@@ -73,7 +73,7 @@ struct PlaceProducts final
         Library::get(options.getText("library"), *gpu, *host, module);
     Findings findings(module);
     DenseMap<Value, Value> padded;
-    bool hasKernels = options.getText("target").starts_with("sm_");
+    bool hasKernels = TargetInfo::get(options).isGpu();
     for (DotOp dot : dots) {
       bool goesToLibrary = hasLibrary(*host) && hasLibraryFormats(dot, *gpu) &&
                            library->has(dot) &&

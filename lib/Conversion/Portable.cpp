@@ -182,9 +182,8 @@ Value fp8::applyScales(HostBuilder &b, Value product, DotOp dot) {
 static Value multiplyThenScale(HostBuilder &b, DotOp op, Products products) {
   Value lhs = op.getLhs(), rhs = op.getRhs();
   bool isNarrow = products == Products::Narrow;
-  if (isNarrow || b.getCasts() == Casts::Emulated ||
-      getFormat(lhs.getType()) == Format::HiF8 ||
-      getFormat(rhs.getType()) == Format::HiF8) {
+  if (isNarrow || b.getCasts() == Casts::Emulated || !isNative(lhs.getType()) ||
+      !isNative(rhs.getType())) {
     lhs = decode(b, lhs);
     rhs = decode(b, rhs);
   }

@@ -20,7 +20,7 @@ llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
   if (!options)
     return options.takeError();
   std::string text = options->str();
-  StringRef target = options->getText("target", "portable");
+  const TargetInfo &target = TargetInfo::get(*options);
 
   pm.addPass(createPrepare());
   pm.addPass(createMarkSites({text}));
@@ -36,15 +36,15 @@ llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
 
   if (options->getSwitch("reuse-weights"))
     pm.addPass(createReuseWeights());
-  if (target != "dialect")
+  if (target.isLowered())
     pm.addPass(createKeepUnreduced());
-  if (target != "dialect" && Gpu::get(*options))
+  if (target.isLowered() && Gpu::get(*options))
     pm.addPass(createPlaceProducts({text}));
-  if (target != "dialect" && target != "portable") {
+  if (target.hasKernels()) {
     pm.addPass(createFormKernels({text}));
     pm.addPass(createCompileKernels({text}));
   }
-  if (target != "dialect") {
+  if (target.isLowered()) {
     pm.addPass(createConvertToHost({text}));
     // Formulas repeat their constants, and all that read one matrix widen it.
     pm.addPass(createCSEPass());

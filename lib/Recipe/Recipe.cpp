@@ -1,7 +1,7 @@
 #include "fp8/Recipe/Recipe.h"
 #include "fp8/Recipe/Config.h"
-#include "fp8/Support/Gpu.h"
 #include "fp8/Support/System.h"
+#include "fp8/Support/Targets.h"
 #include "llvm/Support/Process.h"
 
 using namespace mlir;
@@ -16,7 +16,6 @@ struct RecipeRow {
   /// Of inputs and gradients.
   BlockShape block;
   BlockShape weightBlock;
-  StringLiteral formats;
   /// The options that this recipe has beyond the common ones, with defaults.
   StringLiteral defaults;
   /// Transformer Engine's variable that, if 1, reverses the default of pow2.
@@ -31,25 +30,25 @@ constexpr int64_t kWhole = BlockShape::kWhole;
 
 // clang-format off
 static constexpr RecipeRow kRecipes[] = {
-    {"current", ScaleRule::Ratio, {kWhole, kWhole}, {kWhole, kWhole}, "e4m3,hybrid,e5m2,hif8",
+    {"current", ScaleRule::Ratio, {kWhole, kWhole}, {kWhole, kWhole},
      "format=hybrid pow2=off amax-epsilon=0 dpa=off mha=off",
      "NVTE_FP8_CURRENT_SCALING_POWER_2_SCALES"},
-    {"delayed", ScaleRule::Stored, {kWhole, kWhole}, {kWhole, kWhole}, "e4m3,hybrid,e5m2",
+    {"delayed", ScaleRule::Stored, {kWhole, kWhole}, {kWhole, kWhole},
      "format=hybrid pow2=off margin=0 interval=1 amax-history-len=1024 amax-compute-algo=max "
      "reduce-amax=on calibrate=off dpa=off mha=off"},
-    {"rowwise", ScaleRule::Ratio, {1, kWhole}, {1, kWhole}, "e4m3,hybrid",
+    {"rowwise", ScaleRule::Ratio, {1, kWhole}, {1, kWhole},
      "format=e4m3 pow2=on amax-epsilon=0 dpa=off"},
-    {"mxfp8", ScaleRule::ExponentCeil, {1, 32}, {1, 32}, "e4m3,hybrid",
+    {"mxfp8", ScaleRule::ExponentCeil, {1, 32}, {1, 32},
      "format=e4m3 mx-rounding=rceil dpa=off"},
-    {"mxfp8-32x32", ScaleRule::ExponentCeil, {1, 32}, {32, 32}, "e4m3,hybrid",
+    {"mxfp8-32x32", ScaleRule::ExponentCeil, {1, 32}, {32, 32},
      "format=e4m3 mx-rounding=rceil dpa=off"},
-    {"blockwise", ScaleRule::Ratio, {1, 128}, {128, 128}, "e4m3,hybrid",
+    {"blockwise", ScaleRule::Ratio, {1, 128}, {128, 128},
      "format=e4m3 pow2=on amax-epsilon=0 input-block-dim=1 weight-block-dim=2 grad-block-dim=1 "
      "split-accumulator=fprop,dgrad,wgrad",
      "NVTE_FP8_BLOCK_SCALING_FP32_SCALES", /*needsSplitAccumulator=*/true},
 };
 static constexpr RecipeRow kMSAMP =
-    {"of msamp-level", ScaleRule::Stored, {kWhole, kWhole}, {kWhole, kWhole}, "e4m3,hybrid",
+    {"of msamp-level", ScaleRule::Stored, {kWhole, kWhole}, {kWhole, kWhole},
      "format=hybrid margin=0 amax-history-len=16 reduce-amax=on",
      "", /*needsSplitAccumulator=*/false, /*isMSAMP=*/true};
 // clang-format on
@@ -90,6 +89,12 @@ static std::string listRecipes(function_ref<bool(const RecipeRow &)> test) {
   return llvm::join(names, ", ");
 }
 
+static bool takesFormat(const RecipeRow &row, StringRef choice) {
+  StringRef recipes = getInfo(chooseFormat(choice, false)).recipes;
+  return recipes.empty() ||
+         llvm::is_contained(llvm::split(recipes, ','), row.name);
+}
+
 static Error checkOptions(const RecipeRow &row, const Options &resolved) {
   for (const auto &entry : resolved) {
     StringRef name = entry.first;
@@ -104,11 +109,11 @@ static Error checkOptions(const RecipeRow &row, const Options &resolved) {
           }));
   }
   StringRef format = resolved.getText("format");
-  if (!row.formats.contains(format))
+  if (!takesFormat(row, format))
     return makeError(
         "the format {0} does not go with the recipe {1}, but with {2}", format,
         row.name, listRecipes([&](const RecipeRow &other) {
-          return other.formats.contains(format);
+          return takesFormat(other, format);
         }));
   if (row.needsSplitAccumulator &&
       resolved.getList("split-accumulator").size() != std::size(kGemms))
@@ -132,15 +137,11 @@ static TensorRecipe getTensor(const RecipeRow &row, const Options &options,
                               TensorRole role) {
   std::string prefix = (stringifyTensorRole(role) + "-").str();
   bool isGrad = role == TensorRole::Grad;
-  StringRef formats = options.getText("format");
   TensorRecipe tensor;
   tensor.role = role;
-  tensor.format =
-      symbolizeFormat(formats).value_or(isGrad ? Format::E5M2 : Format::E4M3);
-  // 15 is HiF8's last value with 3 mantissa bits, and 224 its last with 2.
-  tensor.target = tensor.format != Format::HiF8 ? getLargest(tensor.format)
-                  : isGrad                      ? 224
-                                                : 15;
+  tensor.format = chooseFormat(options.getText("format"), isGrad);
+  const FormatInfo &format = getInfo(tensor.format);
+  tensor.target = isGrad ? format.gradientTarget : format.forwardTarget;
   tensor.block = role == TensorRole::Weight ? row.weightBlock : row.block;
   if (int64_t dims = options.getInteger(prefix + "block-dim", 0))
     tensor.block.rows = dims == 2 ? tensor.block.cols : 1;
@@ -215,7 +216,8 @@ Granularity Recipe::getGranularity() const {
 }
 
 bool Recipe::isEmulatedOn(Gpu gpu) const {
-  return !gpu.hasFp8() || (*this)[TensorRole::Input].format == Format::HiF8 ||
+  return !gpu.hasFp8() ||
+         !getInfo((*this)[TensorRole::Input].format).isNative() ||
          (getGranularity() == Granularity::Mx && !gpu.hasMx());
 }
 
@@ -253,9 +255,8 @@ static void chooseTarget(Options &options) {
     if (Gpu::get(options) && !options.has("keep-slow"))
       cantFail(options.set("keep-slow", "on"));
   }
-  StringRef target = options.getText("target");
   // Without kernels there is nothing to check or to tune.
-  if (!target.starts_with("sm_")) {
+  if (!TargetInfo::get(options).isGpu()) {
     if (options.has("gpu"))
       options.erase("check-device");
   } else if (options.has("default-tuning") && !options.has("tuning")) {
@@ -264,10 +265,9 @@ static void chooseTarget(Options &options) {
 }
 
 static Error checkTarget(const Options &options) {
-  StringRef target = options.getText("target", "portable"),
-            gpu = options.getText("gpu");
-  if (options.has("gpu") && target != gpu &&
-      (target == "cpu" || target.starts_with("sm_")))
+  const TargetInfo &row = TargetInfo::get(options);
+  StringRef target = row.name, gpu = options.getText("gpu");
+  if (options.has("gpu") && target != gpu && row.hasKernels())
     return makeError(
         "target={0} does not run on gpu={1}; leave one of them out", target,
         gpu);
@@ -277,13 +277,13 @@ static Error checkTarget(const Options &options) {
       if (options.has(name))
         return makeError("option '{0}' needs a GPU, but the target is {1}",
                          name, target);
-  if (options.has("cpu-isa") && target != "cpu")
+  if (options.has("cpu-isa") && row.lowering != Lowering::CpuKernels)
     return makeError("option 'cpu-isa' needs target=cpu, but the target is {0}",
                      target);
-  if (options.has("tuning") && !target.starts_with("sm_"))
+  if (options.has("tuning") && !row.isGpu())
     return makeError(
         "option 'tuning' needs a GPU target, but the target is {0}", target);
-  if (target == "portable" || target == "dialect")
+  if (!row.hasKernels())
     for (StringRef name : {"fuse", "gemm", "dump-kernels"})
       if (options.has(name))
         return makeError("option '{0}' needs a target that has kernels, but "

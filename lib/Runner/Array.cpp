@@ -18,6 +18,8 @@ static constexpr ElementType kTypes[] = {
     {"f8", "V1", "", 1, APFloat::Float8E4M3FN},
     {"f8E4M3FN", "V1", "F8_E4M3", 1, APFloat::Float8E4M3FN},
     {"f8E5M2", "V1", "F8_E5M2", 1, APFloat::Float8E5M2},
+    {"f8E4M3FNUZ", "V1", "F8_E4M3FNUZ", 1, APFloat::Float8E4M3FNUZ},
+    {"f8E5M2FNUZ", "V1", "F8_E5M2FNUZ", 1, APFloat::Float8E5M2FNUZ},
     {"f8E8M0FNU", "V1", "F8_E8M0", 1, APFloat::Float8E8M0FNU},
     {"i1", "b1", "BOOL", 1, nullptr},
     {"i8", "i1", "I8", 1, nullptr},

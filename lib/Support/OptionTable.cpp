@@ -2,6 +2,7 @@
 
 #include "fp8/Support/Options.h"
 #include "fp8/Support/System.h"
+#include "fp8/Support/Targets.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -11,13 +12,13 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
   using K = OptionKind;
   constexpr auto recipe = OptionGroup::Recipe, module = OptionGroup::Module,
                  target = OptionGroup::Target, output = OptionGroup::Output;
-  static constexpr OptionInfo table[] = {
+  static const OptionInfo table[] = {
       {"enabled", recipe, K::Switch, "",
        "Off keeps the scope in high precision. Default: on"},
       {"recipe", recipe, K::Choice,
        "current|tensorwise|delayed|rowwise|mxfp8|mxfp8-32x32|blockwise",
        "How scales are found; tensorwise is current. Default: current"},
-      {"format", recipe, K::Choice, "e4m3|hybrid|e5m2|hif8",
+      {"format", recipe, K::Choice, getFormatChoices(),
        "The encodings. Default: hybrid for current and delayed, else e4m3"},
       {"margin", recipe, K::Integer, "-100|100",
        "Delayed: powers of two of headroom above amax. Default: 0"},
@@ -115,11 +116,9 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
       {"param-gather", module, K::Switch, "",
        "Cast weights before their all-gather. Default: on for msamp-level=O3"},
 
-      {"target", target, K::Choice,
-       "auto|dialect|portable|cpu|sm_89|sm_90|sm_100|sm_103|sm_120|sm_121",
+      {"target", target, K::Choice, TargetInfo::getChoices(),
        "What FP8 ops are lowered to. Default: auto, which is default-target"},
-      {"default-target", target, K::Choice,
-       "portable|cpu|sm_89|sm_90|sm_100|sm_103|sm_120|sm_121",
+      {"default-target", target, K::Choice, TargetInfo::getDefaultChoices(),
        "The target under auto. Default: that of gpu, or else portable"},
       {"gpu", target, K::Text, "",
        "The GPU that runs the module, such as sm_90. Default: the target's"},

@@ -25,10 +25,10 @@ constexpr int64_t kNumFigures = 7;
 /// Past this multiple of the largest value, rounding alone would leave the
 /// format. Below it, the clamp changes no code.
 static float getOverflowRatio(Format format) {
-  float halfStep = format == Format::E4M3   ? 16
-                   : format == Format::E5M2 ? 4096
-                                            : 8192;
-  return 1 + halfStep / getLargest(format);
+  const FormatInfo &info = getInfo(format);
+  float halfStep =
+      std::ldexp(0.5f, std::ilogb(info.largest) - info.mantissaBits);
+  return 1 + halfStep / info.largest;
 }
 
 namespace {

@@ -23,9 +23,8 @@ _DTYPES = {
     "f16": np.float16,
     "i32": np.int32,
     "i8": np.int8,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
+    # MLIR's f8E5M2 is float8_e5m2, and so on.
+    **{f"f8{n[7:].upper()}": getattr(ml_dtypes, n) for n in dir(ml_dtypes) if "float8_" in n},
 }
 
 

@@ -14,7 +14,8 @@ class JsonReader;
 /// A launch keeps its arguments on the stack, so their number is bounded.
 constexpr size_t kMaxBuffers = 256, kMaxSizes = 16;
 
-enum class ElementType { F32, BF16, F16, I32, I8, E4M3, E5M2, E8M0 };
+/// F8 is any other 8-bit float, so that a new format needs no new runtime.
+enum class ElementType { F32, BF16, F16, I32, I8, E4M3, E5M2, E8M0, F8 };
 
 /// The spelling in a kernel image.
 const char *getName(ElementType type);

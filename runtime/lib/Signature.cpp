@@ -7,7 +7,7 @@ using namespace fp8rt;
 using std::to_string;
 
 static constexpr const char *kTypeNames[] = {
-    "f32", "bf16", "f16", "i32", "i8", "f8E4M3FN", "f8E5M2", "f8E8M0FNU"};
+    "f32", "bf16", "f16", "i32", "i8", "f8E4M3FN", "f8E5M2", "f8E8M0FNU", "f8"};
 
 const char *fp8rt::getName(ElementType type) {
   return kTypeNames[static_cast<size_t>(type)];
@@ -26,6 +26,8 @@ static Signature::Buffer parseBuffer(const JsonReader &reader, const Json &json,
   const std::string &type = reader.getText(json, "type");
   const auto *found =
       std::find(std::begin(kTypeNames), std::end(kTypeNames), type);
+  if (found == std::end(kTypeNames) && type.rfind("f8E", 0) == 0)
+    --found;
   if (found == std::end(kTypeNames))
     reader.fail("'" + type + "' is not an element type");
 

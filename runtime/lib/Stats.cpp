@@ -11,7 +11,7 @@ constexpr size_t kNumFigures = sizeof(Figures) / sizeof(float),
 /// The noise of rounding alone, for values that fill many powers of two: a
 /// twelfth of the squared step, over the mean squared significand.
 static double getRoundingNoise(const std::string &format) {
-  double step = format == "e5m2" ? 0.25 : 0.125;
+  double step = format.rfind("e5m2", 0) == 0 ? 0.25 : 0.125;
   return step * step / 12 * 0.75 / (2 * std::log(2.0));
 }
 

@@ -150,6 +150,11 @@ static bool matches(ElementType expected, XLA_FFI_DataType given) {
     return given == XLA_FFI_DataType_F8E5M2;
   case ElementType::E8M0:
     return given == XLA_FFI_DataType_F8E8M0FNU;
+  case ElementType::F8:
+    return given == XLA_FFI_DataType_F8E4M3FNUZ ||
+           given == XLA_FFI_DataType_F8E5M2FNUZ ||
+           given == XLA_FFI_DataType_F8E4M3B11FNUZ ||
+           given == XLA_FFI_DataType_F8E4M3 || given == XLA_FFI_DataType_F8E3M4;
   }
   return false;
 }

@@ -14,12 +14,15 @@ _FORMAT_SETS = {
     "hybrid": {"input": "e4m3", "weight": "e4m3", "grad": "e5m2"},
     "e5m2": {"input": "e5m2", "weight": "e5m2", "grad": "e5m2"},
     "hif8": {"input": "hif8", "weight": "hif8", "grad": "hif8"},
+    "e4m3fnuz": {"input": "e4m3fnuz", "weight": "e4m3fnuz", "grad": "e4m3fnuz"},
+    "hybrid-fnuz": {"input": "e4m3fnuz", "weight": "e4m3fnuz", "grad": "e5m2fnuz"},
+    "e5m2fnuz": {"input": "e5m2fnuz", "weight": "e5m2fnuz", "grad": "e5m2fnuz"},
 }
 _HIF8_TARGETS = {"input": 15.0, "weight": 15.0, "grad": 224.0}
 
-# Every recipe, with every format that it allows.
+# Every recipe, with every format that it allows on all targets.
 RECIPES = [
-    *({"recipe": "current", "format": fmt} for fmt in _FORMAT_SETS),
+    *({"recipe": "current", "format": fmt} for fmt in ("e4m3", "hybrid", "e5m2", "hif8")),
     *({"recipe": "delayed", "format": fmt} for fmt in ("e4m3", "hybrid", "e5m2")),
     *(
         {"recipe": recipe, "format": fmt}

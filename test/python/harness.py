@@ -30,6 +30,8 @@ ELEMENT_TYPES = {
     np.int8: "i8",
     ml_dtypes.float8_e4m3fn: "f8E4M3FN",
     ml_dtypes.float8_e5m2: "f8E5M2",
+    ml_dtypes.float8_e4m3fnuz: "f8E4M3FNUZ",
+    ml_dtypes.float8_e5m2fnuz: "f8E5M2FNUZ",
     E8M0: "f8E8M0FNU",
 }
 _FORMATS = {dtype: fmt for fmt, dtype in reference.STORAGE.items()}

@@ -1,6 +1,6 @@
 """FP8 arithmetic in NumPy: the one copy of the formulas that shares no code with the compiler.
 
-Codes and E8M0 exponents are uint8 arrays, and a format is "e4m3", "e5m2" or "hif8". A block has
+Codes and E8M0 exponents are uint8 arrays, and a format is a key of STORAGE. A block has
 one entry for each axis: how many elements share a scale along it, or 0 for all of them. The block
 None means one scale, of rank 0, for the whole tensor.
 """
@@ -10,9 +10,15 @@ import numpy as np
 
 f32 = np.float32
 
-LARGEST = {"e4m3": 448.0, "e5m2": 57344.0, "hif8": 32768.0}
-NAN_CODE = {"e4m3": 0x7F, "e5m2": 0x7F, "hif8": 0x80}
-STORAGE = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2, "hif8": np.int8}
+LARGEST = {"e4m3": 448.0, "e5m2": 57344.0, "hif8": 32768.0, "e4m3fnuz": 240.0, "e5m2fnuz": 57344.0}
+NAN_CODE = {"e4m3": 0x7F, "e5m2": 0x7F, "hif8": 0x80, "e4m3fnuz": 0x80, "e5m2fnuz": 0x80}
+STORAGE = {
+    "e4m3": ml_dtypes.float8_e4m3fn,
+    "e5m2": ml_dtypes.float8_e5m2,
+    "hif8": np.int8,
+    "e4m3fnuz": ml_dtypes.float8_e4m3fnuz,
+    "e5m2fnuz": ml_dtypes.float8_e5m2fnuz,
+}
 
 # Overflow, underflow and NaN are all defined results here.
 quiet = np.errstate(all="ignore")
@@ -43,11 +49,8 @@ def _hif8_values():
 
 
 _ALL_CODES = np.arange(256, dtype=np.uint8)
-_VALUES = {
-    "e4m3": _ALL_CODES.view(STORAGE["e4m3"]).astype(f32),
-    "e5m2": _ALL_CODES.view(STORAGE["e5m2"]).astype(f32),
-    "hif8": _hif8_values(),
-}
+_VALUES = {fmt: _ALL_CODES.view(dtype).astype(f32) for fmt, dtype in STORAGE.items()}
+_VALUES["hif8"] = _hif8_values()
 # The finite non-negative HiF8 codes by value, and the values half way between neighbours.
 _HIF8_ORDER = np.argsort(_VALUES["hif8"][:128])[:-1].astype(np.uint8)
 _HIF8_TIES = (_VALUES["hif8"][_HIF8_ORDER[1:]] + _VALUES["hif8"][_HIF8_ORDER[:-1]]) / 2

@@ -20,7 +20,7 @@ from torch_models import (
 
 RECIPES = ["current", "delayed", "rowwise", "mxfp8", "mxfp8-32x32", "blockwise"]
 QUICK = [{"recipe": recipe} for recipe in RECIPES]
-QUICK += [{"format": "hif8"}, {"fuse": False}, {"gemm": "host"}]
+QUICK += [{"format": "hif8"}, {"format": "hybrid-fnuz"}, {"fuse": False}, {"gemm": "host"}]
 QUICK += [{"recipe": recipe, "target": "portable"} for recipe in ("delayed", "mxfp8")]
 SLOW = [{**case, "target": target} for case in emulation.RECIPES for target in ("cpu", "portable")]
 

@@ -4,7 +4,7 @@
 #define FP8_RECIPE_RECIPE_H
 
 #include "fp8/Dialect/FP8/IR/Layout.h"
-#include "fp8/Support/Gpu.h"
+#include "fp8/Support/Targets.h"
 
 namespace mlir::fp8 {
 

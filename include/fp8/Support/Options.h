@@ -39,7 +39,7 @@ struct OptionInfo {
   OptionGroup group;
   OptionKind kind;
   /// `a|b|c` for choices, `min|max` for an integer.
-  StringLiteral values;
+  StringRef values;
   StringLiteral help;
 };
 

@@ -147,7 +147,7 @@ Expr Factor::loadScale(Expr row) const {
   return e.wrap(buildWidenScale(e, getScales(row).load()));
 }
 
-/// Whether no scale can change the codes: HiF8's NaN counts as a zero here.
+/// Whether no scale can change the codes: a NaN of 0x80 counts as a zero here.
 Expr Factor::isAllZero(Pointer codes, Expr count) const {
   constexpr int64_t kLanes = 16;
   Pointer bits = e.variable(e.zeros(e.i8, kLanes));

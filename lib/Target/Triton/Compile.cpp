@@ -58,7 +58,7 @@ struct Choice {
 
 class Compiler {
 public:
-  Compiler(const Architecture &architecture, const ScratchFolder &folder)
+  Compiler(const Gpu &architecture, const ScratchFolder &folder)
       : architecture(architecture), folder(folder) {}
 
   llvm::Error runTriton(ArrayRef<Problem> problems) const;
@@ -74,7 +74,7 @@ private:
   llvm::Error dump(const Problem &problem, const Choice &choice,
                    const KernelImage &image, StringRef destination) const;
 
-  const Architecture &architecture;
+  const Gpu &architecture;
   const ScratchFolder &folder;
 };
 } // namespace
@@ -130,7 +130,8 @@ std::string Compiler::findFlaw(const Outcome &outcome) const {
   // Triton checks this only when it launches a kernel itself.
   if (outcome.shared > architecture.sharedLimit)
     return subst("needs {0} bytes of shared memory, but {1} has {2}",
-                 outcome.shared, architecture.name, architecture.sharedLimit);
+                 outcome.shared, architecture.getName(),
+                 architecture.sharedLimit);
   if (outcome.spilled)
     return subst("spills {0} bytes of registers", outcome.spilled);
   return "";
@@ -207,7 +208,7 @@ llvm::Expected<KernelImage> Compiler::pack(const Problem &problem,
   for (auto [size, multiple] :
        llvm::zip_equal(signature.sizes, candidate.plan.multiples))
     size.multiple = multiple;
-  return packImage(signature, architecture.name, candidate.entry,
+  return packImage(signature, architecture.getName(), candidate.entry,
                    std::move(launch), *cubin, version);
 }
 
@@ -230,7 +231,7 @@ llvm::Error Compiler::dump(const Problem &problem, const Choice &choice,
   for (const KernelSignature::Size &size : problem.signature.sizes)
     sizes.push_back(ShapedType::isDynamic(size.value) ? json::Value(nullptr)
                                                       : size.value);
-  json::Value record = json::Object{{"target", architecture.name},
+  json::Value record = json::Object{{"target", architecture.getName()},
                                     {"sizes", std::move(sizes)},
                                     {"module", problem.module},
                                     {"plans", problem.plans},
@@ -274,7 +275,7 @@ llvm::Expected<KernelImage> Compiler::finish(const Problem &problem,
 }
 
 static llvm::Expected<SmallVector<KernelImage>>
-compile(ArrayRef<Problem> problems, const Architecture &architecture,
+compile(ArrayRef<Problem> problems, const Gpu &architecture,
         StringRef dumpFolder) {
   llvm::Expected<ScratchFolder> folder = ScratchFolder::create();
   if (!folder)
@@ -296,10 +297,7 @@ fp8::compileWithTriton(ArrayRef<KernelOp> kernels, const Options &options) {
     return SmallVector<KernelImage>();
   // For failures that are no one kernel's fault.
   Location loc = kernels.front()->getParentOfType<ModuleOp>().getLoc();
-  StringRef target = options.getText("target");
-  const Architecture *architecture = Architecture::find(target);
-  if (!architecture)
-    return emitError(loc) << "expects a GPU target, but got '" << target << "'";
+  const Gpu &architecture = TargetInfo::get(options).gpu;
   Tuning tuning;
   if (auto error = Tuning::get(options).moveInto(tuning))
     return emitError(loc) << llvm::toString(std::move(error));
@@ -314,14 +312,14 @@ fp8::compileWithTriton(ArrayRef<KernelOp> kernels, const Options &options) {
     if (!isNew)
       continue;
     FailureOr<Problem> problem =
-        Problem::get(kernel, std::move(module), *architecture, tuning,
+        Problem::get(kernel, std::move(module), architecture, tuning,
                      !options.getSwitch("overlap"));
     if (failed(problem))
       return failure();
     problems.push_back(std::move(*problem));
   }
   auto images =
-      compile(problems, *architecture, options.getText("dump-kernels"));
+      compile(problems, architecture, options.getText("dump-kernels"));
   if (!images)
     return emitError(loc) << llvm::toString(images.takeError());
   if (options.has("check-device"))

@@ -10,35 +10,6 @@ using namespace mlir;
 using namespace mlir::fp8;
 using namespace mlir::fp8::triton;
 
-const Architecture *Architecture::find(StringRef name) {
-  // The typical cards are the RTX 4090, H100, B200, B300, RTX 5090 and GB10.
-  // The last two have descriptors, but ptxas calls into the driver for each
-  // copy that Triton makes.
-  static constexpr Architecture table[] = {
-      {"sm_89", 89, 99 << 10, 128, /*sharedOperands=*/false,
-       /*narrowAccumulator=*/true, /*blockScaled=*/false,
-       /*castsThroughF16=*/true, /*hasDescriptors=*/false},
-      {"sm_90", 90, 227 << 10, 132, /*sharedOperands=*/true,
-       /*narrowAccumulator=*/true, /*blockScaled=*/false,
-       /*castsThroughF16=*/false, /*hasDescriptors=*/true},
-      {"sm_100", 100, 227 << 10, 148, /*sharedOperands=*/true,
-       /*narrowAccumulator=*/false, /*blockScaled=*/true,
-       /*castsThroughF16=*/false, /*hasDescriptors=*/true},
-      {"sm_103", 103, 227 << 10, 148, /*sharedOperands=*/true,
-       /*narrowAccumulator=*/false, /*blockScaled=*/true,
-       /*castsThroughF16=*/false, /*hasDescriptors=*/true},
-      {"sm_120", 120, 99 << 10, 170, /*sharedOperands=*/false,
-       /*narrowAccumulator=*/false, /*blockScaled=*/true,
-       /*castsThroughF16=*/false, /*hasDescriptors=*/false},
-      {"sm_121", 121, 99 << 10, 48, /*sharedOperands=*/false,
-       /*narrowAccumulator=*/false, /*blockScaled=*/true,
-       /*castsThroughF16=*/false, /*hasDescriptors=*/false}};
-  for (const Architecture &architecture : table)
-    if (architecture.name == name)
-      return &architecture;
-  return nullptr;
-}
-
 std::string Plan::getName() const {
   std::string name;
   llvm::raw_string_ostream out(name);
@@ -92,7 +63,7 @@ static LogicalResult checkBlocks(KernelOp kernel) {
 
 FailureOr<SmallVector<Plan>> triton::listPlans(KernelOp kernel,
                                                const KernelSignature &signature,
-                                               const Architecture &architecture,
+                                               const Gpu &architecture,
                                                bool mayPersist) {
   for (const KernelSignature::Size &size : signature.sizes)
     if (size.value > INT32_MAX)

@@ -1,4 +1,4 @@
-// What an architecture offers, and how a kernel is tiled on it.
+// How a kernel is tiled on a GPU.
 
 #ifndef FP8_TARGET_TRITON_PLAN_H
 #define FP8_TARGET_TRITON_PLAN_H
@@ -12,29 +12,6 @@ namespace mlir::fp8::triton {
 constexpr int64_t kAlignment = 16;
 /// With fewer elements than this in an access, addresses crowd out data.
 constexpr int64_t kLeastVector = 8;
-
-struct Architecture {
-  StringLiteral name;
-  int capability;
-  /// The most shared memory that one program can have, in bytes.
-  int64_t sharedLimit;
-  /// Multiprocessors on a typical card, to tell whether a grid fills it.
-  int64_t processors;
-  /// Tensor cores read their operands from shared memory, which leaves the
-  /// registers to the accumulator.
-  bool sharedOperands;
-  /// Tensor cores sum FP8 products with about 14 bits.
-  bool narrowAccumulator;
-  /// Tensor cores apply an E8M0 scale to every 32 codes.
-  bool blockScaled;
-  /// Triton converts f32 to FP8 by way of a truncated f16.
-  bool castsThroughF16;
-  /// It can copy a tile to shared memory by a tensor descriptor (TMA).
-  bool hasDescriptors;
-
-  /// Null if `name` is not a GPU target.
-  static const Architecture *find(StringRef name);
-};
 
 /// How a product adds one step of K to its accumulator.
 enum class Accumulation {
@@ -91,9 +68,9 @@ int64_t estimateSize(const KernelSignature &signature, unsigned index);
 bool widensCodes(DotOp dot);
 
 SmallVector<Plan> planCast(const KernelSignature &signature,
-                           const Architecture &architecture);
+                           const Gpu &architecture);
 FailureOr<SmallVector<Plan>> planProduct(const KernelSignature &signature,
-                                         const Architecture &architecture,
+                                         const Gpu &architecture,
                                          bool mayPersist);
 
 /// The ways to run a kernel, best first. Later ones need fewer registers, for
@@ -101,7 +78,7 @@ FailureOr<SmallVector<Plan>> planProduct(const KernelSignature &signature,
 /// blocks that no tile can serve.
 FailureOr<SmallVector<Plan>> listPlans(KernelOp kernel,
                                        const KernelSignature &signature,
-                                       const Architecture &architecture,
+                                       const Gpu &architecture,
                                        bool mayPersist);
 
 } // namespace mlir::fp8::triton

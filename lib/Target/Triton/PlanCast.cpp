@@ -24,8 +24,7 @@ constexpr int64_t kLine = 128, kSector = 32;
 
 class CastPlanner {
 public:
-  CastPlanner(const KernelSignature &signature,
-              const Architecture &architecture)
+  CastPlanner(const KernelSignature &signature, const Gpu &architecture)
       : signature(signature), architecture(architecture),
         rows(getRowSize(signature)), cols(getColumnSize(signature)),
         base(signature) {
@@ -80,9 +79,8 @@ private:
       Operation *op = value.getDefiningOp();
       inputs += !op && isMatrix(signature, value);
       computes |= op && isKernelArithmetic(op) && !isa<CastOpInterface>(op);
-      // HiF8 is encoded by a long formula.
-      computes |= isa_and_present<QuantizeOp>(op) &&
-                  getFormat(value.getType()) == Format::HiF8;
+      // A codec is a long formula.
+      computes |= isa_and_present<QuantizeOp>(op) && !isNative(value.getType());
     }
     return inputs > 2 ? 2 : computes || inputs > 1;
   }
@@ -155,7 +153,7 @@ private:
   }
 
   const KernelSignature &signature;
-  const Architecture &architecture;
+  const Gpu &architecture;
   unsigned rows, cols;
   /// What all plans have in common.
   Plan base;
@@ -167,6 +165,6 @@ private:
 } // namespace
 
 SmallVector<Plan> triton::planCast(const KernelSignature &signature,
-                                   const Architecture &architecture) {
+                                   const Gpu &architecture) {
   return CastPlanner(signature, architecture).list();
 }

@@ -21,12 +21,10 @@ constexpr int64_t kInstructionDepth = 32;
 constexpr int64_t kStepDepth = 128;
 
 bool triton::widensCodes(DotOp dot) {
-  return getFormat(dot.getLhs().getType()) == Format::HiF8 ||
-         getFormat(dot.getRhs().getType()) == Format::HiF8;
+  return !isNative(dot.getLhs().getType()) || !isNative(dot.getRhs().getType());
 }
 
-static Accumulation chooseAccumulation(DotOp dot,
-                                       const Architecture &architecture) {
+static Accumulation chooseAccumulation(DotOp dot, const Gpu &architecture) {
   int64_t depth = BlockShape::get(dot.getLhsBlockAttr()).cols;
   if (depth == BlockShape::kWhole) {
     bool split = dot.getSplitAccumulator() && architecture.narrowAccumulator &&
@@ -36,7 +34,7 @@ static Accumulation chooseAccumulation(DotOp dot,
   auto isExponent = [](Value scales) {
     return isa<Float8E8M0FNUType>(getElementTypeOrSelf(scales));
   };
-  bool native = architecture.blockScaled && depth == kInstructionDepth &&
+  bool native = architecture.hasMx() && depth == kInstructionDepth &&
                 isExponent(dot.getLhsScaleInv()) &&
                 isExponent(dot.getRhsScaleInv()) && !widensCodes(dot);
   return native ? Accumulation::BlockScaled : Accumulation::Scaled;
@@ -62,7 +60,7 @@ static int64_t chooseDepth(DotOp dot, Accumulation accumulation,
 /// rows, below which sm_90 falls back to f16 instructions.
 static SmallVector<ProductTile> listTiles(DotOp dot, Accumulation accumulation,
                                           bool vectorized,
-                                          const Architecture &architecture) {
+                                          const Gpu &architecture) {
   // sm_100 has block-scaled instructions only for 128 rows.
   if (accumulation == Accumulation::BlockScaled && architecture.sharedOperands)
     return vectorized ? SmallVector<ProductTile>{{128, 256, 8}, {128, 128, 4}}
@@ -97,7 +95,7 @@ static SmallVector<ProductTile> listTiles(DotOp dot, Accumulation accumulation,
 /// busy, or else the last.
 static size_t chooseTile(ArrayRef<ProductTile> tiles,
                          const KernelSignature &signature,
-                         const Architecture &architecture) {
+                         const Gpu &architecture) {
   unsigned rows = getRowSize(signature);
   int64_t batch = rows ? estimateSize(signature, 0) : 1,
           m = estimateSize(signature, rows),
@@ -115,8 +113,8 @@ static size_t chooseTile(ArrayRef<ProductTile> tiles,
 namespace {
 class ProductPlanner {
 public:
-  ProductPlanner(const KernelSignature &signature,
-                 const Architecture &architecture, bool mayPersist)
+  ProductPlanner(const KernelSignature &signature, const Gpu &architecture,
+                 bool mayPersist)
       : signature(signature), architecture(architecture), dot(signature.dot),
         m(getRowSize(signature)), n(m + 1), k(m + 2),
         footprint(getFootprint(signature, getOutputs(signature))),
@@ -249,7 +247,7 @@ private:
   }
 
   const KernelSignature &signature;
-  const Architecture &architecture;
+  const Gpu &architecture;
   DotOp dot;
   unsigned m, n, k;
   Footprint footprint;
@@ -262,8 +260,8 @@ private:
 } // namespace
 
 FailureOr<SmallVector<Plan>>
-triton::planProduct(const KernelSignature &signature,
-                    const Architecture &architecture, bool mayPersist) {
+triton::planProduct(const KernelSignature &signature, const Gpu &architecture,
+                    bool mayPersist) {
   DotOp dot = signature.dot;
   int64_t block = BlockShape::get(dot.getLhsBlockAttr()).cols;
   if (block % kInstructionDepth != 0)

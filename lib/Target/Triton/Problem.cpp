@@ -30,7 +30,7 @@ static StringRef emit(Writer &writer, KernelOp kernel) {
 }
 
 static Candidate print(const Problem &problem, const Plan &plan,
-                       const Architecture &architecture) {
+                       const Gpu &architecture) {
   Writer writer(problem.kernel, problem.signature, plan, architecture);
   StringRef form = emit(writer, problem.kernel);
   // The source states all that the cubin depends on, so its hash names it.
@@ -69,8 +69,8 @@ std::string Problem::isolate(KernelOp kernel) {
 }
 
 FailureOr<Problem> Problem::get(KernelOp kernel, std::string module,
-                                const Architecture &architecture,
-                                const Tuning &tuning, bool mayPersist) {
+                                const Gpu &architecture, const Tuning &tuning,
+                                bool mayPersist) {
   FailureOr<KernelSignature> signature = KernelSignature::get(kernel);
   if (failed(signature))
     return failure();
@@ -79,7 +79,7 @@ FailureOr<Problem> Problem::get(KernelOp kernel, std::string module,
   if (failed(plans))
     return failure();
 
-  std::string key = hash(architecture.name.str() + module +
+  std::string key = hash(architecture.getName() + module +
                          (mayPersist || !signature->dot ? "" : "overlap"));
   Problem problem{kernel,
                   std::move(*signature),

@@ -24,8 +24,8 @@ struct Problem {
   static std::string isolate(KernelOp kernel);
   /// Fails after a diagnostic.
   static FailureOr<Problem> get(KernelOp kernel, std::string module,
-                                const Architecture &architecture,
-                                const Tuning &tuning, bool mayPersist);
+                                const Gpu &architecture, const Tuning &tuning,
+                                bool mayPersist);
 
   KernelOp kernel;
   KernelSignature signature;

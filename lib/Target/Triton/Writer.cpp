@@ -50,7 +50,7 @@ std::string Access::getMask() const {
 //===----------------------------------------------------------------------===//
 
 Writer::Writer(KernelOp kernel, const KernelSignature &signature,
-               const Plan &plan, const Architecture &architecture)
+               const Plan &plan, const Gpu &architecture)
     : signature(signature), plan(plan), architecture(architecture),
       builder(kernel.getContext()), loc(kernel.getLoc()), lengths(plan.tile) {
   for (unsigned size = 0; size < lengths.size(); ++size) {
@@ -166,7 +166,7 @@ std::string Writer::getSource(StringRef entry) const {
   if (!signature.speculative.empty())
     source += "    again: \"i32\",\n";
   return source +
-         subst("):\n    # {0}, {1}\n", architecture.name, plan.getName()) +
+         subst("):\n    # {0}, {1}\n", architecture.getName(), plan.getName()) +
          text;
 }
 

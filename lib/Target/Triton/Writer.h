@@ -56,11 +56,11 @@ enum class Stretch {
 class Writer {
 public:
   Writer(KernelOp kernel, const KernelSignature &signature, const Plan &plan,
-         const Architecture &architecture);
+         const Gpu &architecture);
 
   const KernelSignature &signature;
   const Plan &plan;
-  const Architecture &architecture;
+  const Gpu &architecture;
   /// For types.
   Builder builder;
 

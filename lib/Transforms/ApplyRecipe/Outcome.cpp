@@ -86,9 +86,8 @@ static Record describe(const Product &product, const Selection &selection,
   SmallVector<Format, 2> formats = getFormats(product, recipe);
   gemm.set("formats", llvm::map_range(formats, stringifyFormat))
       .set("split_accumulator", recipe.splitsAccumulator(getGemm(product)));
-  // No target has instructions for HiF8.
   if (std::optional<Gpu> gpu = Gpu::get(selection.options);
-      llvm::is_contained(formats, Format::HiF8) ||
+      llvm::any_of(formats, [](Format f) { return !getInfo(f).isNative(); }) ||
       (gpu && recipe.isEmulatedOn(*gpu)))
     gemm.set("emulated", true);
   if (!decision.keptSlices.empty())
@@ -122,12 +121,14 @@ static void beginReport(ModuleOp module, const Host &host, const Sites &sites,
   module->setAttr(kFindingsAttr, DictionaryAttr::get(context));
   Findings findings(module);
   SmallVector<Attribute> gemms;
-  bool hasHiF8 = false, isAmaxGlobal = false;
+  llvm::SmallSetVector<StringRef, 2> emulated;
+  bool isAmaxGlobal = false;
   for (const Product &product : sites.products) {
     gemms.push_back(describe(product, selection, host));
     if (const Decision &decision = selection[product]; decision.isConverted()) {
-      hasHiF8 |= llvm::is_contained(getFormats(product, *decision.recipe),
-                                    Format::HiF8);
+      for (Format format : getFormats(product, *decision.recipe))
+        if (!getInfo(format).isNative())
+          emulated.insert(stringifyFormat(format));
       isAmaxGlobal |= host.isPartitioned(product.dot.op);
     }
   }
@@ -138,8 +139,9 @@ static void beginReport(ModuleOp module, const Host &host, const Sites &sites,
                             .overriddenBy(selection.outermost->resolved)));
   if (auto wide = listWideLayers(sites, selection); !wide.empty())
     findings.set("wide", toAttr(context, wide));
-  if (hasHiF8)
-    findings.addNote("HiF8 is emulated: it is stored in one byte, and widened "
+  for (StringRef format : emulated)
+    findings.addNote("the format " + format.str() +
+                     " is emulated: it is stored in one byte, and widened "
                      "inside each product");
   if (isAmaxGlobal)
     findings.addNote("under automatic sharding, each amax covers the whole "

@@ -5,7 +5,7 @@ using namespace mlir;
 using namespace mlir::fp8;
 
 Partition::Partition(ModuleOp module, const Host &host, const Options &options)
-    : host(host), addsInF32(!options.getText("target").starts_with("sm_")) {
+    : host(host), addsInF32(!TargetInfo::get(options).isGpu()) {
   if (host.getDevices(module).partitions == 1)
     return;
   DenseMap<Block *, bool> isPartitioned;

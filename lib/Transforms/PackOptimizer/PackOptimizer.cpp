@@ -71,8 +71,7 @@ Packer::Packer(func::FuncOp entry, const Host &host, const Options &options,
     : entry(entry), host(host), level(options),
       partitioner(std::move(partitioner)),
       builder(host.makeBuilder(&entry.front().back())), b(*builder) {
-  StringRef target = options.getText("target", "portable");
-  inKernels = target != "portable" && target != "dialect" &&
+  inKernels = TargetInfo::get(options).hasKernels() &&
               options.getSwitch("fuse", true) &&
               !host.isPartitioned(&entry.front().back());
   OpBuilder::InsertionGuard guard(b);

@@ -49,8 +49,11 @@ static StringRef advise(const llvm::json::Object &recipe, Gpu gpu) {
   if (!gpu.hasFp8())
     return "";
   if (llvm::any_of(recipe, [](const auto &option) {
+        std::optional<StringRef> value = option.second.getAsString();
         return StringRef(option.first).ends_with("format") &&
-               option.second.getAsString() == "hif8";
+               llvm::is_contained(llvm::split(getFormatChoices(), '|'),
+                                  value) &&
+               !getInfo(chooseFormat(*value, false)).isNative();
       }))
     return ". The formats e4m3 and hybrid have one";
   if (gpu.hasKernels && recipe.getString("target") == "portable" &&
@@ -96,7 +99,7 @@ struct WriteReport final
     std::optional<llvm::json::Object> report = takeReport(module);
     if (!report)
       return makeError("the module has no report: run fp8-apply-recipe first");
-    StringRef target = options.getText("target", "portable");
+    const TargetInfo &target = TargetInfo::get(options);
     complete(*report, options);
     std::optional<Gpu> gpu = Gpu::get(options);
     llvm::json::Array *notes = report->getArray("notes");
@@ -114,9 +117,9 @@ struct WriteReport final
         store(name, toJSON(fields));
     llvm::json::Value whole(std::move(*report));
     store(kReportAttr, whole);
-    if (target != "dialect") {
+    if (target.isLowered()) {
       module->setAttr(kVersionAttr, b.getI32IntegerAttr(1));
-      module->setAttr(kTargetAttr, b.getStringAttr(target));
+      module->setAttr(kTargetAttr, b.getStringAttr(target.name));
     }
     StringRef path = options.getText("report");
     if (path.empty())

@@ -67,13 +67,9 @@ static size_t getByteWidth(ElementType type) {
   case ElementType::BF16:
   case ElementType::F16:
     return 2;
-  case ElementType::I8:
-  case ElementType::E4M3:
-  case ElementType::E5M2:
-  case ElementType::E8M0:
-    break;
+  default:
+    return 1;
   }
-  return 1;
 }
 
 /// The driver takes no length for a cubin, and trusts its header. Section and

@@ -210,7 +210,7 @@ module attributes {fp8.recipe = #fp8.recipe<margn = 1>} {}
 
 // -----
 
-// expected-error@+1 {{option 'format' takes one of e4m3, hybrid, e5m2, hif8, but got 'e3m4'}}
+// expected-error@+1 {{option 'format' takes one of e4m3, hybrid, e5m2, hif8, e4m3fnuz, hybrid-fnuz, e5m2fnuz, but got 'e3m4'}}
 module attributes {fp8.recipe = #fp8.recipe<format = e3m4>} {}
 
 // -----
@@ -276,3 +276,17 @@ func.func @observe_with_other_blocks(%x: tensor<4x8xf32>, %codes: tensor<4x8xf8E
   fp8.observe input %x, %codes, %s {sites = ["w"]} : tensor<4x8xf32>, tensor<4x8xf8E4M3FN>, tensor<4x1xf32>
   return
 }
+
+// -----
+
+func.func @no_format_has_this_type(%x: tensor<4x8xf32>, %scale: tensor<f32>) {
+  // expected-error@+1 {{of FP8 code values, but got 'tensor<4x8xf8E3M4>'}}
+  %0 = fp8.quantize %x, %scale : (tensor<4x8xf32>, tensor<f32>) -> tensor<4x8xf8E3M4>
+  return
+}
+
+// -----
+
+// expected-error@+2 {{expects a format such as e4m3, but got 'e3m4'}}
+// expected-error@+1 {{failed to parse FP8_SlotAttr parameter 'format'}}
+#slot = #fp8.slot<"w", input, e3m4, margin = 0, <history_len = 1, interval = 1, most_recent = false, pow2 = false>>

@@ -8,11 +8,11 @@ using namespace mlir::fp8;
 using namespace mlir::fp8::detail;
 
 namespace {
-/// E4M3 or E5M2.
+/// A format with a sign, an exponent and a mantissa of fixed widths.
 struct MiniFloat {
-  explicit MiniFloat(Format format)
-      : mantissaBits(format == Format::E4M3 ? 3 : 2),
-        leastExponent(kBias - (format == Format::E4M3 ? 6 : 14)),
+  explicit MiniFloat(const FormatInfo &format)
+      : mantissaBits(format.mantissaBits),
+        leastExponent(kBias + 1 - format.bias),
         shift(kMantissaBits - mantissaBits) {}
 
   int32_t mantissaBits;
@@ -36,8 +36,8 @@ static Lanes encodeMiniFloat(Lanes magnitude, MiniFloat format) {
   return sum.bits() + (exponent >> format.shift);
 }
 
-static Lanes decodeMiniFloat(Lanes magnitude, Format name) {
-  MiniFloat format(name);
+static Lanes decodeMiniFloat(Lanes magnitude, const FormatInfo &info) {
+  MiniFloat format(info);
   Lanes placed = magnitude << format.shift;
   Lanes normal = placed + ((format.leastExponent - 1) << kMantissaBits);
   // A subnormal is the smallest normal with that mantissa, less its leading 1.
@@ -46,10 +46,13 @@ static Lanes decodeMiniFloat(Lanes magnitude, Format name) {
       (placed + least).asReal().apply<arith::SubFOp>(least.asReal()).bits();
   Lanes finite =
       (magnitude < (1 << format.mantissaBits)).select(subnormal, normal);
-  if (name == Format::E4M3)
+  if (info.codec == Codec::UnsignedZero)
+    return finite;
+  if (info.codec == Codec::Finite)
     return (magnitude == 0x7f).select(kQuietNaN, finite);
-  Lanes special = (magnitude == 0x7c).select(kInfinity, kQuietNaN);
-  return (magnitude < 0x7c).select(finite, special);
+  int32_t infinity = 0x80 - (1 << format.mantissaBits);
+  Lanes special = (magnitude == infinity).select(kInfinity, kQuietNaN);
+  return (magnitude < infinity).select(finite, special);
 }
 
 // A normal HiF8 code is a base, plus |E| above the mantissa, plus a bit if the
@@ -115,10 +118,16 @@ static Lanes decodeHiF8(Lanes code) {
   return (code == 0x6f).select(kInfinity, finite);
 }
 
+/// Whether 0x80 is -0. Otherwise it is NaN.
+static bool hasSignedZero(Codec codec) {
+  return codec == Codec::Ieee || codec == Codec::Finite;
+}
+
 Value fp8::buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
                          Format format, Casts casts) {
+  const FormatInfo &info = getInfo(format);
   Lanes input(b, x);
-  if (format != Format::HiF8 && casts == Casts::Saturating) {
+  if (info.isNative() && casts == Casts::Saturating) {
     // x - x is NaN if x is not finite, and otherwise +0, which changes nothing.
     Lanes flaw = input.apply<arith::SubFOp>(input);
     return input.apply<arith::MulFOp>({b, scale})
@@ -130,11 +139,11 @@ Value fp8::buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
   Lanes bits = input.bits(), size = bits & kMagnitudeMask;
   Lanes isFinite = size < kInfinity;
   Lanes scaled = size.asReal().apply<arith::MulFOp>({b, scale}).bits();
-  Lanes magnitude = scaled.min(bitsOf(getLargest(format)));
+  Lanes magnitude = scaled.min(bitsOf(info.largest));
 
-  if (format != Format::HiF8 && casts == Casts::Native) {
+  if (info.isNative() && casts == Casts::Native) {
     // IREE's conversion gives 0 where a subnormal rounds up to a normal value.
-    MiniFloat narrow(format);
+    MiniFloat narrow(info);
     int32_t least = narrow.leastExponent << kMantissaBits;
     magnitude = (magnitude < least - (1 << narrow.shift))
                     .select(magnitude, magnitude.max(least));
@@ -145,28 +154,33 @@ Value fp8::buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
     return isFinite.select(code, code.byte(0x7f));
   }
   Lanes sign = (bits >> 24) & 0x80;
-  if (format != Format::HiF8) {
-    Lanes code = encodeMiniFloat(magnitude, MiniFloat(format)) | sign;
+  if (hasSignedZero(info.codec)) {
+    Lanes code = encodeMiniFloat(magnitude, MiniFloat(info)) | sign;
     return isFinite.select(code, 0x7f).lowByte();
   }
-  // There is no -0: its code is NaN.
-  Lanes code = encodeHiF8(magnitude);
+  Lanes code = info.codec == Codec::HiF8
+                   ? encodeHiF8(magnitude)
+                   : encodeMiniFloat(magnitude, MiniFloat(info)) & 0x7f;
   Lanes withSign = code | sign;
   return isFinite.select((code == 0).select(0, withSign), 0x80).lowByte();
 }
 
 Value fp8::buildDecode(ImplicitLocOpBuilder &b, Value code, Format format,
                        Casts casts) {
+  const FormatInfo &info = getInfo(format);
   Lanes byte(b, code);
-  if (format != Format::HiF8 && casts != Casts::Emulated)
+  if (info.isNative() && casts != Casts::Emulated)
     return byte.to<arith::BitcastOp>(getCodeType(b.getContext(), format))
         .to<arith::ExtFOp>(b.getF32Type());
 
   Lanes wide = byte.signExtended();
   Lanes sign = wide & ~kMagnitudeMask;
-  if (format != Format::HiF8)
-    return (decodeMiniFloat(wide & 0x7f, format) | sign).asReal();
-  Lanes value = decodeHiF8(wide & 0x7f) | sign;
+  Lanes size = wide & 0x7f;
+  Lanes value = (info.codec == Codec::HiF8 ? decodeHiF8(size)
+                                           : decodeMiniFloat(size, info)) |
+                sign;
+  if (hasSignedZero(info.codec))
+    return value.asReal();
   return (wide == -0x80).select(kQuietNaN, value).asReal();
 }
 

@@ -13,6 +13,17 @@ using namespace mlir::fp8;
 #include "fp8/Dialect/FP8/IR/FP8Dialect.cpp.inc"
 #include "fp8/Dialect/FP8/IR/FP8Enums.cpp.inc"
 
+static FailureOr<Format> parseFormat(AsmParser &parser) {
+  SMLoc loc = parser.getCurrentLocation();
+  StringRef name;
+  if (parser.parseKeyword(&name))
+    return failure();
+  if (std::optional<Format> format = symbolizeFormat(name))
+    return *format;
+  return parser.emitError(loc, "expects a format such as e4m3, but got '")
+         << name << "'";
+}
+
 #define GET_ATTRDEF_CLASSES
 #include "fp8/Dialect/FP8/IR/FP8Attrs.cpp.inc"
 
@@ -68,10 +79,10 @@ LogicalResult FP8Dialect::verifyOperationAttribute(Operation *op,
                               "#fp8.no_site<...>, but got "
                            << attribute.getValue();
   if (auto text = dyn_cast<StringAttr>(attribute.getValue());
-      text && attribute.getName() == kReportAttr)
-    if (llvm::Error error = checkJSONNesting(text))
-      return emitError(op->getLoc())
-             << "'" << kReportAttr << "' is " << toString(std::move(error));
+      text && attribute.getName() == kReportAttr &&
+      files::isTooDeep(text.strref()))
+    return emitError(op->getLoc())
+           << "'" << kReportAttr << "' is " << files::kTooDeep;
   return success();
 }
 

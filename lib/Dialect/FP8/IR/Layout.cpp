@@ -1,39 +1,7 @@
 #include "fp8/Dialect/FP8/IR/Layout.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
-
-Format fp8::getFormat(Type codes) {
-  Type element = getElementTypeOrSelf(codes);
-  if (isa<Float8E4M3FNType>(element))
-    return Format::E4M3;
-  return isa<Float8E5M2Type>(element) ? Format::E5M2 : Format::HiF8;
-}
-
-Type fp8::getCodeType(MLIRContext *context, Format format) {
-  switch (format) {
-  case Format::E4M3:
-    return Float8E4M3FNType::get(context);
-  case Format::E5M2:
-    return Float8E5M2Type::get(context);
-  case Format::HiF8:
-    return IntegerType::get(context, 8);
-  }
-  llvm_unreachable("every format is handled");
-}
-
-float fp8::getLargest(Format format) {
-  switch (format) {
-  case Format::E4M3:
-    return 448;
-  case Format::E5M2:
-    return 57344;
-  case Format::HiF8:
-    return 32768;
-  }
-  llvm_unreachable("every format is handled");
-}
 
 BlockShape BlockShape::get(DenseI64ArrayAttr block) {
   if (!block)

@@ -13,7 +13,8 @@ def FP8_Dialect : Dialect {
     The ops work on *matrices*: tensors of rank 2, or of rank 3 with a leading
     batch axis. A quantized matrix is three things that travel together:
 
-    - *Codes*, of type `f8E4M3FN`, `f8E5M2`, or `i8` for HiF8.
+    - *Codes*, whose type is that of their [format](recipes.md#formats), such as
+      `f8E4M3FN`, or `i8` for HiF8.
     - A *block*, with one entry for each axis: the number of elements that share
       a scale along it, or 0 for all of them. A batch axis has the entry 1.
       Blocks start at index 0, and the last may be partial. Without a block, the
@@ -37,10 +38,11 @@ class FP8_Enum<string name, string summary, list<I32EnumAttrCase> cases>
   let cppNamespace = "::mlir::fp8";
 }
 
-def FP8_Format : FP8_Enum<"Format", "an 8-bit encoding", [
-  I32EnumAttrCase<"E4M3", 0, "e4m3">,
-  I32EnumAttrCase<"E5M2", 1, "e5m2">,
-  I32EnumAttrCase<"HiF8", 2, "hif8">]>;
+// A row of the table in lib/Support/Formats.cpp, as an attribute's parameter.
+def FP8_Format : AttrParameter<"::mlir::fp8::Format", "an 8-bit encoding"> {
+  let parser = "parseFormat($_parser)";
+  let printer = "$_printer << stringifyFormat($_self)";
+}
 
 def FP8_ScaleRule : FP8_Enum<"ScaleRule", "how a scale is found", [
   I32EnumAttrCase<"Ratio", 0, "ratio">,
@@ -116,7 +118,7 @@ def FP8_SlotAttr : FP8_Attr<"Slot", "slot"> {
   }];
   let parameters = (ins "::mlir::StringAttr":$site,
                         EnumParameter<FP8_TensorRole>:$role,
-                        EnumParameter<FP8_Format>:$format, "int64_t":$margin,
+                        FP8_Format:$format, "int64_t":$margin,
                         "UpdateAttr":$update,
                         OptionalParameter<"::mlir::ArrayAttr">:$slices,
                         OptionalParameter<"::mlir::ArrayAttr">:$amax_axes);
@@ -137,7 +139,8 @@ def FP8_SlotAttr : FP8_Attr<"Slot", "slot"> {
 }
 
 def FP8_Wide : AnyTypeOf<[F32, BF16, F16]>;
-def FP8_Code : AnyTypeOf<[F8E4M3FN, F8E5M2, I8]>;
+def FP8_Code : Type<CPred<"::mlir::fp8::findFormat($_self).has_value()">,
+                    "FP8 code">;
 def FP8_WideMatrix : TensorRankOf<[FP8_Wide], [2, 3]>;
 def FP8_CodeMatrix : TensorRankOf<[FP8_Code], [2, 3]>;
 def FP8_Scales : RankedTensorOf<[F32]>;

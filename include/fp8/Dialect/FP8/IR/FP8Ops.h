@@ -3,6 +3,7 @@
 #ifndef FP8_DIALECT_FP8_IR_FP8OPS_H
 #define FP8_DIALECT_FP8_IR_FP8OPS_H
 
+#include "fp8/Support/Formats.h"
 #include "fp8/Support/Options.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"

@@ -10,14 +10,14 @@
 
 namespace mlir::fp8 {
 
-/// Who converts between f32 and E4M3 or E5M2.
+/// Who converts between f32 and a format that has native instructions.
 enum class Casts {
   /// The target does: the formula holds arith.truncf and arith.extf, and rounds
   /// only values that are in range.
   Native,
   /// The target does, and its arith.truncf saturates and turns NaN into 0x7F.
   Saturating,
-  /// Integer ops do. HiF8 is always converted so.
+  /// Integer ops do. Any other format is always converted so.
   Emulated,
 };
 

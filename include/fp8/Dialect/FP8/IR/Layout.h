@@ -1,22 +1,16 @@
-// Formats and block shapes: how a quantized matrix is stored.
+// Block shapes: which elements of a quantized matrix share a scale.
 
 #ifndef FP8_DIALECT_FP8_IR_LAYOUT_H
 #define FP8_DIALECT_FP8_IR_LAYOUT_H
 
 #include "fp8/Dialect/FP8/IR/FP8Ops.h"
-#include "fp8/Support/Gpu.h"
+#include "fp8/Support/Targets.h"
 
 namespace mlir::fp8 {
 
 inline RankedTensorType typeOf(Value tensor) {
   return cast<RankedTensorType>(tensor.getType());
 }
-
-/// The format of a code type, or of a tensor of codes.
-Format getFormat(Type codes);
-Type getCodeType(MLIRContext *context, Format format);
-/// The largest finite value.
-float getLargest(Format format);
 
 /// The elements of a matrix that share a scale.
 struct BlockShape {
