@@ -77,8 +77,16 @@ class Adam:
         v = f32(self.b2) * v + f32(1 - self.b2) * (g * g)
         root = np.sqrt(v) / f32(np.sqrt(1 - self.b2**t))
         p = p - f32(self.lr / (1 - self.b1**t)) * (m / (root + f32(self.eps)))
-        types = (None, None) if self.level == "O1" else (jnp.float8_e4m3fn, jnp.bfloat16)
-        return (p, jnp.float16 if is_weight else None), *zip((m, v), types, strict=True)
+        weight = p, jnp.float16 if is_weight else None
+        if self.level == "O1":
+            return weight, (m, None), (v, None)
+        return weight, (drop_tiny(m, np.sqrt(v)), jnp.float8_e4m3fn), (v, jnp.bfloat16)
+
+
+def drop_tiny(m, divisor):
+    """A first moment is not rounded up to E4M3's least step if that would outweigh its divisor."""
+    least = f32(2**-9) / power(reference.amax(m), 448)
+    return np.where((np.abs(m) < least) & (divisor <= least), f32(0), m)
 
 
 @functools.cache

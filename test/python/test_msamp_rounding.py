@@ -45,10 +45,10 @@ def make_values():
 
 
 def test_a_value_goes_to_a_neighbour_and_its_mean_is_exact():
-    x, count = make_values(), 200
-    results = round_once(x, counts=range(count))
-    ups = []
-    for rounded, dtype in zip(results.swapaxes(0, 1), TYPES, strict=True):
+    wanted, count = make_values(), 200
+    results = round_once(wanted, counts=range(count))
+    means, ups = (wanted, msamp.drop_tiny(wanted, wanted), wanted), []
+    for x, rounded, dtype in zip(means, results.swapaxes(0, 1), TYPES, strict=True):
         low, high = msamp.find_neighbours(x, dtype)
         assert ((rounded == low) | (rounded == high)).all()
         share = np.divide(x - low, high - low, np.ones_like(x), where=high > low)
@@ -118,11 +118,57 @@ def test_a_weight_whose_gradient_stops_comes_to_rest():
 
 
 def test_a_spike_leaves_the_second_moments_of_others():
-    gradients = np.full((200, 32, 32), 1e-4, np.float32)
+    """Their first moments are out of E4M3's range until the spike's has decayed."""
+    gradients = np.full((400, 32, 32), 1e-4, np.float32)
     gradients[0], gradients[:, 0, 0] = 0, 0
     gradients[0, 0, 0] = 1e4
     narrow, wide = follow(optax.adam(1e-3), gradients)
     assert narrow[1:].mean() == pytest.approx(wide[1:].mean(), rel=0.2)
+
+
+def make_rows(count=100):
+    """Steady gradients with noise. Each row's are half of those of the row above."""
+    sizes = np.float32(2) ** -np.arange(32, dtype=np.float32)[:, None]
+    return (1 + msamp.normal(2, count, 32, 32)) * sizes
+
+
+def find_steps(optimizer, gradients, **options):
+    """Each step's change of a parameter that has wide gradients, as a head does; then in f32."""
+    params = {"head": np.zeros((32, 32), np.float32)}
+    function = msamp.make_step(lambda p, dy: jnp.sum(p["head"] * dy), optimizer)
+    step = fp8opt.jit(function, **options)
+    wide = params, optimizer.init(params)
+    for run, trees in (step, step.pack(*wide, EYE)[:2]), (jax.jit(function), wide):
+        path = [params["head"]]
+        for gradient in gradients:
+            trees = run(*trees, gradient)[:2]
+            path.append(np.asarray(trees[0]["head"]))
+        yield np.diff(path, axis=0)
+
+
+NAMED = {"parameters": "params", "first_moments": "*/mu/*", "second_moments": "*/nu/*"}
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "options"),
+    [
+        (optax.adam, {**msamp.LEVELS["O2"], "target": "cpu"}),
+        (optax.adam, {**msamp.LEVELS["O3"], "target": "portable"}),
+        (optax.adamax, {**msamp.LEVELS["O2"], "target": "portable", **NAMED}),
+    ],
+)
+def test_tiny_gradients_take_no_long_steps(optimizer, options):
+    narrow, wide = find_steps(optimizer(1.0, eps=1e-12), make_rows(), **options)
+    assert np.abs(narrow).max() < 2 * np.abs(wide).max()
+    assert (narrow.sum((0, 2)) < 0).all()
+
+
+def test_a_tiny_first_moment_is_kept_on_average_where_its_second_moment_allows():
+    """No single gradient of the lower rows brings the first moment to E4M3's least step."""
+    gradients = np.full((200, 32, 32), 2.0**-15, np.float32)
+    gradients[:, 0] = 1
+    narrow, wide = find_steps(optax.adam(1.0, b2=0.9), gradients, msamp_level="O2")
+    assert narrow[:, 1:].mean() == pytest.approx(wide[:, 1:].mean(), rel=0.05)
 
 
 def adam_by_hand(w, m, v, x):

@@ -98,7 +98,8 @@ static bool changesSignature(const Packed &packed) {
 void Packer::add(const Parameter &parameter, const WeightUses &uses) {
   // A second moment is a square, so it needs the range of bf16.
   Type e4m3 = b.getType<Float8E4M3FNType>();
-  Form master{b.getF16Type(), true, true}, first{e4m3, true, true},
+  Form master{b.getF16Type(), true, true},
+      first{e4m3, true, true, /*divisor=*/2},
       second{b.getBF16Type(), true, true}, codes{e4m3, true};
   ++seed.tensor;
   // A packed tree has the same arrays whatever keep-layers is.

@@ -5,6 +5,7 @@
 #include "Rounding.h"
 #include "fp8/Analysis/Flow.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -147,6 +148,31 @@ static Value round(ImplicitLocOpBuilder &b, Value x, Value random, Form form) {
       b, isFinite, bits.toFloat(arith::OrIOp::create(b, rounded, sign)), x);
 }
 
+/// Adam divides by the root of its second moment. Adamax, for one, does not.
+static bool takesRoot(Formula &update) {
+  return llvm::any_of(update.getBlock(),
+                      llvm::IsaPred<math::SqrtOp, math::RsqrtOp>);
+}
+
+/// Below the form's least step, rounding up can multiply a first moment by any
+/// factor, and with it the next updates. So it becomes zero, unless that step
+/// is less than what an update divides it by.
+static Value dropTiny(ImplicitLocOpBuilder &b, Value first, Value second,
+                      bool isSquare, Value scaleInv, Form form) {
+  Bits bits{b};
+  APFloat least =
+      APFloat::getSmallest(cast<FloatType>(form.element).getFloatSemantics());
+  Value step =
+      arith::MulFOp::create(b, bits.real(least.convertToFloat()), scaleInv);
+  Value isTiny = arith::CmpFOp::create(b, arith::CmpFPredicate::OLT,
+                                       math::AbsFOp::create(b, first), step);
+  Value isUnsafe = arith::CmpFOp::create(
+      b, arith::CmpFPredicate::OLE, second,
+      isSquare ? arith::MulFOp::create(b, step, step) : step);
+  return arith::SelectOp::create(b, arith::AndIOp::create(b, isTiny, isUnsafe),
+                                 bits.real(0), first);
+}
+
 Computation fp8::roundStochastically(HostBuilder &host,
                                      const Computation &computation,
                                      ArrayRef<Form> forms,
@@ -175,6 +201,9 @@ Computation fp8::roundStochastically(HostBuilder &host,
       next += 2 * form.isScaled;
       if (!form.isStochastic)
         continue;
+      if (form.divisor)
+        result = dropTiny(b, result, results[*form.divisor],
+                          takesRoot(*computation.formula), in[next + 1], form);
       Value rounded = round(b, arith::MulFOp::create(b, result, in[next]),
                             bits.apply<arith::MulIOp>(key, factor), form);
       result = arith::MulFOp::create(b, rounded, in[next + 1]);

@@ -12,8 +12,9 @@ namespace mlir::fp8 {
 Value buildStepSeed(HostBuilder &b, const Host &host, func::FuncOp entry);
 
 /// `computation`, with each result of a stochastic form rounded to one of the
-/// two nearest values that the form holds, so that the mean is exact. `scales`
-/// has an entry for each scaled form.
+/// two nearest values that the form holds, so that the mean is exact. Only a
+/// first moment that rounding up would make too large for its divisor becomes
+/// zero instead. `scales` has an entry for each scaled form.
 Computation roundStochastically(HostBuilder &b, const Computation &computation,
                                 ArrayRef<Form> forms, ArrayRef<ScaleOp> scales,
                                 Layers layers, Seed seed);

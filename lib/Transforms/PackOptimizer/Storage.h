@@ -13,6 +13,8 @@ struct Form {
   bool isScaled = false;
   /// An update rounds to it stochastically. It must be scaled.
   bool isStochastic = false;
+  /// For a first moment, which result of the update is its second moment.
+  std::optional<unsigned> divisor = std::nullopt;
 
   bool isCodes() const { return isa<Float8E4M3FNType>(element); }
   /// What amax is scaled to.
