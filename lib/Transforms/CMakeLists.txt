@@ -9,7 +9,8 @@ fp8_add_library(FP8Transforms
   FoldConstants.cpp InlineCalls.cpp Normalize.cpp ReadScopes.cpp RemoveDeadCode.cpp
   Devices/Gathers.cpp Devices/NarrowCollectives.cpp Devices/Ranks.cpp
   Devices/KeepUnreduced.cpp Devices/Split.cpp Devices/StateGroups.cpp Devices/Sums.cpp Devices/Traffic.cpp
-  PackOptimizer/Branches.cpp PackOptimizer/Gradients.cpp PackOptimizer/Kernels.cpp
+  PackOptimizer/Branches.cpp PackOptimizer/Decay.cpp
+  PackOptimizer/Gradients.cpp PackOptimizer/Kernels.cpp
   PackOptimizer/PackOptimizer.cpp PackOptimizer/Partitioner.cpp PackOptimizer/Signature.cpp
   PackOptimizer/Rounding.cpp PackOptimizer/Storage.cpp PackOptimizer/Update.cpp
   Collector.cpp RecordStats.cpp ReuseWeights.cpp ThreadState.cpp

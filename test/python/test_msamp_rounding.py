@@ -171,6 +171,37 @@ def test_a_tiny_first_moment_is_kept_on_average_where_its_second_moment_allows()
     assert narrow[:, 1:].mean() == pytest.approx(wide[:, 1:].mean(), rel=0.05)
 
 
+AVERAGES = {
+    "optax": lambda old, new, b: optax.tree.update_moment(new, old, b, 1),
+    "rate last": lambda old, new, b: old * b + new * (1 - b),
+    "difference": lambda old, new, b: old + (1 - b) * (new - old),
+}
+
+
+@pytest.mark.parametrize(
+    ("average", "b2", "dtype", "is_argument"),
+    [
+        ("optax", 0.999, "bfloat16", False),
+        ("optax", 0.999, "bfloat16", True),
+        ("optax", 0.9999, "float16", False),
+        ("rate last", 0.99, "bfloat16", False),
+        ("difference", 0.999, "bfloat16", False),
+    ],
+)
+def test_narrow_moments_decay_at_the_rates_that_were_written(average, b2, dtype, is_argument):
+    def adam(w, m, v, g, given):
+        m = AVERAGES[average](m, g, 0.9)
+        v = AVERAGES[average](v, g * g, given if is_argument else b2)
+        return w - 0.01 * m / (jnp.sqrt(v) + 1e-4), m, v
+
+    ones = jnp.ones((512, 512), dtype)
+    step = fp8opt.jit(adam, msamp_level="O2", target="portable")
+    _, *moments = step(*step.pack(ones, ones, ones, 0 * ones, b2))
+    m, v = (np.asarray(x.arrays["values"], float).mean() * x.arrays["scale_inv"] for x in moments)
+    assert 1 - m == pytest.approx(0.1, rel=0.005)
+    assert 1 - v == pytest.approx(1 - b2, rel=0.1)
+
+
 def adam_by_hand(w, m, v, x):
     loss, g = jax.value_and_grad(lambda w: (x @ w).sum())(w)
     m, v = 0.9 * m + 0.1 * g, 0.99 * v + 0.01 * g * g

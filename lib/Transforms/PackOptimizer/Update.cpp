@@ -152,8 +152,14 @@ Value Reader::expand(ImplicitLocOpBuilder &scalars, Value value,
     return nullptr;
   if (std::optional<double> number = Lineage::getNumber(host, value))
     return arith::ConstantOp::create(scalars, b.getF32FloatAttr(*number));
-  if (typeOf(value).getRank() == 0)
-    return nullptr;
+  if (typeOf(value).getRank() == 0) {
+    // A rate that the step rounds to its parameters' type is read before that.
+    std::optional<View> view = host.getView(value);
+    return view && view->kind == View::Kind::Convert &&
+                   getElementTypeOrSelf(view->source).isF32()
+               ? read(scalars, view->source, through)
+               : nullptr;
+  }
 
   if (Value copied = Lineage::getCopied(host, value)) {
     if (copied.getParentBlock() == value.getParentBlock())
@@ -212,6 +218,10 @@ Computation Reader::run() {
           return read(scalars, entry->back().getOperand(part.result), nullptr);
         });
       });
+  for (const Carried &moment : parts.slice(1, 2))
+    if (Type type = getElementTypeOrSelf(moment.argument);
+        isa<BFloat16Type, Float16Type>(type) && known.contains(moment.argument))
+      restoreDecay(*formula, known.at(moment.argument), cast<FloatType>(type));
   for (auto &[op, inner] : exports)
     bringOut(op, inner);
   auto replaced = llvm::map_to_vector(parts, [&](const Carried &part) {

@@ -28,7 +28,12 @@ void roundGradient(HostBuilder &b, const Host &host, const Parameter &parameter,
                    int64_t layerAxes, const GradientPlacement &placements,
                    StoredValues &stored);
 
-/// The step's own arithmetic for the results of `parts`, in f32 throughout. Its
+/// Undoes the rounding of the decay rate of `moment`, an input of `update` that
+/// the step has as `type`.
+void restoreDecay(Formula &update, Value moment, FloatType type);
+
+/// The step's own arithmetic for the results of `parts`, in f32 throughout.
+/// They are a weight, its two moments, and perhaps its sum of gradients. The
 /// inputs are in the entry block, even if the step has it in a per-device op.
 Computation readUpdate(HostBuilder &b, const Host &host,
                        ArrayRef<Carried> parts, const StoredValues &stored);
