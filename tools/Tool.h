@@ -11,6 +11,7 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/WithColor.h"
+#include <csignal>
 
 namespace mlir::fp8 {
 
@@ -21,6 +22,8 @@ public:
         crashMessage(name.str() +
                      " crashed; please report this, with the input\n") {
     llvm::setBugReportMsg(crashMessage.c_str());
+    // LLVM takes a file past the size limit for a crash. Now its write fails.
+    std::signal(SIGXFSZ, SIG_IGN);
     // So far only LLVM's own flags exist, and they would drown ours in --help.
     for (auto &entry : llvm::cl::getRegisteredOptions())
       if (!llvm::is_contained({"help", "help-hidden", "version"}, entry.first))

@@ -48,47 +48,67 @@ static void syncFolder(const fs::path &folder) {
   close(descriptor);
 }
 
-std::optional<std::string> files::replace(const std::string &path,
-                                          std::string_view contents,
-                                          Purpose purpose) {
-  auto fail = [&](const std::string &reason) {
-    return "cannot write '" + path + "': " + reason;
-  };
+static std::string describe(int error) {
+  return std::generic_category().message(error);
+}
+
+files::Draft::~Draft() {
+  if (!draft.empty())
+    unlink(draft.c_str());
+}
+
+std::string files::Draft::fail(const std::string &reason) const {
+  return "cannot write '" + path + "': " + reason;
+}
+
+std::optional<std::string> files::Draft::write(std::string_view contents) {
   bool isPrivate = purpose == Purpose::Private;
-  fs::path target = fs::path(".") / path;
+  target = fs::path(".") / path;
   if (!isPrivate)
     target = followLinks(target);
   struct stat old;
   bool exists = !isPrivate && stat(target.c_str(), &old) == 0;
   if (!isPrivate && !exists && errno != ENOENT)
-    return fail(std::generic_category().message(errno));
+    return fail(describe(errno));
   if (exists && !S_ISREG(old.st_mode))
     return fail("it is not a regular file");
   if (exists && old.st_size > 0 && contents.empty())
     return fail("there is nothing to put in place of what it holds");
 
-  fs::path draft = target.parent_path() /
-                   (".fp8-" + std::to_string(std::random_device()()) + ".tmp");
+  fs::path name = fs::path(target).parent_path() /
+                  (".fp8-" + std::to_string(std::random_device()()) + ".tmp");
   // Nobody else may open the draft before it has the old file's mode.
-  int descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+  int descriptor = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                         exists || isPrivate ? 0600 : 0666);
   if (descriptor < 0)
-    return fail(std::generic_category().message(errno));
+    return fail(describe(errno));
+  draft = name;
   if (exists)
     copyAccess(descriptor, old);
-  bool syncs = exists || purpose == Purpose::Checkpoint;
+  syncs = exists || purpose == Purpose::Checkpoint;
   int error = 0;
   if (!writeAll(descriptor, contents) || (syncs && fsync(descriptor) != 0))
     error = errno;
   if (close(descriptor) != 0 && !error)
     error = errno;
-  if (!error && rename(draft.c_str(), target.c_str()) != 0)
-    error = errno;
-  if (error) {
-    unlink(draft.c_str());
-    return fail(std::generic_category().message(error));
-  }
-  if (syncs)
-    syncFolder(target.parent_path());
+  if (error)
+    return fail(describe(error));
   return std::nullopt;
+}
+
+std::optional<std::string> files::Draft::commit() {
+  if (rename(draft.c_str(), target.c_str()) != 0)
+    return fail(describe(errno));
+  draft.clear();
+  if (syncs)
+    syncFolder(fs::path(target).parent_path());
+  return std::nullopt;
+}
+
+std::optional<std::string> files::replace(const std::string &path,
+                                          std::string_view contents,
+                                          Purpose purpose) {
+  Draft draft(path, purpose);
+  std::optional<std::string> failure = draft.write(contents);
+  return failure ? failure : draft.commit();
 }

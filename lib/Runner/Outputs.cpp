@@ -90,19 +90,20 @@ static void print(StringRef name, const ArrayView &array, size_t limit) {
 }
 
 Error runner::writeOutputs(const Step &step, ArrayRef<Output> outputs) {
+  HeldOutputs held;
   for (const Output &output : outputs) {
     std::map<std::string, ArrayView> arrays;
     for (const auto &[name, index] : output.results)
       arrays[name] = step.values[index];
     if (output.path == "-")
       print(arrays.begin()->first, arrays.begin()->second, SIZE_MAX);
-    else if (Error error = writeFile(output.path,
-                                     isSafetensors(output.path)
-                                         ? encodeSafetensors(arrays)
-                                         : encodeNpy(arrays.begin()->second)))
-      return error;
+    else
+      cantFail(HeldOutputs::add(output.path,
+                                isSafetensors(output.path)
+                                    ? encodeSafetensors(arrays)
+                                    : encodeNpy(arrays.begin()->second)));
   }
-  return Error::success();
+  return held.write();
 }
 
 void runner::printSummary(const Step &step) {

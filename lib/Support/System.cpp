@@ -7,6 +7,8 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
+#include <list>
+#include <mutex>
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -58,14 +60,51 @@ static llvm::Error writeStream(StringRef name, StringRef content) {
                : llvm::Error::success();
 }
 
+/// A pipe or a device holds nothing that could be lost.
+static bool isStream(StringRef name) {
+  bool isOther = false;
+  return name == "-" || (!llvm::sys::fs::is_other(name, isOther) && isOther);
+}
+
 llvm::Error fp8::writeFile(const Twine &path, StringRef content) {
   std::string name = path.str();
-  // A pipe or a device holds nothing that could be lost.
-  bool isStream = false;
-  if (name == "-" || (!llvm::sys::fs::is_other(name, isStream) && isStream))
+  if (isStream(name))
     return writeStream(name, content);
   if (auto failure = files::replace(name, content, files::Purpose::Output))
     return llvm::createStringError(*failure);
+  return llvm::Error::success();
+}
+
+static HeldOutputs *holder = nullptr;
+
+HeldOutputs::HeldOutputs() { holder = this; }
+HeldOutputs::~HeldOutputs() { holder = nullptr; }
+
+llvm::Error HeldOutputs::add(StringRef path, StringRef content) {
+  if (!holder)
+    return writeFile(path, content);
+  // Passes on nested modules run side by side.
+  static std::mutex mutex;
+  std::scoped_lock lock(mutex);
+  holder->outputs.emplace_back(path, content);
+  return llvm::Error::success();
+}
+
+llvm::Error HeldOutputs::write() const {
+  // A closed pipe ends the process, which must leave no draft behind.
+  for (const auto &[path, content] : outputs)
+    if (isStream(path))
+      if (llvm::Error error = writeStream(path, content))
+        return error;
+  std::list<files::Draft> drafts;
+  for (const auto &[path, content] : outputs)
+    if (!isStream(path))
+      if (auto failure =
+              drafts.emplace_back(path, files::Purpose::Output).write(content))
+        return llvm::createStringError(*failure);
+  for (files::Draft &draft : drafts)
+    if (auto failure = draft.commit())
+      return llvm::createStringError(*failure);
   return llvm::Error::success();
 }
 

@@ -2,7 +2,6 @@
 
 import os
 import resource
-import signal
 import stat
 import subprocess
 import zlib
@@ -37,14 +36,12 @@ def run(command, folder, text=MODULE, limit=None):
     """With a limit, every write past that many bytes fails, as on a full disk."""
     tool, *flags = command.split()
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGXFSZ])
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit or usual[0], usual[1]))
     try:
         command = [_runtime.compiler_path().with_name(tool), *flags]
         return subprocess.run(command, cwd=folder, input=text, text=True, capture_output=True)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def get_mode(path):
@@ -71,6 +68,25 @@ def test_a_tool_on_a_full_disk_leaves_the_earlier_file(name, tmp_path):
     assert done.returncode == 1
     assert f"cannot write '{name}': File too large" in done.stderr
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "earlier"}
+
+
+@pytest.mark.parametrize(
+    ("command", "limit", "reason"),
+    [
+        ("fp8-opt - --fp8-pipeline=report=a.json -o /dev/full", None, "No space left"),
+        ("fp8-opt - --fp8-pipeline=report=a.json -o b.npy", 4000, "'b.npy': File too large"),
+        ("fp8-opt - --fp8-pipeline=report=absent/a.json -o b.npy", None, "No such file"),
+        (f"{RUN} --output=@b.npy --output=@absent/a.safetensors", None, "No such file"),
+    ],
+)
+def test_a_run_that_cannot_write_one_output_replaces_none(command, limit, reason, tmp_path):
+    earlier = {"a.json": "report", "b.npy": "result"}
+    for name, text in earlier.items():
+        (tmp_path / name).write_text(text)
+    done = run(command, tmp_path, limit=limit)
+    assert done.returncode == 1
+    assert reason in done.stderr
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == earlier
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -1,5 +1,5 @@
 // mlir-opt with the FP8 passes. It also reads every form of StableHLO, and
-// leaves its output file alone unless it succeeds.
+// leaves its output and its report alone unless it succeeds.
 
 #include "../Tool.h"
 #include "fp8/Pipelines/OpList.h"
@@ -60,15 +60,8 @@ static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
   std::string name = (*file)->getBufferIdentifier().str(),
               input = (*file)->getBuffer().str(), output;
   file->reset();
-  // Before the passes, which may write a report.
-  std::string folder = (llvm::sys::path::parent_path(outputPath) +
-                        (outputPath.contains('/') ? "/" : "."))
-                           .str();
-  if (std::error_code error =
-          llvm::sys::fs::access(folder, llvm::sys::fs::AccessMode::Exist))
-    return tool.fail(
-        fp8::makeError("cannot write '{0}': {1}", outputPath, error.message()));
 
+  fp8::HeldOutputs outputs;
   llvm::raw_string_ostream stream(output);
   if (listsOps)
     config.setPassPipelineSetupFn([&stream, given = config](PassManager &pm) {
@@ -95,7 +88,8 @@ static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
   }
   if (!listsOps)
     fp8::finishOutput(output);
-  if (llvm::Error error = fp8::writeFile(outputPath, output))
+  llvm::cantFail(fp8::HeldOutputs::add(outputPath, output));
+  if (llvm::Error error = outputs.write())
     return tool.fail(std::move(error));
   return EXIT_SUCCESS;
 }

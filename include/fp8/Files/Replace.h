@@ -18,6 +18,26 @@ enum class Purpose {
   Private,
 };
 
+/// New contents beside a file. With one for each, several files are written in
+/// full before any is replaced. Its functions return a message if they fail.
+class Draft {
+public:
+  Draft(std::string path, Purpose purpose)
+      : path(std::move(path)), purpose(purpose) {}
+  Draft(const Draft &) = delete;
+  ~Draft();
+
+  [[nodiscard]] std::optional<std::string> write(std::string_view contents);
+  [[nodiscard]] std::optional<std::string> commit();
+
+private:
+  std::string fail(const std::string &reason) const;
+
+  std::string path, target, draft;
+  Purpose purpose;
+  bool syncs = false;
+};
+
 /// After a failure or a crash at any point, `path` holds the old contents or
 /// the new. A file keeps its mode, and a link stays a link. Empty contents
 /// replace no others. Returns a message if it fails.

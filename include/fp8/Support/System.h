@@ -26,6 +26,22 @@ void decodeText(std::string &text);
 /// Replaces `path` atomically.
 llvm::Error writeFile(const Twine &path, StringRef content);
 
+/// While one exists, the outputs of a run wait in it, so that a run which fails
+/// replaces none. A process has at most one.
+class HeldOutputs {
+public:
+  HeldOutputs();
+  HeldOutputs(const HeldOutputs &) = delete;
+  ~HeldOutputs();
+
+  /// Writes at once if nothing holds the outputs, as in another tool's plugin.
+  static llvm::Error add(StringRef path, StringRef content);
+  llvm::Error write() const;
+
+private:
+  SmallVector<std::pair<std::string, std::string>> outputs;
+};
+
 /// A private folder that is removed with its contents.
 class ScratchFolder {
 public:

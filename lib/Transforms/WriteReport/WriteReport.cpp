@@ -127,7 +127,7 @@ struct WriteReport final
     std::string text = llvm::formatv("{0:2}\n", whole);
     std::optional<std::string> contents =
         path.ends_with_insensitive(".json") ? text : report::renderPage(text);
-    return contents ? writeFile(path, *contents)
+    return contents ? HeldOutputs::add(path, *contents)
                     : makeError("the module's report is damaged");
   }
 
