@@ -4,6 +4,7 @@
 #include "fp8/Support/System.h"
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/StringExtras.h"
+#include <cmath>
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -60,6 +61,18 @@ static Expected<std::string> checkChoices(const OptionInfo &option,
     return !llvm::is_contained(given, choice);
   });
   return choices.empty() ? "none" : llvm::join(choices, ",");
+}
+
+/// Programs write 1024 as `1024.0`, and people as `1_024` or `1.024e3`.
+static std::string respellInteger(StringRef text) {
+  std::string digits = text.trim().str();
+  llvm::erase(digits, '_');
+  double number;
+  // `1.000` may be a thousand.
+  if (!StringRef(digits).ends_with(".000") && llvm::to_float(digits, number) &&
+      std::abs(number) < 1e15 && number == std::trunc(number))
+    return std::to_string(static_cast<int64_t>(number));
+  return text.trim().str();
 }
 
 static Expected<std::string> checkNumber(const OptionInfo &option,
@@ -203,10 +216,8 @@ static Expected<std::string> checkValue(const OptionInfo &option,
   case OptionKind::Integer: {
     auto [least, most] = option.values.split('|');
     int64_t number;
-    StringRef digits = value.trim();
-    digits.consume_front("+");
-    if (digits.getAsInteger(10, number) || number < std::stoll(least.str()) ||
-        number > std::stoll(most.str()))
+    if (!llvm::to_integer(respellInteger(value), number, 10) ||
+        number < std::stoll(least.str()) || number > std::stoll(most.str()))
       return makeError("option '{0}' takes an integer from {1} to {2}, but got "
                        "'{3}'",
                        option.name, least, most, value);
@@ -240,6 +251,14 @@ llvm::Error Options::set(StringRef name, StringRef value) {
   Expected<const OptionInfo &> option = findOption(name);
   if (!option)
     return option.takeError();
+  if (value == "[]") {
+    if (option->kind == OptionKind::List || option->kind == OptionKind::Layers)
+      return llvm::Error::success();
+    if (option->kind != OptionKind::Choices)
+      return makeError("option '{0}' takes a single value, but got a list",
+                       option->name);
+    value = "none";
+  }
   Expected<std::string> checked = checkValue(*option, value);
   if (!checked)
     return checked.takeError();

@@ -16,9 +16,9 @@ def _spell_value(value: Any) -> str:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, set | frozenset):
-        return ",".join(sorted(map(_spell_value, value)))
+        value = sorted(map(_spell_value, value))
     if isinstance(value, list | tuple | range):
-        return ",".join(map(_spell_value, value))
+        return ",".join(map(_spell_value, value)) or "[]"
     return str(value)
 
 

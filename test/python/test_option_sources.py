@@ -31,6 +31,32 @@ def test_the_compiler_merges_and_spells(config):
 
 
 @pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("include", [], {}),
+        ("weights", (), {}),
+        ("layers", [], {}),
+        ("keep-layers", [], {"keep-layers": "none"}),
+        ("margin", 2.0, {"margin": "2"}),
+        ("amax-history-len", "1_024", {"amax-history-len": "1024"}),
+        ("margin", 2.5, "takes an integer"),
+        ("include", "", "needs a value"),
+        ("report", [], "takes a single value"),
+    ],
+)
+def test_a_value_reads_alike_in_a_call_and_in_a_file(name, value, expected, config):
+    options = {"recipe": "delayed", name: value}
+    config.write_text(json.dumps(options))
+    for given in options, {"config": config}:
+        if isinstance(expected, str):
+            with pytest.raises(fp8opt.Error, match=expected):
+                _compiler.resolve_options(_options.normalize(given))
+        else:
+            resolved = _compiler.resolve_options(_options.normalize(given))
+            assert resolved == {"recipe": "delayed", **expected}
+
+
+@pytest.mark.parametrize(
     "path", ['a "b" c=d.json', "{a}'.json", "a\nb\u00a0é.json", "a\u00a0b.json", "\udcff.json"]
 )
 def test_any_path_comes_back(path):

@@ -1,7 +1,6 @@
 #include "Settings.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/StringExtras.h"
-#include <cmath>
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -79,23 +78,10 @@ Expected<std::string> config::convertSwitch(const Node &value) {
   return options.getText("enabled").str();
 }
 
-/// Programs write 1024 as `1024.0`, and people as `1_024` or `1.024e3`.
-static std::string respellInteger(StringRef text) {
-  std::string digits = text.trim().str();
-  llvm::erase(digits, '_');
-  double number;
-  // `1.000` may be a thousand.
-  if (!StringRef(digits).ends_with(".000") && llvm::to_float(digits, number) &&
-      std::abs(number) < 1e15 && number == std::trunc(number))
-    return std::to_string(static_cast<int64_t>(number));
-  return text.str();
-}
-
 static Expected<std::string> getOptionText(const OptionInfo &option,
                                            const Node &value) {
   if (value.kind == Node::Scalar)
-    return option.kind == OptionKind::Integer ? respellInteger(value.text)
-                                              : value.text;
+    return value.text;
   if (option.kind != OptionKind::List && option.kind != OptionKind::Choices)
     return makeError("takes a single value, but got {0}", value.describe());
   if (value.kind != Node::List)
