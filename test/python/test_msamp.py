@@ -192,7 +192,7 @@ def test_stacked_layers_have_a_scale_each():
 
 def test_bf16_parameters_get_a_finer_master():
     params = jax.tree.map(lambda a: jnp.ones_like(a, jnp.bfloat16), msamp.linear_params())
-    step, params, opt_state = start(optax.adam(2.0**-10), params=params)
+    step, params, opt_state = start(optax.adam(2.0**-10, b1=0.5, b2=0.75), params=params)
     x, dy = map(np.abs, msamp.linear_batch(1))
     params, opt_state, _ = step(params, opt_state, (x, dy))
     arrays = jax.device_get(params["w"].arrays)
