@@ -76,7 +76,7 @@ def test_a_tool_on_a_full_disk_leaves_the_earlier_file(name, tmp_path):
         ("fp8-opt - --fp8-pipeline=report=a.json -o /dev/full", None, "No space left"),
         ("fp8-opt - --fp8-pipeline=report=a.json -o b.npy", 4000, "'b.npy': File too large"),
         ("fp8-opt - --fp8-pipeline=report=absent/a.json -o b.npy", None, "No such file"),
-        (f"{RUN} --output=@b.npy --output=@absent/a.safetensors", None, "No such file"),
+        (f"{RUN} --output=@a.safetensors --output=@b.npy", 4200, "'b.npy': File too large"),
     ],
 )
 def test_a_run_that_cannot_write_one_output_replaces_none(command, limit, reason, tmp_path):
