@@ -16,8 +16,8 @@ __all__ = ["Error", "State", "autocast", "freeze", "jit", "load"]
 
 def __getattr__(name: str) -> Any:
     # Lazy, because the compiler runs modules of this package that must not wait for JAX.
-    if name == "torch":
-        raise AttributeError("module 'fp8opt' has no attribute 'torch' until `import fp8opt.torch`")
+    if name in ("nnx", "torch"):
+        raise AttributeError(f"module 'fp8opt' has no '{name}' until `import fp8opt.{name}`")
     if name not in __all__:
         raise AttributeError(f"module 'fp8opt' has no attribute '{name}'")
     if name != "Error":

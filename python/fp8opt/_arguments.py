@@ -54,10 +54,16 @@ def _to_tuple(value: Any) -> tuple[Any, ...]:
 class Call:
     """The arguments of one call. A packed weight counts as one leaf."""
 
-    def __init__(self, static: Selection, args: Args, kwargs: Kwargs) -> None:
+    def __init__(
+        self,
+        static: Selection,
+        args: Args,
+        kwargs: Kwargs,
+        is_leaf: Callable[[Any], bool] = Packed.is_packed,
+    ) -> None:
         self.args, self.kwargs = args, kwargs
         self.dynamic = static.others(args, kwargs)
-        self.leaves, self._tree = jax.tree.flatten(self.dynamic, is_leaf=Packed.is_packed)
+        self.leaves, self._tree = jax.tree.flatten(self.dynamic, is_leaf=is_leaf)
 
     def replace_leaves(self, leaves: Iterable[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         positional, named = jax.tree.unflatten(self._tree, leaves)

@@ -21,6 +21,7 @@ from fp8opt._module import Module, to_text
 from fp8opt._program import Program, lacks_scaled_dot
 from fp8opt._state import State
 from fp8opt._step import Step
+from fp8opt._updates import refuse_lost_updates
 
 _JIT_OPTIONS = frozenset(inspect.signature(jax.jit).parameters) - {"fun"}
 _LOWERING = threading.RLock()
@@ -71,6 +72,7 @@ class _Builder:
         outer = ("donate_argnums", "donate_argnames", "compiler_options")
         inner = {name: value for name, value in jit_options.items() if name not in outer}
         self._export = jax.jit(function, **{**inner, "keep_unused": True})
+        self._refuse_lost_updates = functools.partial(refuse_lost_updates, function, inner)
         self._shardings = [jit_options.get(name) for name in ("in_shardings", "out_shardings")]
         self._given, self._shared = options, shared
         self._flags = jit_options.get("compiler_options") or {}
@@ -92,6 +94,8 @@ class _Builder:
         args, kwargs = call.replace_leaves(map(_packing.stand_in, call.leaves))
         traced = self._export.trace(*args, **kwargs)
         _refuse_closed_over_tracers(traced)
+        _refuse_symbolic_sizes(traced)
+        self._refuse_lost_updates(args, kwargs)
         lowered = _lower_without_sources(traced)
         callbacks = _find_callbacks(lowered)
         source = lowered.compiler_ir()
@@ -166,6 +170,15 @@ def _set_partitions(text: str, old: int, new: int) -> str:
 def _refuse_closed_over_tracers(traced: Any) -> None:
     if len(traced.jaxpr.in_avals) != traced.in_tree.num_leaves:
         raise Error("the function closes over a value of an outer trace; pass it as an argument")
+
+
+def _refuse_symbolic_sizes(traced: Any) -> None:
+    sizes = (size for aval in traced.jaxpr.in_avals for size in getattr(aval, "shape", ()))
+    if any(map(jax.export.is_symbolic_dim, sizes)):
+        raise Error(
+            "a step takes no symbolic sizes; export the function under jax.jit, give its "
+            "mlir_module_serialized to the fp8-opt tool, and run that with fp8opt.load"
+        )
 
 
 def _lower_without_sources(traced: Any) -> Any:

@@ -1,6 +1,7 @@
 """A compiled module as a JAX primitive, so that JAX shards, donates and dispatches it."""
 
 import dataclasses
+import functools
 import math
 import os
 import re
@@ -15,7 +16,7 @@ from jax.interpreters import ad, batching, mlir
 
 from fp8opt import _runtime
 from fp8opt._errors import Error
-from fp8opt._module import Module
+from fp8opt._module import PYTHON_CALLS, Module
 
 _LAUNCHES = {"fp8_launch_cpu": "cpu", "fp8_launch_cuda": "cuda"}
 SCALED_DOT = '"xla.scaled_dot"'
@@ -159,7 +160,8 @@ def _lower(ctx: Any, *operands: ir.Value, program: Program, entry: str, jaxpr: A
     callee = module.extract(entry)
     if program.callbacks:
         _adopt_callbacks(callee, program.callbacks, context)
-    if program.keepalive:
+    # jax.export refuses a module that needs objects of this process.
+    if PYTHON_CALLS.search(module.text):
         context.add_keepalive(program.keepalive)
     main: Any = ir.SymbolTable(callee.operation)["main"]
     _forget_donation(main)
@@ -169,3 +171,25 @@ def _lower(ctx: Any, *operands: ir.Value, program: Program, entry: str, jaxpr: A
 
 
 mlir.register_lowering(_call_p, _lower, cacheable=False)
+
+
+def refuse_if_run(message: str) -> None:
+    """Raises Error when the current trace is lowered or run, which jax.eval_shape never does."""
+    _refusal_p.bind(message=message)
+
+
+def _refuse(*_: Any, message: str) -> Any:
+    raise Error(message)
+
+
+@functools.cache
+def _find_harmless_effect() -> Any:
+    """Keeps an op with no results alive. JAX allows a debug callback's effect everywhere."""
+    return jax.make_jaxpr(lambda: jax.debug.callback(lambda: None))().effects
+
+
+_refusal_p = Primitive("fp8_refusal")
+_refusal_p.multiple_results = True
+_refusal_p.def_impl(_refuse)
+_refusal_p.def_effectful_abstract_eval(lambda message: ([], _find_harmless_effect()))
+mlir.register_lowering(_refusal_p, _refuse, cacheable=False)

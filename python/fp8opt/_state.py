@@ -84,11 +84,13 @@ class State:
         loaded._arrays = [jnp.asarray(array) for array in loaded._arrays]
         stateful = [graph for graph in self._graphs if graph.slots]
         updating = [graph for graph in stateful if graph.updates]
+        # A graph that only reads is checked once it is compiled without the file's wide layers.
+        is_final = bool(updating) or not layout.wide
         for graph in updating or stateful or self._graphs:
-            _check_file(name, graph, layout, strict)
+            _check_file(name, graph, layout, strict and is_final)
         for graph in updating:
             loaded = extend(loaded, graph)
-        for graph in stateful:
+        for graph in stateful if is_final else ():
             warn_if_uncalibrated(loaded, graph)
         if self._arrays and getattr(self._arrays[0], "committed", False):
             place(loaded, self._arrays[0].sharding)
@@ -123,6 +125,14 @@ class State:
     @classmethod
     def tree_unflatten(cls, layout: Layout, arrays: Iterable[Any]) -> "State":
         return make_state(layout, list(arrays))
+
+
+jax.export.register_pytree_node_serialization(
+    State,
+    serialized_name="fp8opt.State",
+    serialize_auxdata=lambda layout: layout.text.encode(),
+    deserialize_auxdata=lambda data: HostState.create(bytes(data).decode()).layout,
+)
 
 
 @functools.cache

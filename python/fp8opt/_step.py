@@ -1,11 +1,11 @@
 """What fp8opt.jit and fp8opt.load return: a compiled function that keeps its state."""
 
 import contextlib
-import dataclasses
 import functools
 import json
 import threading
 import types
+import weakref
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -25,7 +25,8 @@ from fp8opt._arguments import (
 from fp8opt._errors import Error, warn
 from fp8opt._files import PathLike
 from fp8opt._host_state import Layout
-from fp8opt._program import SCALED_DOT, Program, lacks_scaled_dot
+from fp8opt._program import Program, refuse_if_run
+from fp8opt._stages import Lowered, Traced
 from fp8opt._state import State
 
 
@@ -82,7 +83,7 @@ class Step:
         self._has_packed = False
         self._running = _Running()
         self._latest: Program | None = None
-        self._warned: set[Program] = set()
+        self._warned: weakref.WeakSet[Program] = weakref.WeakSet()
         self._stats: _report.Stats | None = None
         self._find_report_path: Callable[[], str | None] = lambda: None
 
@@ -90,7 +91,7 @@ class Step:
         if not is_eager():
             return self._call_traced(args, kwargs)
         with self._hold_state():
-            return self._keep(self.state, self._dispatch(Step._trace_prepared, args, kwargs))
+            return self._keep(self._dispatch(Step._trace_prepared, args, kwargs))
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -129,9 +130,8 @@ class Step:
             _state.bind(state, self._build(Call(self._static, args, kwargs), state).module.layout)
         results, updated, _, program = self._run_pure(state, args, kwargs)
         _warn_if_unreduced(program)
-        if program not in self._warned and is_eager():
-            _state.warn_if_uncalibrated(state, program.module.calibrated_layout)
-            self._warned.add(program)
+        if is_eager():
+            self._warn_if_uncalibrated(state, program)
         return results, state if updated is None else updated
 
     def pack(self, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -141,6 +141,7 @@ class Step:
             raise Error("these arguments are already packed")
         if is_eager():
             program = self._dispatch(Step._trace_nothing, args, kwargs).program
+            self._warn_if_uncalibrated(self.state, program)
         else:
             program = self._build(call)
             if not program.module.stored:
@@ -158,14 +159,20 @@ class Step:
             self.init(*args, **kwargs)
         self._get_latest().module.save(path)
 
-    def lower(self, /, *args: Any, **kwargs: Any) -> "Lowered":
+    def trace(self, /, *args: Any, **kwargs: Any) -> Traced:
+        """The first stage of compiling ahead of time, and what jax.export asks for."""
+
+        def function(*args: Any, **kwargs: Any) -> Any:
+            return self._call_traced(args, kwargs)
+
+        function.__name__ = function.__qualname__ = self._name
+        static = self._static
+        jitted = jax.jit(function, static_argnums=static.numbers, static_argnames=static.names)
+        return Traced(jitted.trace(*args, **kwargs), functools.partial(self.lower, *args, **kwargs))
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Compiles to FP8 without running, as the method of a jax.jit function does."""
-        program = self._prepare(Call(self._static, args, kwargs))
-
-        def lower(program: Program) -> Any:
-            return self._run(self._get_jit(Step._trace_prepared, args).lower, args, kwargs, program)
-
-        return Lowered(self, program, lower)
+        return Lowered(self, Call(self._static, args, kwargs))
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
         """The types of the results."""
@@ -200,8 +207,9 @@ class Step:
         if jitted := self._jits.get(key):
             return jitted
 
-        def function(state: State, /, *args: Any, **kwargs: Any) -> Any:
-            return trace(self, state, Call(self._static, args, kwargs))
+        # jax.jit looks for the user's `donate_argnames` here, and one of them may be `state`.
+        def function(_fp8_state: State, /, *args: Any, **kwargs: Any) -> Any:
+            return trace(self, _fp8_state, Call(self._static, args, kwargs))
 
         function.__name__ = function.__qualname__ = self._name
         options = dict(self._options)
@@ -249,8 +257,17 @@ class Step:
         self._latest = program = self._build(call)
         _state.bind(self.state, program.module.layout)
         self._place(self.state, call)
-        _state.warn_if_uncalibrated(self.state, program.module.calibrated_layout)
         return program
+
+    def _lower(self, program: Program, call: Call) -> Any:
+        jitted = self._get_jit(Step._trace_prepared, call.args)
+        return self._run(jitted.lower, call.args, call.kwargs, program)
+
+    def _warn_if_uncalibrated(self, state: State, program: Program) -> None:
+        """When a program first runs, since it may be compiled before anything is trained."""
+        if program not in self._warned:
+            _state.warn_if_uncalibrated(state, program.module.calibrated_layout)
+            self._warned.add(program)
 
     def _place(self, state: State, call: Call) -> bool:
         shardings = [self._options.get(name) for name in ("in_shardings", "out_shardings")]
@@ -268,10 +285,12 @@ class Step:
         self._record(outcome)
         return outcome
 
-    def _keep(self, state: State, outcome: _Outcome) -> Any:
+    def _keep(self, outcome: _Outcome) -> Any:
         self._record(outcome)
         if outcome.updated is not None:
-            _state.assign(state, outcome.updated)
+            _state.assign(self.state, outcome.updated)
+        else:
+            self._warn_if_uncalibrated(self.state, outcome.program)
         return outcome.results
 
     def _record(self, outcome: _Outcome) -> None:
@@ -355,7 +374,7 @@ def _add_traced(stats: _report.Stats, layout: str, figures: jax.Array) -> None:
 
 def _refuse_traced_state(program: Program, advice: str) -> None:
     if program.module.layout.slots:
-        raise Error(f"a step cannot keep its state under jax.jit or another trace; {advice}")
+        refuse_if_run(f"a step cannot keep its state under jax.jit or another trace; {advice}")
 
 
 def _warn_if_unreduced(program: Program) -> None:
@@ -368,52 +387,3 @@ def _warn_if_unreduced(program: Program) -> None:
             f"amax is not reduced over {', '.join(axes)}, so those devices' scales will differ; "
             "move shard_map or pmap inside the function that fp8opt.jit compiles"
         )
-
-
-class Lowered:
-    """Stands for jax.stages.Lowered, of a function whose first argument is the state."""
-
-    def __init__(self, step: Step, program: Program, lower: Callable[[Program], Any]) -> None:
-        self._step, self._program, self._lower_program = step, program, lower
-        self._lower = functools.cache(functools.partial(lower, program))
-
-    def as_text(self, dialect: str | None = None, *, debug_info: bool = False) -> str:
-        """The compiled module, which may be for a device that is not here; or JAX's `dialect`."""
-        if dialect:
-            return self._lower().as_text(dialect, debug_info=debug_info)
-        return self._program.module.text
-
-    def compile(self, compiler_options: Any = None, **kwargs: Any) -> "Compiled":
-        program, flags = self._program, compiler_options or {}
-        if not (
-            program.compile_for_flags
-            and lacks_scaled_dot(flags)
-            and SCALED_DOT in program.module.text
-        ):
-            return Compiled(self._step, self._lower().compile(compiler_options, **kwargs))
-        self._step._latest = program = dataclasses.replace(
-            program, module=program.compile_for_flags(flags)
-        )
-        # jax.jit would answer from its cache, now and later, with the wrong one of the two.
-        self._step.clear_cache()
-        lowered = self._lower_program(program)
-        self._step.clear_cache()
-        return Compiled(self._step, lowered.compile(flags, **kwargs))
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._lower(), name)
-
-
-class Compiled:
-    """Stands for jax.stages.Compiled. Calling it updates the step's state."""
-
-    def __init__(self, step: Step, compiled: Any) -> None:
-        self._step, self._compiled = step, compiled
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        with self._step._hold_state():
-            state = self._step.state
-            return self._step._keep(state, self._compiled(state, *args, **kwargs))
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._compiled, name)
