@@ -1,6 +1,6 @@
 fp8_add_library(FP8Analysis
   Attention.cpp Flow.cpp LayerKinds.cpp Layers.cpp
-  Names.cpp Numbering.cpp Origin.cpp Roles.cpp SiteMarks.cpp SiteNames.cpp Sites.cpp
+  Missed.cpp Names.cpp Numbering.cpp Origin.cpp Roles.cpp SiteMarks.cpp SiteNames.cpp Sites.cpp
   Shardings.cpp Sources.cpp Weights.cpp
   Optimizer/Adam.cpp Optimizer/Lineage.cpp Optimizer/Parameters.cpp Optimizer/Uses.cpp
   USES FP8Host)

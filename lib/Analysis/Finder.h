@@ -67,6 +67,16 @@ private:
   void dropOptimizerProducts();
   friend class LayerRoles;
 
+  // Missed.cpp
+  /// The fprops of each input.
+  using Readers = DenseMap<Value, SmallVector<Candidate *, 1>>;
+  SmallVector<std::pair<Product *, Value>> findMissedWeights();
+  bool isWeightLeaf(Value leaf) const;
+  Value findUnreachedWeight(Operation *op) const;
+  Value findShapedWeight(const Candidate &candidate) const;
+  static Value findPerExampleWeight(const Candidate &candidate,
+                                    const Readers &readers);
+
   // SiteNames.cpp
   void nameSites();
 

@@ -3,6 +3,7 @@
 #include "Finder.h"
 #include "fp8/Analysis/Fragment.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
+#include "fp8/Host/Entries.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
@@ -82,7 +83,8 @@ static Attribute describeUse(const Product &product) {
   MLIRContext *context = product.dot.op->getContext();
   if (!product.site)
     return NoSiteAttr::get(context, product.role,
-                           StringAttr::get(context, product.obstacle));
+                           StringAttr::get(context, product.obstacle),
+                           product.aliases, product.qualified);
   auto getOperand = [&](unsigned side) {
     return product.site->isAttention() ? product.parts[side]
                                        : Operand(product.tensors[side]);
@@ -93,10 +95,10 @@ static Attribute describeUse(const Product &product) {
 }
 
 void Sites::mark(func::FuncOp entry, const Host &host) {
-  Operation *module = entry->getParentOp();
+  auto module = cast<ModuleOp>(entry->getParentOp());
   SymbolTable symbols(module);
   OpBuilder b(entry);
-  size_t count = 0;
+  size_t count = llvm::range_size(module.getOps<SiteOp>());
   for (Site &site : sites) {
     if (site.products.empty())
       continue;
@@ -114,7 +116,8 @@ void Sites::mark(func::FuncOp entry, const Host &host) {
       markSlice(product, host);
   }
   if (hasGradients)
-    module->setAttr(kGradientsAttr, b.getUnitAttr());
+    (hasSeveralEntries(module) ? entry.getOperation() : module.getOperation())
+        ->setAttr(kGradientsAttr, b.getUnitAttr());
 }
 
 bool Sites::areMarked(ModuleOp module) {
@@ -244,6 +247,8 @@ LogicalResult Reader::readOp(Operation *op) {
   if (auto none = dyn_cast_if_present<NoSiteAttr>(mark)) {
     product.role = none.getRole();
     product.obstacle = none.getReason().str();
+    product.aliases = none.getAliases();
+    product.qualified = none.getQualified();
   }
   if (product.obstacle.empty())
     product.obstacle = "no pass has given it a site";
@@ -287,12 +292,14 @@ LogicalResult Reader::complete(Site &site) const {
 
 LogicalResult Reader::run() {
   auto module = cast<ModuleOp>(entry->getParentOp());
-  sites.hasGradients =
-      module->hasAttr(kGradientsAttr) || module->hasAttr(kTrainingAttr);
+  sites.hasGradients = entry->hasAttr(kGradientsAttr) ||
+                       module->hasAttr(kGradientsAttr) ||
+                       module->hasAttr(kTrainingAttr);
   for (SiteOp op : module.getOps<SiteOp>())
     bySymbol[op.getSymNameAttr()] = &sites.sites.emplace_back(readSite(op));
-  if (module.walk([&](Operation *op) -> WalkResult { return readOp(op); })
-          .wasInterrupted())
+  if (walkOwnedOps(entry, [&](Operation *op) -> WalkResult {
+        return readOp(op);
+      }).wasInterrupted())
     return failure();
   return success(llvm::all_of(
       sites.sites, [&](Site &site) { return succeeded(complete(site)); }));

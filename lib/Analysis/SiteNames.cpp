@@ -2,6 +2,8 @@
 
 #include "Finder.h"
 #include "fp8/Analysis/Flow.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
+#include "fp8/Host/Entries.h"
 #include "fp8/Host/Names.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/StringSet.h"
@@ -80,15 +82,28 @@ void Finder::nameSites() {
   for (Value leaf : weights)
     if (isa<BlockArgument>(leaf) || isNamedConstant(leaf))
       ++holders[ArgumentName(leaf.getLoc()).path];
-  DenseMap<Value, std::string> constants;
+  DenseMap<Value, std::pair<std::string, bool>> constants;
+  // Entries share the scales of equal names, and a number says too little.
+  bool hasOthers = hasSeveralEntries(cast<ModuleOp>(entry->getParentOp()));
+  auto setNumber = [&](Site &site, const std::string &number) {
+    site.aliases = {number};
+    if (hasOthers)
+      site.aliases.insert(site.aliases.begin(),
+                          (entry.getName() + "/" + number).str());
+  };
   auto setAliases = [&](Site &site, Value leaf) {
     auto argument = dyn_cast<BlockArgument>(leaf);
     if (!argument && !isNamedConstant(leaf)) {
       std::string scope = getScopePath(site.getFirst().dot.op),
                   number = "const" + std::to_string(constants.size());
-      site.aliases = {
-          constants.try_emplace(leaf, scope.empty() ? number : scope)
-              .first->second};
+      const auto &[name, isNumber] =
+          constants
+              .try_emplace(leaf, scope.empty() ? number : scope, scope.empty())
+              .first->second;
+      if (isNumber)
+        setNumber(site, name);
+      else
+        site.aliases = {name};
       return;
     }
     if (argument)
@@ -101,8 +116,10 @@ void Finder::nameSites() {
     site.qualified = {number};
     if (whole != "/")
       site.qualified.push_back(whole);
-    if (name.path.empty())
-      site.aliases = {name.top.empty() ? number : name.top};
+    if (name.path.empty() && name.top.empty())
+      setNumber(site, number);
+    else if (name.path.empty())
+      site.aliases = {name.top};
     else if (holders[name.path] > 1)
       site.aliases = {whole, name.path};
     else
@@ -156,5 +173,15 @@ void Finder::nameSites() {
               .try_emplace({first.origins[1 - side].root, op->getBlock()},
                            &site)
               .first->second;
+  }
+
+  for (auto [product, leaf] : findMissedWeights()) {
+    Site named;
+    named.products = {product};
+    setAliases(named, leaf);
+    product->aliases =
+        cast<ArrayAttr>(toAttr(entry.getContext(), named.aliases));
+    product->qualified =
+        cast<ArrayAttr>(toAttr(entry.getContext(), named.qualified));
   }
 }

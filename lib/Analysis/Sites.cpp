@@ -3,6 +3,7 @@
 #include "Finder.h"
 #include "Layers.h"
 #include "fp8/Analysis/Fragment.h"
+#include "fp8/Host/Entries.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -36,11 +37,13 @@ Product fp8::examineProduct(const Contraction &dot, func::FuncOp entry,
     } else if (kind != OpKind::PerDevice) {
       product.runs.reset();
       product.role = Role::Other;
+      auto function = dyn_cast<func::FuncOp>(parent);
       product.obstacle =
-          isa<func::FuncOp>(parent)
-              ? "it is in a function that cannot be inlined"
-              : ("it is in a region of " + parent->getName().getStringRef())
-                    .str();
+          !function
+              ? ("it is in a region of " + parent->getName().getStringRef())
+                    .str()
+          : function.isPublic() ? "it is in a function that is not an entry"
+                                : "it is in a function that cannot be inlined";
       break;
     }
   }
@@ -55,25 +58,26 @@ Finder::Finder(func::FuncOp entry, const Host &host, Sources found,
                Sites &result)
     : entry(entry), host(host), sources(std::move(found)), numbers(entry, host),
       result(result) {
-  entry->getParentOp()->walk([&](Operation *op) {
+  walkOwnedOps(entry, [&](Operation *op) {
     std::optional<Contraction> dot = host.getContraction(op);
     if (!dot)
-      return;
+      return WalkResult::advance();
     Product &product =
         result.products.emplace_back(examineProduct(*dot, entry, host));
     if (product.role == Role::Other)
-      return;
+      return WalkResult::advance();
 
     Candidate &candidate =
         candidates.emplace_back(Candidate{&product, getPhase(op), {}, {}, {}});
     byOp[op] = &candidate;
     for (unsigned side : {0, 1}) {
       product.origins[side] = Origin::trace(host, op->getOperand(side), op);
-      candidate.sources[side] = sources.get(product.origins[side]);
+      candidate.sources[side] = sources.getOperand(product.origins[side]);
       candidate.free[side] = numbers.getFree(product, side);
       candidate.contracted[side] = numbers.getContracted(product, side);
       contractedAxes.insert(candidate.contracted[side]);
     }
+    return WalkResult::advance();
   });
 }
 
@@ -145,14 +149,10 @@ void Finder::run() {
   }
 }
 
-llvm::Expected<Sites> Sites::find(func::FuncOp entry, const Host &host,
-                                  const Options &options) {
-  llvm::Expected<Sources> sources = Sources::find(entry, host, options);
-  if (!sources)
-    return sources.takeError();
+Sites Sites::find(func::FuncOp entry, const Host &host, Globs &weights) {
   Sites sites;
   sites.hasGradients = entry->getParentOp()->hasAttr(kTrainingAttr);
-  Finder(entry, host, std::move(*sources), sites).run();
+  Finder(entry, host, Sources(entry, host, weights), sites).run();
   findLayerKinds(sites, entry, host);
   numberLayers(sites);
   return sites;

@@ -1,8 +1,9 @@
 #include "Sources.h"
 #include "fp8/Analysis/Flow.h"
 #include "fp8/Analysis/Sites.h"
+#include "fp8/Host/Globals.h"
+#include "fp8/Host/Names.h"
 #include "fp8/Host/Shapes.h"
-#include "fp8/Support/Glob.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -21,31 +22,42 @@ static Source getLeafSource(Value leaf) {
   return {Kind::Activation};
 }
 
-llvm::Expected<Sources> Sources::find(func::FuncOp entry, const Host &host,
-                                      const Options &options) {
-  llvm::Expected<Globs> globs = Globs::get(options, "weights");
-  if (!globs)
-    return globs.takeError();
-  Sources sources(host);
+static Source getActivation(Value shaped) {
+  Source source{Kind::Activation};
+  source.shaped = shaped;
+  return source;
+}
 
-  for (BlockArgument argument : entry.getArguments()) {
-    ArgumentName name(argument.getLoc());
-    Source source = sources.roots[argument] = getLeafSource(argument);
-    sources.hints[argument] = name.getHint();
-    if (globs->empty() || source.kind != Kind::Parameter)
-      continue;
-    std::string index = std::to_string(argument.getArgNumber());
-    std::string own = name.top.empty()    ? "arg" + index
+static bool isFloat(Value value) {
+  return isa<FloatType>(getElementTypeOrSelf(value));
+}
+
+void Sources::addLeaf(Value leaf, StringRef number, Globs &weights) {
+  ArgumentName name(leaf.getLoc());
+  Source &source = roots[leaf] = getLeafSource(leaf);
+  Hint &hint = hints[leaf] = name.getHint();
+  if (!weights.empty() && source.kind == Kind::Parameter) {
+    std::string numbered = ("arg" + number).str(),
+                own = name.top.empty()    ? numbered
                       : name.path.empty() ? name.top
                                           : name.path;
-    Globs::Match isListed = globs->match(
-        own, {"arg" + index, index, name.top, name.top + "/" + name.path});
-    sources.hints[argument] = isListed ? Hint::Weight : Hint::State;
+    SmallVector<std::string> qualified{name.top, name.top + "/" + name.path};
+    if (!number.empty())
+      qualified.append({numbered, number.str()});
+    hint = weights.match(own, qualified) ? Hint::Weight : Hint::State;
   }
-  if (llvm::Error error = globs->checkAllMatched("float argument"))
-    return error;
-  sources.visit(entry.front());
-  return sources;
+  if (source.kind == Kind::Activation && hint == Hint::Weight && isFloat(leaf))
+    source.shaped = leaf;
+}
+
+Sources::Sources(func::FuncOp entry, const Host &host, Globs &weights)
+    : host(host) {
+  for (BlockArgument argument : entry.getArguments())
+    addLeaf(argument, std::to_string(argument.getArgNumber()), weights);
+  for (Operation &op : entry.front())
+    if (getLoadedGlobal(&op) && op.hasAttr(kNameAttr))
+      addLeaf(op.getResult(0), "", weights);
+  visit(entry.front());
 }
 
 Source Sources::get(const Origin &origin) const {
@@ -56,6 +68,16 @@ Source Sources::get(const Origin &origin) const {
     source.entrySize = origin.slices.back().size;
   if (!origin.isInOrder && !origin.slices.empty())
     source.offset.reset();
+  return source;
+}
+
+Source Sources::getOperand(const Origin &origin) const {
+  Source source = get(origin);
+  if (source.splat) {
+    source.kind = Kind::Parameter;
+    source.leaf = source.splat;
+    source.isPlain = true;
+  }
   return source;
 }
 
@@ -73,7 +95,8 @@ static bool keepsElements(const Host &host, OpOperand &use) {
 bool Sources::isUpdated(Value leaf) const {
   bool isReturned = false;
   walkForward(host, leaf, [&](OpOperand &use) {
-    isReturned |= isa<func::ReturnOp>(use.getOwner()) &&
+    isReturned |= (isa<func::ReturnOp>(use.getOwner()) ||
+                   isGlobalStore(use.getOwner())) &&
                   use.get().getType() == leaf.getType() &&
                   Origin::trace(host, use.get()).root != leaf;
     // What is differentiated is no optimizer, though a residual looks like one.
@@ -133,22 +156,54 @@ static int64_t getLeafSize(const Source &source) {
                      : -1;
 }
 
+/// Matches `w[ids]`, `w + noise`, and what scales or masks those.
+Value Sources::findShaped(Operation *op, ArrayRef<Source> parts) const {
+  OpKind kind = host.getKind(op);
+  Value result = op->getResult(0), found;
+  if (kind == OpKind::Reduce || kind == OpKind::Exponential || !isFloat(result))
+    return nullptr;
+  bool mixesData = false;
+  for (auto [input, part] : llvm::zip_equal(host.getInputs(op), parts)) {
+    if (kind == OpKind::Elementwise && part.isPlain &&
+        getHint(part.leaf) == Hint::Weight && shapeOf(input) == shapeOf(result))
+      return part.leaf;
+    Value leaf =
+        part.shaped || kind == OpKind::Elementwise ? part.shaped : part.leaf;
+    mixesData |= part.kind == Kind::Activation && !leaf && isFloat(input);
+    if (leaf && (!found || shapeOf(leaf).size() > shapeOf(found).size()))
+      found = leaf;
+  }
+  return mixesData ? nullptr : found;
+}
+
 Source Sources::compute(Operation *op) {
   Value result = op->getResult(0);
+  // It follows a store, or it would be a leaf.
+  if (getLoadedGlobal(op))
+    return {Kind::Activation};
   // Reading a resource would copy it.
   if (DenseResourceElementsAttr resource;
       matchPattern(result, m_Constant(&resource)))
     return isa<FloatType>(resource.getElementType()) ? getLeafSource(result)
                                                      : Source();
-  if (DenseElementsAttr constant = host.getConstant(result))
-    return constant.isSplat() || !isa<FloatType>(constant.getElementType())
-               ? Source()
-               : getLeafSource(result);
+  if (DenseElementsAttr constant = host.getConstant(result)) {
+    if (!isFloat(result))
+      return {};
+    if (!constant.isSplat())
+      return getLeafSource(result);
+    // A fill or a broadcast is how a graph makes ones and zeros, not weights.
+    Source source;
+    if (op->getNumOperands() == 0 && shapeOf(result).size() >= 2)
+      source.splat = result;
+    return source;
+  }
 
   auto parts = llvm::map_to_vector<3>(
       host.getInputs(op), [&](Value input) { return getValue(input, op); });
   if (std::optional<int64_t> start = host.getFixedStart(result)) {
     Source &part = parts.front();
+    if (part.kind == Kind::Activation)
+      return getActivation(part.shaped);
     int64_t size = llvm::product_of(typeOf(result).getShape().drop_front());
     if (part.offset && Origin::trace(host, op->getOperand(0), op).isInOrder)
       *part.offset += *start * size;
@@ -168,7 +223,7 @@ Source Sources::compute(Operation *op) {
   Source mix;
   for (const Source &part : parts) {
     if (part.kind == Kind::Activation)
-      return part;
+      return getActivation(findShaped(op, parts));
     if (getLeafSize(part) > getLeafSize(mix))
       mix = part;
   }
@@ -176,6 +231,33 @@ Source Sources::compute(Operation *op) {
   if (host.getKind(op) != OpKind::Elementwise && mix.entrySize == 0)
     mix.offset.reset();
   return mix;
+}
+
+static bool holdsProduct(const Host &host, Operation *op) {
+  return op->getNumRegions() > 0 &&
+         op->walk([&](Operation *inner) {
+             return inner != op && host.getContraction(inner)
+                        ? WalkResult::interrupt()
+                        : WalkResult::advance();
+           }).wasInterrupted();
+}
+
+/// No product in it can be converted, but `strict` must know its weights.
+void Sources::visitCallee(func::CallOp call) {
+  // Each level of calls is a level of recursion.
+  constexpr size_t kMaxCallees = 500;
+  auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
+      call, call.getCalleeAttr());
+  if (!callee || callee.isExternal() || callees.size() >= kMaxCallees ||
+      !callees.insert(callee).second)
+    return;
+  for (auto [argument, operand] :
+       llvm::zip_equal(callee.getArguments(), call.getOperands())) {
+    Source source = getValue(operand, call);
+    roots[argument] = source;
+  }
+  for (Block &block : callee)
+    visit(block);
 }
 
 void Sources::visit(Block &block) {
@@ -191,13 +273,17 @@ void Sources::visit(Block &block) {
         if (shapeOf(argument).empty())
           roots[argument] = {};
     }
-    if (isControlFlow(kind)) {
-      for (Region &region : op.getRegions())
-        visit(region.front());
-    } else if (op.getNumResults() > 0 && kind != OpKind::Barrier) {
-      if (Source source = compute(&op); source.kind != Kind::Activation)
+    if (auto call = dyn_cast<func::CallOp>(op))
+      visitCallee(call);
+    if (!isControlFlow(kind) && op.getNumResults() > 0 &&
+        kind != OpKind::Barrier && !hints.contains(op.getResult(0)))
+      if (Source source = compute(&op);
+          source.kind != Kind::Activation || source.shaped)
         for (Value result : op.getResults())
           roots[result] = source;
-    }
+    if (isControlFlow(kind) || holdsProduct(host, &op))
+      for (Region &region : op.getRegions())
+        for (Block &inner : region)
+          visit(inner);
   }
 }

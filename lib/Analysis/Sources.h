@@ -1,11 +1,12 @@
-// Which values are made of arguments and constants alone, and so may be
-// weights.
+// Which values are made of arguments, globals and constants alone, and so may
+// be weights.
 
 #ifndef FP8_LIB_ANALYSIS_SOURCES_H
 #define FP8_LIB_ANALYSIS_SOURCES_H
 
 #include "Names.h"
 #include "fp8/Analysis/Origin.h"
+#include "fp8/Support/Glob.h"
 
 namespace mlir::fp8 {
 
@@ -25,15 +26,21 @@ struct Source {
   std::optional<int64_t> offset = 0;
   /// The elements of the smallest entry that was taken; 0 if none was.
   int64_t entrySize = 0;
+  /// Of a constant: the tensor of equal elements that it is a view of.
+  Value splat = {};
+  /// Of an activation: the leaf that it is, apart from what data does to it,
+  /// such as choosing its entries.
+  Value shaped = {};
 };
 
 class Sources {
 public:
-  /// Reads the option `weights`.
-  static llvm::Expected<Sources> find(func::FuncOp entry, const Host &host,
-                                      const Options &options);
+  Sources(func::FuncOp entry, const Host &host, Globs &weights);
 
   Source get(const Origin &origin) const;
+  /// The same for an operand of a product. Only there may a splat be a weight:
+  /// elsewhere it is a factor, a mask or the start of a sum.
+  Source getOperand(const Origin &origin) const;
   /// What is known of a leaf beyond the graph's structure.
   ArgumentName::Hint getHint(Value leaf) const {
     return hints.lookup_or(leaf, ArgumentName::Hint::None);
@@ -48,20 +55,22 @@ public:
   }
 
 private:
-  explicit Sources(const Host &host) : host(host) {}
   Source getValue(Value value, Operation *user) const {
     return get(Origin::trace(host, value, user));
   }
   bool isLowRankUpdate(const Contraction &dot) const;
   bool multipliesWeights(const Contraction &dot, ArrayRef<Source> parts) const;
+  void addLeaf(Value leaf, StringRef number, Globs &weights);
+  Value findShaped(Operation *op, ArrayRef<Source> parts) const;
   Source compute(Operation *op);
+  void visitCallee(func::CallOp call);
   void visit(Block &block);
 
   const Host &host;
   /// For roots. Any other root is an activation.
   DenseMap<Value, Source> roots;
   DenseMap<Value, ArgumentName::Hint> hints;
-  DenseSet<Operation *> weightProducts;
+  DenseSet<Operation *> weightProducts, callees;
 };
 
 } // namespace mlir::fp8

@@ -27,7 +27,8 @@ int Finder::rateWeight(const Candidate &candidate, unsigned side) {
   const Contraction &dot = candidate.product->dot;
   int rating = 64 * weights.contains(source.leaf) +
                32 * (sources.getHint(source.leaf) == Hint::Weight) +
-               4 * isa<OpResult>(source.leaf) + 2 * source.isPlain + side;
+               4 * (isa<OpResult>(source.leaf) && !source.splat) +
+               2 * source.isPlain + side;
 
   // An optimizer updates it, from a product that shares the other operand.
   rating += 16 * (contractedAxes.count(candidate.free[1 - side]) &&

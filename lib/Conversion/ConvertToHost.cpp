@@ -165,6 +165,7 @@ struct ConvertToHost final
         op->removeDiscardableAttr(mark);
       if (isa_and_present<FP8Dialect>(op->getDialect()) ||
           (isa<arith::ConstantOp>(op) && !op->hasAttr(kNameAttr) &&
+           isa<RankedTensorType>(op->getResultTypes()[0]) &&
            isa<DenseElementsAttr>(cast<arith::ConstantOp>(op).getValue())))
         ops.push_back(op);
     });

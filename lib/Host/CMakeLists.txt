@@ -1,6 +1,6 @@
 fp8_add_library(FP8Host
   StableHLO/Arithmetic.cpp
-  Host.cpp HostBuilder.cpp Names.cpp Rebuild.cpp
+  Entries.cpp Foreign.cpp Globals.cpp Host.cpp HostBuilder.cpp Names.cpp Rebuild.cpp
   Linalg/Arithmetic.cpp Linalg/Builder.cpp Linalg/Forms.cpp Linalg/Launch.cpp Linalg/Normalize.cpp
   Linalg/Products.cpp Linalg/Reader.cpp Linalg/Regions.cpp Linalg/TmTensor.cpp
   Linalg/TmTensorSyntax.cpp

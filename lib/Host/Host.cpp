@@ -1,7 +1,7 @@
 #include "fp8/Host/Host.h"
 #include "Linalg/Linalg.h"
 #include "StableHLO/StableHLO.h"
-#include "fp8/Host/Torch.h"
+#include "fp8/Host/Foreign.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -62,13 +62,10 @@ const Host *Host::get(ModuleOp module) {
   bool hasLinalg = bool(named), hasStableHLO = false;
   WalkResult checked = module.walk([&](Operation *op) -> WalkResult {
     StringRef dialect = op->getName().getDialectNamespace();
-    if (llvm::is_contained({"tosa", "torch", "torch_c", "mhlo", "vhlo"},
-                           dialect))
-      return op->emitError()
-             << "expected a StableHLO or linalg module, but got an op of the "
-                "dialect '"
-             << dialect << "'"
-             << (dialect.starts_with("torch") ? "; " + kLowerTorch.str() : "");
+    if (std::string what = describeForeignOp(op->getName().getStringRef());
+        !what.empty())
+      return emitError(op->getLoc())
+             << "expected a StableHLO or linalg module, but it holds " << what;
     hasLinalg |= dialect == "linalg" || dialect == "tm_tensor";
     hasStableHLO |= llvm::is_contained({"stablehlo", "chlo", "sdy"}, dialect);
     if (hasLinalg && hasStableHLO)
@@ -98,29 +95,4 @@ Value Host::bringInScope(HostBuilder &b, Value value) const {
                                      : b.addWholeOperand(op, value);
   }
   return value;
-}
-
-func::FuncOp fp8::findEntry(ModuleOp module) {
-  SmallVector<func::FuncOp> candidates;
-  for (auto function : module.getOps<func::FuncOp>()) {
-    if (function.getName() == "main") {
-      candidates = {function};
-      break;
-    }
-    if (function.isPublic())
-      candidates.push_back(function);
-  }
-  if (candidates.size() != 1) {
-    emitError(module.getLoc())
-        << "expected a function named 'main' or exactly one public function, "
-           "but the module has "
-        << candidates.size() << " public functions";
-    return nullptr;
-  }
-  if (!candidates.front().getBody().hasOneBlock()) {
-    candidates.front().emitError(
-        "expected the entry function to have a body of one block");
-    return nullptr;
-  }
-  return candidates.front();
 }

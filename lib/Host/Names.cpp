@@ -1,5 +1,5 @@
 #include "fp8/Host/Names.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "fp8/Host/Globals.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -15,7 +15,8 @@ static LogicalResult takeName(Value value, Attribute name) {
 
 LogicalResult fp8::takeNames(ModuleOp module) {
   WalkResult result = module.walk([](Operation *op) -> WalkResult {
-    if (op->getNumOperands() == 0 && op->getNumResults() == 1)
+    if ((op->getNumOperands() == 0 && op->getNumResults() == 1) ||
+        getLoadedGlobal(op))
       return takeName(op->getResult(0), op->getDiscardableAttr(kNameAttr));
     if (auto function = dyn_cast<func::FuncOp>(op))
       for (auto [i, argument] : llvm::enumerate(function.getArguments()))
@@ -24,4 +25,15 @@ LogicalResult fp8::takeNames(ModuleOp module) {
     return success();
   });
   return failure(result.wasInterrupted());
+}
+
+void fp8::walkUsedSymbols(Operation *root,
+                          function_ref<void(StringAttr)> visit) {
+  AttrTypeWalker walker;
+  walker.addWalk([&](SymbolRefAttr name) { visit(name.getRootReference()); });
+  root->walk([&](Operation *op) {
+    walker.walk(op->getRawDictionaryAttrs());
+    if (Attribute properties = op->getPropertiesAsAttribute())
+      walker.walk(properties);
+  });
 }

@@ -22,7 +22,7 @@ llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
   std::string text = options->str();
   const TargetInfo &target = TargetInfo::get(*options);
 
-  pm.addPass(createPrepare());
+  pm.addPass(createPrepare({text}));
   pm.addPass(createMarkSites({text}));
   pm.addPass(createSelect({text}));
   pm.addPass(createApplyRecipe());

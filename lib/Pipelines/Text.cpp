@@ -2,7 +2,7 @@
 #include "Nesting.h"
 #include "fp8/Dialect/FP8/IR/FP8Ops.h"
 #include "fp8/Files/Checksum.h"
-#include "fp8/Host/Torch.h"
+#include "fp8/Host/Foreign.h"
 #include "fp8/Support/System.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "llvm/ADT/StringExtras.h"
@@ -13,14 +13,30 @@ using namespace mlir::fp8;
 
 static bool isBinary(StringRef content) { return isBytecode({content, ""}); }
 
-/// Whether a line has an op whose name starts with one of `prefixes`.
-static bool hasOp(StringRef text, ArrayRef<StringRef> prefixes) {
-  return llvm::any_of(llvm::split(text, '\n'), [&](StringRef line) {
-    if (line = line.ltrim(); line.starts_with("%"))
-      line = line.split('=').second.ltrim();
-    return llvm::any_of(
-        prefixes, [&](StringRef prefix) { return line.starts_with(prefix); });
-  });
+/// For each line that seems to start an op: the text from its name on, with the
+/// quote of the generic syntax.
+static auto listOps(StringRef text) {
+  auto skipResults = [](StringRef line) {
+    line = line.ltrim();
+    return line.starts_with("%") ? line.split('=').second.ltrim() : line;
+  };
+  return llvm::make_filter_range(
+      llvm::map_range(llvm::split(text, '\n'), skipResults), [](StringRef op) {
+        // A line may also start with an attribute, or with a resource's key.
+        op.consume_front("\"");
+        StringRef rest = op.drop_while(
+            [](char c) { return llvm::isAlnum(c) || c == '_' || c == '.'; });
+        StringRef next = rest.ltrim("\" \r").take_front();
+        return rest.size() < op.size() && !rest.starts_with(":") &&
+               !StringRef("=,}").contains(next);
+      });
+}
+
+/// The dialect of an op in custom syntax; empty for one in generic syntax.
+static StringRef getCustomDialect(StringRef op) {
+  StringRef name =
+      op.take_while([](char c) { return llvm::isAlnum(c) || c == '_'; });
+  return op.drop_front(name.size()).starts_with(".") ? name : "";
 }
 
 static llvm::Error convertWithJaxlib(std::string &content, StringRef name) {
@@ -43,17 +59,37 @@ llvm::Error fp8::prepareInput(std::string &content, StringRef name) {
   if (!isBinary(content))
     if (llvm::Error error = checkNesting(content))
       return makeError("{0}:{1}", name, toString(std::move(error)));
-  if (!isBinary(content) && hasOp(content, {"torch.", "\"torch."}))
-    return makeError("'{0}' holds ops of the torch dialect; {1}", name,
-                     kLowerTorch);
   // Only jaxlib reads StableHLO's bytecode, and its names with no quotes.
-  if (isBinary(content)
-          ? StringRef(content).take_front(64).contains("StableHLO")
-          : hasOp(content, {"stablehlo.", "chlo.", "sdy."}))
+  bool needsJaxlib = isBinary(content) &&
+                     StringRef(content).take_front(64).contains("StableHLO");
+  std::string foreign;
+  for (StringRef op : listOps(isBinary(content) ? "" : StringRef(content))) {
+    needsJaxlib |=
+        llvm::is_contained({"stablehlo", "chlo", "sdy"}, getCustomDialect(op));
+    op.consume_front("\"");
+    // MLIR has the passes that lower TOSA, and the user may be running those.
+    // Of all torch ops, those that wrap ONNX decide on the command.
+    if ((foreign.empty() && !op.starts_with("tosa.")) ||
+        op.starts_with("torch.operator \"onnx."))
+      foreign = describeForeignOp(op);
+  }
+  if (!foreign.empty())
+    return makeError("'{0}' holds {1}", name, foreign);
+  if (needsJaxlib)
     if (llvm::Error error = convertWithJaxlib(content, name))
       return error;
   spellOutBooleans(content);
   return llvm::Error::success();
+}
+
+StringRef fp8::findUnknownSyntax(StringRef text,
+                                 const DialectRegistry &registry) {
+  for (StringRef op : listOps(isBinary(text) ? "" : text))
+    if (StringRef dialect = getCustomDialect(op);
+        !dialect.empty() && !registry.getDialectAllocator(dialect) &&
+        dialect != "builtin")
+      return dialect;
+  return "";
 }
 
 /// The elements as nested lists; empty unless `type` is a tensor of i1 that

@@ -2,7 +2,7 @@
 
 #include "Lower.h"
 #include "fp8/Dialect/FP8/IR/FP8Ops.h"
-#include "fp8/Host/Host.h"
+#include "fp8/Host/Entries.h"
 #include "fp8/Host/Names.h"
 #include "fp8/Runner/Array.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -129,7 +129,8 @@ static FailureOr<std::string> describe(ModuleOp module, func::FuncOp entry) {
     if (text && json::isUTF8(text))
       description[key] = text.getValue();
   };
-  copy(kStateLayoutAttr, "state_layout");
+  if (*numState > 0)
+    copy(kStateLayoutAttr, "state_layout");
   copy(kReportAttr, "report");
   if (unsigned count = entry.getNumResults() - *numState;
       count > 0 && entry.getResultAttr(count - 1, kStatsAttr))
@@ -138,6 +139,8 @@ static FailureOr<std::string> describe(ModuleOp module, func::FuncOp entry) {
 }
 
 FailureOr<std::string> runner::prepareEntry(ModuleOp module, StringRef name) {
+  if (name.empty() && module.lookupSymbol<func::FuncOp>("main"))
+    name = "main";
   func::FuncOp original = name.empty()
                               ? findEntry(module)
                               : module.lookupSymbol<func::FuncOp>(name);
@@ -150,7 +153,7 @@ FailureOr<std::string> runner::prepareEntry(ModuleOp module, StringRef name) {
   // A copy, since other functions may call this one.
   func::FuncOp entry = original.clone();
   if (name == "pack" && module->hasAttr(kPackingAttr))
-    if (auto main = module.lookupSymbol<func::FuncOp>("main"))
+    if (func::FuncOp main = findEntry(module))
       passStateThrough(entry, main);
   module.push_back(entry);
   boxScalars(entry);

@@ -71,6 +71,9 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
       {"config", module, K::Text, "",
        "A recipe file: fp8-opt's own, accelerate, Gaudi, DeepSpeed, Megatron "
        "or MindSpeed"},
+      {"entry", module, K::List, "",
+       "The only functions to convert. Default: each public one that holds a "
+       "product and that no other calls"},
       {"weights", module, K::List, "",
        "Globs or indices of the arguments that are weights. Default: inferred"},
       {"include", module, K::List, "",

@@ -1,7 +1,8 @@
-// %y = call @layer(%x, %w) {fp8.recipe = #r}
+// %y = call @layer(%x, %w) {fp8.recipe = #r}    // or a composite of @layer
 //   ->
 // %y = stablehlo.dot_general %x, %w {fp8.recipe = #r}
 
+#include "fp8/Host/Names.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -28,6 +29,7 @@ public:
     uint64_t ops = 0;
     /// The calls and regions around its innermost op.
     size_t depth = 0;
+    bool hasProduct = false;
   };
 
   /// What `function`, which is called at `depth`, will have once its calls are
@@ -48,12 +50,14 @@ public:
   }
 
   void inlineAllIn(Operation *root) {
-    SmallVector<func::CallOp> calls;
-    root->walk([&](func::CallOp call) {
-      if (getCallee(call))
-        calls.push_back(call);
+    SmallVector<Operation *> calls;
+    root->walk([&](Operation *op) {
+      // A later compiler may have a kernel for a composite, so most stay.
+      if (func::FuncOp callee = getCallee(op);
+          callee && (isa<func::CallOp>(op) || extents.at(callee).hasProduct))
+        calls.push_back(op);
     });
-    for (func::CallOp call : calls)
+    for (Operation *call : calls)
       inlineCall(call);
   }
 
@@ -61,21 +65,15 @@ public:
     auto functions =
         llvm::to_vector(symbols.getOp()->getRegion(0).getOps<func::FuncOp>());
     llvm::SetVector<Operation *> used;
-    for (func::FuncOp function : functions)
-      if (!function.isPrivate() || function.getName() == "main")
-        used.insert(function);
-    auto note = [&](FlatSymbolRefAttr name) {
-      if (Operation *symbol = symbols.lookup(name.getAttr()))
-        used.insert(symbol);
-    };
-    // Symbol tables do not see the properties of a stand-in dialect's ops.
-    for (size_t i = 0; i < used.size(); ++i) {
-      used[i]->walk([&](Operation *op) {
-        op->getRawDictionaryAttrs().walk(note);
-        if (Attribute properties = op->getPropertiesAsAttribute())
-          properties.walk(note);
+    for (Operation &op : symbols.getOp()->getRegion(0).getOps())
+      if (auto function = dyn_cast<func::FuncOp>(op);
+          !function || !function.isPrivate() || function.getName() == "main")
+        used.insert(&op);
+    for (size_t i = 0; i < used.size(); ++i)
+      walkUsedSymbols(used[i], [&](StringAttr name) {
+        if (Operation *symbol = symbols.lookup(name))
+          used.insert(symbol);
       });
-    }
     for (func::FuncOp function : functions)
       if (!used.contains(function))
         symbols.erase(function);
@@ -83,11 +81,12 @@ public:
 
 private:
   LogicalResult add(Operation *op, size_t depth, Extent &total) {
-    FailureOr<Extent> own = Extent{1, 0};
+    FailureOr<Extent> own = Extent{1, 0, host.getContraction(op).has_value()};
     if (func::FuncOp callee = getCallee(op); callee && depth <= kMaxDepth)
       own = measure(callee, depth);
     if (failed(own))
       return failure();
+    total.hasProduct |= own->hasProduct;
     if ((total.ops += own->ops) > kMaxOps)
       return emitError(op->getLoc())
              << "expected at most " << kMaxOps << " ops once calls are inlined";
@@ -103,28 +102,30 @@ private:
   }
 
   func::FuncOp getCallee(Operation *op) {
-    auto call = dyn_cast<func::CallOp>(op);
-    if (!call || !host.canInline(call))
-      return nullptr;
-    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    FlatSymbolRefAttr name = host.getInlinable(op);
+    auto callee = name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
+    // Nothing has verified a composite.
     return callee && callee.getBody().hasOneBlock() &&
+                   llvm::equal(op->getOperandTypes(),
+                               callee.getArgumentTypes()) &&
+                   llvm::equal(op->getResultTypes(), callee.getResultTypes()) &&
                    isa<func::ReturnOp>(callee.front().back())
                ? callee
                : nullptr;
   }
 
-  void inlineCall(func::CallOp call) {
+  void inlineCall(Operation *call) {
     func::FuncOp callee = getCallee(call);
     Options scope;
-    for (Operation *op : {call.getOperation(), callee.getOperation()})
+    for (Operation *op : {call, callee.getOperation()})
       if (auto recipe = op->getAttrOfType<RecipeAttr>(RecipeAttr::kAttrName))
         scope = scope.overriddenBy(recipe.getOptions());
 
     IRMapping mapping;
-    mapping.map(callee.getArguments(), call.getOperands());
+    mapping.map(callee.getArguments(), call->getOperands());
     // With symbolic shapes, JAX wraps the function that has the names.
     for (auto [inner, outer] :
-         llvm::zip_equal(callee.getArguments(), call.getOperands()))
+         llvm::zip_equal(callee.getArguments(), call->getOperands()))
       if (isa<BlockArgument>(outer) && isa<func::FuncOp>(call->getParentOp()) &&
           callee.getName().starts_with("_wrapped_jax_export_main") &&
           isa<NameLoc>(inner.getLoc()))
@@ -134,17 +135,17 @@ private:
     SmallVector<Operation *> copies;
     for (Operation &op : callee.front().without_terminator()) {
       Operation *copy = copies.emplace_back(b.clone(op, mapping));
-      if (!isa<UnknownLoc>(call.getLoc()))
+      if (!isa<UnknownLoc>(call->getLoc()))
         copy->walk([&](Operation *inner) {
-          inner->setLoc(CallSiteLoc::get(inner->getLoc(), call.getLoc()));
+          inner->setLoc(CallSiteLoc::get(inner->getLoc(), call->getLoc()));
         });
       if (takesRecipe(&op, host))
         inheritRecipe(copy, scope);
     }
-    call.replaceAllUsesWith(llvm::map_to_vector(
+    call->replaceAllUsesWith(llvm::map_to_vector(
         callee.front().back().getOperands(),
         [&](Value value) { return mapping.lookup(value); }));
-    call.erase();
+    call->erase();
     for (Operation *copy : copies)
       inlineAllIn(copy);
   }
@@ -158,14 +159,15 @@ private:
 struct InlineCalls final
     : fp8::impl::WithHost<fp8::impl::InlineCallsBase<InlineCalls>> {
   void runOnOperation() override {
-    func::FuncOp entry = getEntry();
-    if (!entry)
-      return;
     const Host *host = getHost();
-    Inliner inliner(getOperation(), *host);
-    if (failed(inliner.measure(entry)))
+    if (!host || failed(markEntries(getOperation(), *host)))
       return signalPassFailure();
-    inliner.inlineAllIn(entry);
+    Inliner inliner(getOperation(), *host);
+    for (func::FuncOp entry : getEntries()) {
+      if (failed(inliner.measure(entry)))
+        return signalPassFailure();
+      inliner.inlineAllIn(entry);
+    }
     inliner.eraseUnusedFunctions();
   }
 };

@@ -7,6 +7,7 @@
 
 #include "Selection.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
+#include "fp8/Support/Glob.h"
 #include "fp8/Transforms/Passes.h"
 
 namespace mlir::fp8 {
@@ -27,16 +28,19 @@ struct MarkSites final
       return failure();
     if (isApplied(module) || Sites::areMarked(module))
       return success();
-    func::FuncOp entry = getEntry();
-    if (!entry)
-      return failure();
     llvm::Expected<Options> merged = mergeOptions(options);
     if (!merged)
       return emitError(module.getLoc(), toString(merged.takeError()));
-    llvm::Expected<Sites> sites = Sites::find(entry, *getHost(), *merged);
-    if (!sites)
-      return emitError(entry.getLoc(), toString(sites.takeError()));
-    sites->mark(entry, *getHost());
+    llvm::Expected<Globs> weights = Globs::get(*merged, "weights");
+    if (!weights)
+      return emitError(module.getLoc(), toString(weights.takeError()));
+    auto entries = getEntries();
+    if (entries.empty())
+      return failure();
+    for (func::FuncOp entry : entries)
+      Sites::find(entry, *getHost(), *weights).mark(entry, *getHost());
+    if (llvm::Error error = weights->checkAllMatched("float argument"))
+      return emitError(entries.front().getLoc(), toString(std::move(error)));
     return success();
   }
 

@@ -62,23 +62,32 @@ static void hoistFixedSlices(func::FuncOp entry, const Host &host) {
 }
 
 namespace {
-struct Prepare final : fp8::impl::WithHost<fp8::impl::PrepareBase<Prepare>> {
+struct Prepare final : fp8::impl::WithOptions<fp8::impl::PrepareBase<Prepare>> {
+  using WithOptions::WithOptions;
+
   LogicalResult run(ModuleOp module) {
     if (failed(checkIsNotCompiled(module)))
       return failure();
     // A normal form may replace a product, and would lose its mark.
     if (isApplied(module) || Sites::areMarked(module))
       return success();
+    llvm::Expected<Options> merged = mergeOptions(options);
+    if (!merged)
+      return emitError(module.getLoc(), toString(merged.takeError()));
+    const Host *host = getHost();
+    if (!host || failed(markEntries(module, *host, merged->getList("entry"))))
+      return failure();
     OpPassManager calls(ModuleOp::getOperationName());
     calls.addPass(createReadScopes());
     calls.addPass(createInlineCalls());
     if (failed(runPipeline(calls, module)))
       return failure();
-    func::FuncOp entry = getEntry();
-    if (!entry || failed(getHost()->normalize(module)))
+    if (failed(host->normalize(module)))
       return failure();
-    hoistFixedSlices(entry, *getHost());
-    expandRaggedProducts(entry, *getHost());
+    for (func::FuncOp entry : getEntries()) {
+      hoistFixedSlices(entry, *host);
+      expandRaggedProducts(entry, *host);
+    }
     return success();
   }
 

@@ -14,8 +14,8 @@ using namespace mlir;
 using namespace mlir::fp8;
 
 bool fp8::takesRecipe(Operation *op, const Host &host) {
-  return isa<func::CallOp>(op) || op->getNumRegions() > 0 ||
-         host.getContraction(op);
+  return isa<func::CallOp>(op) || host.getInlinable(op) ||
+         op->getNumRegions() > 0 || host.getContraction(op);
 }
 
 void fp8::inheritRecipe(Operation *op, const Options &outer) {

@@ -239,11 +239,9 @@ struct ReuseWeights final
     const Host *host = getHost();
     if (module->hasAttr(kPackingAttr))
       return;
-    if (entry.getName() != "main" || module.lookupSymbol("pack") ||
-        module.lookupSymbol("unpack")) {
-      emitError(entry.getLoc(),
-                "reuse-weights needs an entry function named 'main', and "
-                "none named 'pack' or 'unpack'");
+    if (module.lookupSymbol("pack") || module.lookupSymbol("unpack")) {
+      emitError(entry.getLoc(), "reuse-weights adds functions named 'pack' and "
+                                "'unpack', but the module has such a symbol");
       return signalPassFailure();
     }
     Packer(entry, *host).run();

@@ -132,3 +132,16 @@ FailureOr<Selection> Selection::read(const Sites &sites, ModuleOp module) {
   }
   return selection;
 }
+
+FailureOr<Entries> fp8::readEntries(ArrayRef<func::FuncOp> functions,
+                                    const Host &host) {
+  Entries entries;
+  for (func::FuncOp function : functions) {
+    FailureOr<Sites> sites = Sites::read(function, host);
+    if (failed(sites))
+      return failure();
+    entries.emplace_back().function = function;
+    entries.back().sites = std::move(*sites);
+  }
+  return entries;
+}

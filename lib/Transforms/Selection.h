@@ -45,6 +45,18 @@ struct Selection {
   std::map<const void *, Recipe> recipes;
 };
 
+/// An entry function, with its own products.
+struct EntrySites {
+  func::FuncOp function;
+  Sites sites;
+  Selection selection;
+};
+using Entries = std::deque<EntrySites>;
+
+/// Leaves their selections empty. A failure has been diagnosed.
+FailureOr<Entries> readEntries(ArrayRef<func::FuncOp> functions,
+                               const Host &host);
+
 /// Attention's backward products count as dgrad, and its others as fprop.
 Gemm getGemm(const Product &product);
 

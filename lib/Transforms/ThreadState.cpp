@@ -25,9 +25,9 @@ using namespace mlir::fp8;
 namespace {
 class Threader {
 public:
-  Threader(func::FuncOp entry, const Host &host)
-      : entry(entry), module(cast<ModuleOp>(entry->getParentOp())), host(host),
-        builder(host.makeBuilder(&entry.front().back())), b(*builder) {}
+  Threader(ModuleOp module, ArrayRef<func::FuncOp> entries, const Host &host)
+      : module(module), entries(entries), host(host),
+        builder(host.makeBuilder(&module.getBody()->back())), b(*builder) {}
 
   LogicalResult collect();
   bool hasSlots() const { return !groups.empty(); }
@@ -35,12 +35,12 @@ public:
 
 private:
   LogicalResult addSlot(Operation *op);
-  void appendState(StateGroup &group);
-
+  void appendState(func::FuncOp entry, StateGroup &group);
   void replaceRead(ReadScaleOp op);
+  void thread(func::FuncOp entry, ArrayRef<Operation *> ops);
 
-  func::FuncOp entry;
   ModuleOp module;
+  ArrayRef<func::FuncOp> entries;
   const Host &host;
   std::unique_ptr<HostBuilder> builder;
   HostBuilder &b;
@@ -50,7 +50,8 @@ private:
   DenseMap<SlotAttr, std::pair<size_t, int64_t>> places;
   /// The sites that have a slot, for each role of a tensor.
   llvm::StringSet<> names[3];
-  SmallVector<ReadScaleOp> reads;
+  /// The reads and records of each entry that has any.
+  llvm::MapVector<func::FuncOp, SmallVector<Operation *>> users;
   bool updates = false;
 };
 } // namespace
@@ -87,13 +88,16 @@ LogicalResult Threader::collect() {
   WalkResult placed = module.walk([&](Operation *op) -> WalkResult {
     if (!isa<ReadScaleOp, RecordAmaxOp>(op))
       return success();
-    if (auto read = dyn_cast<ReadScaleOp>(op))
-      reads.push_back(read);
+    auto entry = op->getParentOfType<func::FuncOp>();
+    if (!llvm::is_contained(entries, entry))
+      entry = entries.front();
+    users[entry].push_back(op);
     updates |= isa<RecordAmaxOp>(op);
     return Collector::checkPlace(uses.emplace_back(op), entry, host);
   });
   if (placed.wasInterrupted())
     return failure();
+  func::FuncOp entry = entries.front();
   if (!uses.empty() && module->hasAttr(kStateLayoutAttr))
     return emitError(entry.getLoc(),
                      "the module has its state already, and cannot take more");
@@ -115,7 +119,8 @@ LogicalResult Threader::collect() {
       uses, [&](Operation *op) { return succeeded(addSlot(op)); }));
 }
 
-void Threader::appendState(StateGroup &group) {
+void Threader::appendState(func::FuncOp entry, StateGroup &group) {
+  group.state.clear();
   int64_t rows = group.getRanks() * group.count;
   for (RankedTensorType type :
        {RankedTensorType::get(rows, b.getF32Type()),
@@ -157,14 +162,17 @@ void Threader::replaceRead(ReadScaleOp op) {
   op.erase();
 }
 
-void Threader::run() {
+void Threader::thread(func::FuncOp entry, ArrayRef<Operation *> ops) {
+  bool records = llvm::any_of(ops, llvm::IsaPred<RecordAmaxOp>);
+  b.setLoc(entry.front().back().getLoc());
   SmallVector<Value> state;
   for (StateGroup &group : groups) {
-    appendState(group);
+    appendState(entry, group);
     state.append(group.state);
   }
-  for (ReadScaleOp read : reads)
-    replaceRead(read);
+  for (Operation *op : ops)
+    if (auto read = dyn_cast<ReadScaleOp>(op))
+      replaceRead(read);
   Collector collector(b, host, ranks);
   entry.walk([&](RecordAmaxOp op) {
     b.setInsertionPoint(op);
@@ -175,7 +183,7 @@ void Threader::run() {
 
   Operation *terminator = &entry.front().back();
   b.setInsertionPoint(terminator);
-  if (updates) {
+  if (records) {
     auto bits = llvm::map_to_vector(groups, [&](const StateGroup &group) {
       return collector.concatenate(
           llvm::map_to_vector(group.slots, [](SlotAttr slot) {
@@ -185,6 +193,11 @@ void Threader::run() {
     state = commitState(b, host, ranks, groups, bits);
   }
   terminator->insertOperands(terminator->getNumOperands(), state);
+}
+
+void Threader::run() {
+  for (auto &[entry, ops] : users)
+    thread(entry, ops);
   module->setAttr(kStateLayoutAttr,
                   describeLayout(groups, ranks.mesh, updates));
   reportTraffic(module, {}, ranks.note);
@@ -195,11 +208,10 @@ struct ThreadState final
     : fp8::impl::WithHost<fp8::impl::ThreadStateBase<ThreadState>> {
 
   void runOnOperation() override {
-    func::FuncOp entry = getEntry();
-    if (!entry)
+    auto entries = getEntries();
+    if (entries.empty())
       return;
-    const Host *host = getHost();
-    Threader threader(entry, *host);
+    Threader threader(getOperation(), entries, *getHost());
     if (failed(threader.collect()))
       return signalPassFailure();
     if (!threader.hasSlots())

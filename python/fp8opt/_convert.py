@@ -1,5 +1,6 @@
 """Rewrites StableHLO's custom syntax or portable bytecode as generic text, for fp8-opt."""
 
+import importlib.util
 import sys
 from pathlib import Path
 
@@ -21,6 +22,35 @@ def to_generic(content: bytes) -> str:
         return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
 
 
+def _read_with_iree(content: bytes) -> str:
+    """IREE also has the dialects that exporters keep globals in."""
+    from iree.compiler import ir
+
+    with ir.Context() as context:
+        context.allow_unregistered_dialects = True
+        try:
+            module = ir.Module.parse(content)
+        except ir.MLIRError as error:
+            raise ValueError(str(error)) from None
+        return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
+
+
+def _read(content: bytes) -> str:
+    from jax.extend.mlir import ir
+
+    try:
+        return to_generic(content)
+    except ir.MLIRError as error:
+        if "not found for custom op" not in str(error):
+            raise
+        if importlib.util.find_spec("iree") and importlib.util.find_spec("iree.compiler"):
+            return _read_with_iree(content)
+        raise ValueError(
+            f"{str(error).partition(' note:')[0]}Convert it with `iree-opt --mlir-print-op-generic "
+            "--mlir-print-debuginfo`, or install iree-base-compiler, which fp8-opt then uses"
+        ) from None
+
+
 def main(source: str, destination: str, name: str) -> None:
     try:
         require("jax", "this form of StableHLO")
@@ -30,7 +60,7 @@ def main(source: str, destination: str, name: str) -> None:
 
     content = Path(source).read_bytes()
     try:
-        text = to_generic(content)
+        text = _read(content)
     except (ir.MLIRError, RuntimeError, ValueError) as error:
         damaged = "; the bytecode may be truncated or damaged" * content.startswith(_BYTECODE)
         sys.exit(str(error).replace('"-":', f"{name}:") + damaged)

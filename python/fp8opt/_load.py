@@ -19,20 +19,26 @@ from fp8opt._program import Program
 from fp8opt._state import State
 from fp8opt._step import Step
 
+_LINALG = r"Dialect `(linalg|tensor|llvm|memref|scf)'"
 _KEY = re.compile(r"""\[(\d+|'[^'\\]*')\]""")
 
 
-def load(path: PathLike, *, state: State | None = None, **jit_options: Any) -> Step:
+def load(
+    path: PathLike, *, entry: str | None = None, state: State | None = None, **jit_options: Any
+) -> Step:
     """Opens a module from `step.save` or the fp8-opt tool. It needs no compiler.
 
     A module holds machine code: load only those that you trust. The step takes any pytrees whose
     leaves are the module's arguments. `jit_options` are those of jax.jit, such as donation.
+    `entry` chooses among several functions.
     """
     jit_options, compiler_options = split_options(jit_options)
     if compiler_options:
         raise Error(f"'{path}' is already compiled, so it takes no '{min(compiler_options)}'")
+    text = ""
     try:
-        module = Module(read_module(path))
+        text = read_module(path)
+        module = Module(text, entry)
         if call := PYTHON_CALLS.search(module.text):
             raise Error(f"it calls back into the process that exported it ({call[0]})")
     except OSError as error:
@@ -40,8 +46,11 @@ def load(path: PathLike, *, state: State | None = None, **jit_options: Any) -> S
     except UnicodeDecodeError:
         raise Error(f"cannot load '{path}': it is not MLIR text") from None
     except Error as error:
-        is_linalg = re.search(r"Dialect `(linalg|tensor|llvm|memref|scf)'", str(error))
-        cause = "it is a linalg module, which JAX cannot run; use fp8-run" if is_linalg else error
+        cause = str(error)
+        if 'fp8.host = "linalg"' in text or re.search(_LINALG, cause):
+            cause = "it is a linalg module, which JAX cannot run; use fp8-run"
+        elif re.search(r"\b(ml_program|util)\.global", text):
+            cause = "it keeps values in globals, which JAX cannot run; compile it with IREE"
         raise Error(f"cannot load '{path}': {cause}") from None
 
     def build(call: Call, state: Layout) -> Program:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.mlir import ir, refine_polymorphic_shapes
 from jax.extend.mlir.dialects import func, stablehlo
+from jax.extend.mlir.passmanager import PassManager
 from jax.interpreters import mlir
 
 from fp8opt._errors import Error
@@ -63,6 +64,35 @@ def _get_attribute(module: Any, name: str, default: Any = None) -> Any:
     return attributes[name].value if name in attributes else default
 
 
+def _make_main(module: Any, entry: str | None) -> bool:
+    """Drops the other public functions. False if @main was the only entry already."""
+    functions = _functions(module)
+    marked = [name for name, op in functions.items() if "fp8.entry" in op.attributes]
+    if "main" in functions and entry in (None, "main") and marked in ([], ["main"]):
+        return False
+    ours = ("pack", "unpack") if "fp8.packing" in module.operation.attributes else ()
+    public = [
+        name
+        for name, op in functions.items()
+        if _get_attribute(op, "sym_visibility", "public") == "public" and name not in ours
+    ]
+    names = marked or public
+    if entry is None and (len(names) == 1 or "main" in names):
+        entry = "main" if "main" in names else names[0]
+    if entry is None or entry not in names:
+        raise Error(f"give one of its entry functions as `entry`: {', '.join(names) or 'none'}")
+    for name in set(public) - {entry}:
+        functions[name].attributes["sym_visibility"] = ir.StringAttr.get("private")
+    PassManager.parse("builtin.module(symbol-dce)").run(module.operation)
+    main = _functions(module)[entry]
+    ir.SymbolTable.set_symbol_name(main, "main")
+    # An entry that uses no scales has no state, though the others do.
+    has_state = "arg_attrs" in main.attributes and any("fp8.state" in a for a in main.arg_attrs)
+    if not has_state and "fp8.state_layout" in module.operation.attributes:
+        del module.operation.attributes["fp8.state_layout"]
+    return True
+
+
 class Function:
     """The signature of a public function, with its state."""
 
@@ -76,9 +106,12 @@ class Function:
 
 
 class Module:
-    """Raises Error if `text` is not a compiled module that this release can run."""
+    """Raises Error if `text` is not a compiled module that this release can run.
 
-    def __init__(self, text: str) -> None:
+    Its function `entry` becomes @main.
+    """
+
+    def __init__(self, text: str, entry: str | None = None) -> None:
         self.text = text
         with mlir.make_ir_context():
             try:
@@ -87,12 +120,14 @@ class Module:
                 reason = error.error_diagnostics[0]
                 raise Error(f"{reason.message[:300]}, at {reason.location}") from None
             try:
-                self._read(module)
+                self._read(module, entry)
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise Error(f"its fp8 attributes are damaged: {error!r}") from None
 
-    def _read(self, module: ir.Module) -> None:
+    def _read(self, module: ir.Module, entry: str | None) -> None:
         _check_version("it", _get_attribute(module, "fp8.version"))
+        if _make_main(module, entry):
+            self.text = to_text(module)
         self.target: str = _get_attribute(module, "fp8.target")
         self.report: str = _get_attribute(module, "fp8.report", "null")
         self.partitions: int = _get_attribute(module, "mhlo.num_partitions", 1)

@@ -35,8 +35,8 @@ func.func @main(%x: !m loc("x"), %a: !m, %b: !m) -> !m {
 // -----
 
 !m = tensor<16x16xf32>
-// expected-error@+1 {{reuse-weights needs an entry function named 'main'}}
-func.func @step(%x: !m, %w: !m) -> !m {
+// expected-error@+1 {{reuse-weights adds functions named 'pack' and 'unpack'}}
+func.func @pack(%x: !m, %w: !m) -> !m {
   %0 = "stablehlo.dot"(%x, %w) : (!m, !m) -> !m
   return %0 : !m
 }

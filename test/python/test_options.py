@@ -246,6 +246,12 @@ def test_option_default_target(in_file, given, expected, tmp_path):
     assert step.report["recipe"]["target"] == expected
 
 
+def test_option_entry():
+    assert "fp8.entry" in fp8opt.jit(forward, entry="main").lower(*forward_arguments()).as_text()
+    with pytest.raises(fp8opt.Error, match="names 'decode', but the public functions are 'main'"):
+        fp8opt.jit(forward, entry="decode").init(*forward_arguments())
+
+
 def test_option_strict():
     results(compiled(LAYERS, min_size=17), LAYERS)
     with pytest.raises(fp8opt.Error, match="small"):

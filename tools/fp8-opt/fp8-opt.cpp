@@ -34,9 +34,9 @@ static llvm::Error refuseLooseOptions(ArrayRef<char *> arguments) {
 }
 
 static bool isOtherKindOfFile(StringRef path) {
-  return llvm::is_contained({".json", ".npy", ".onnx", ".pt", ".pt2", ".pth",
-                             ".py", ".safetensors", ".yaml"},
-                            llvm::sys::path::extension(path));
+  return llvm::is_contained(
+      {".json", ".npy", ".pt", ".pt2", ".pth", ".py", ".safetensors", ".yaml"},
+      llvm::sys::path::extension(path));
 }
 
 /// With this, a front end need not know any spelling or kind of config file.
@@ -70,13 +70,18 @@ static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
       return result;
     });
   llvm::Error unread = fp8::prepareInput(input, name);
-  if (unread ||
+  bool isRefused = bool(unread);
+  if (isRefused ||
       failed(MlirOptMain(listsOps ? llvm::nulls() : stream,
                          llvm::MemoryBuffer::getMemBuffer(input, name),
                          tool.registry, config))) {
-    if (unread)
+    if (isRefused)
       tool.fail(std::move(unread));
-    if (isOtherKindOfFile(name))
+    if (StringRef(name).ends_with(".onnx"))
+      tool.fail(fp8::makeError("'{0}' is no MLIR module; import it with "
+                               "`torch-mlir-import-onnx`",
+                               name));
+    else if (isOtherKindOfFile(name))
       tool.fail(fp8::makeError(
           "the input must be an MLIR module, as jax.jit(f).lower(*args)"
           ".as_text() or fp8opt.torch.export gives it; '{0}' seems not to be",
@@ -84,6 +89,13 @@ static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
     else if (fp8::isTruncated(input))
       tool.fail(fp8::makeError(
           "'{0}' ends before its module does; it may be truncated", name));
+    else if (StringRef dialect = fp8::findUnknownSyntax(input, tool.registry);
+             !isRefused && !dialect.empty())
+      tool.fail(fp8::makeError(
+          "the dialect '{0}' can be read only in generic syntax; convert '{1}' "
+          "with a tool that has it, as in `iree-opt --mlir-print-op-generic "
+          "--mlir-print-debuginfo`",
+          dialect, name));
     return EXIT_FAILURE;
   }
   if (!listsOps)
@@ -116,6 +128,8 @@ int main(int argc, char **argv) {
     return error ? tool.fail(std::move(error)) : EXIT_SUCCESS;
   }
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  // An op that no pass knows stays as it is.
+  config.allowUnregisteredDialects(true);
   if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(
         MlirOptMain(argc, argv, inputPath, outputPath, tool.registry));

@@ -11,6 +11,7 @@
 
 namespace mlir::fp8 {
 
+class Globs;
 struct Site;
 
 struct Product {
@@ -28,6 +29,8 @@ struct Product {
   std::optional<int64_t> runs = std::nullopt;
   /// Why it has no site, or cannot be converted where it is.
   std::string obstacle = {};
+  /// If it has a weight but no site: the names that a site would have.
+  ArrayAttr aliases = {}, qualified = {};
 
   Site *site = nullptr;
   /// What each operand is to a layer, or to attention.
@@ -82,9 +85,8 @@ struct Site {
 };
 
 struct Sites {
-  /// Reads the option `weights`. Calls must have been inlined.
-  static llvm::Expected<Sites> find(func::FuncOp entry, const Host &host,
-                                    const Options &options);
+  /// `weights` are the patterns of that option. Calls must have been inlined.
+  static Sites find(func::FuncOp entry, const Host &host, Globs &weights);
 
   /// Puts all this in the IR, as the ops and attributes of FP8Sites.td.
   void mark(func::FuncOp entry, const Host &host);
@@ -94,7 +96,7 @@ struct Sites {
   /// been diagnosed.
   static FailureOr<Sites> read(func::FuncOp entry, const Host &host);
 
-  /// Every contraction of the module, in order.
+  /// Every contraction that the entry answers for, in order.
   std::deque<Product> products;
   std::deque<Site> sites;
   bool hasGradients = false;

@@ -28,6 +28,9 @@ struct Contraction {
   StringRef unsupported = {};
 };
 
+/// A value of `Contraction::unsupported`.
+constexpr StringLiteral kConvolution = "a convolution";
+
 /// How a value comes from another one that has the same elements.
 struct View {
   enum class Kind {
@@ -164,12 +167,10 @@ public:
   /// Removes from `op` the options of the scopes that a front end traced it in,
   /// and returns them, outermost first.
   virtual SmallVector<std::string> takeScopes(Operation *op) const = 0;
-  /// Whether the call says nothing about where or how its callee runs.
-  virtual bool canInline(func::CallOp call) const = 0;
+  /// The function that `op` may be replaced by: that of a call which says
+  /// nothing about where or how it runs, or of a composite op. Or null.
+  virtual FlatSymbolRefAttr getInlinable(Operation *op) const = 0;
 };
-
-/// `main`, or else the only public function. Returns null after a diagnostic.
-func::FuncOp findEntry(ModuleOp module);
 
 /// Adds stand-ins for the host dialects that `registry` lacks.
 void registerHostDialects(DialectRegistry &registry);

@@ -49,7 +49,7 @@ public:
   void emulateCasts() { casts = Casts::Emulated; }
 
   virtual Value getSize(Value tensor, int64_t axis) = 0;
-  virtual Value constant(DenseElementsAttr value) = 0;
+  virtual Value constant(ElementsAttr value) = 0;
   /// Applies a formula to each element of tensors of one shape.
   virtual SmallVector<Value> map(ValueRange inputs, Formula::Body body) = 0;
   /// Between float types, or between integer types.

@@ -14,6 +14,10 @@ constexpr StringLiteral kNameAttr = "fp8.name";
 /// attribute is always printed. Fails after a diagnostic.
 LogicalResult takeNames(ModuleOp module);
 
+/// Visits the name of each symbol that `root` or an op in it refers to. Unlike
+/// MLIR's symbol tables, it sees the properties of an op with no dialect.
+void walkUsedSymbols(Operation *root, function_ref<void(StringAttr)> visit);
+
 } // namespace mlir::fp8
 
 #endif // FP8_HOST_NAMES_H

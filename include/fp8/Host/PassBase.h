@@ -3,7 +3,7 @@
 #ifndef FP8_HOST_PASSBASE_H
 #define FP8_HOST_PASSBASE_H
 
-#include "fp8/Host/Host.h"
+#include "fp8/Host/Entries.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
@@ -15,7 +15,7 @@ struct HostAnalysis {
   const Host *host;
 };
 
-/// Gives a pass the module's host. Both getters fail the pass and return null
+/// Gives a pass the module's host. The getters fail the pass and return nothing
 /// after a diagnostic.
 template <typename Base>
 class WithHost : public Base {
@@ -37,6 +37,15 @@ protected:
     if (!entry)
       this->signalPassFailure();
     return entry;
+  }
+
+  SmallVector<func::FuncOp, 1> getEntries() {
+    SmallVector<func::FuncOp, 1> entries;
+    if (getHost())
+      entries = findEntries(this->getOperation());
+    if (entries.empty())
+      this->signalPassFailure();
+    return entries;
   }
 };
 

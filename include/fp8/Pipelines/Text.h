@@ -4,7 +4,7 @@
 #ifndef FP8_PIPELINES_TEXT_H
 #define FP8_PIPELINES_TEXT_H
 
-#include "mlir/Support/LLVM.h"
+#include "mlir/IR/DialectRegistry.h"
 #include "llvm/Support/Error.h"
 
 namespace mlir::fp8 {
@@ -12,6 +12,10 @@ namespace mlir::fp8 {
 /// Makes the content of the file `name` a module that MLIR can parse. StableHLO
 /// in its custom syntax or as portable bytecode goes through jaxlib.
 llvm::Error prepareInput(std::string &content, StringRef name);
+
+/// A dialect that `registry` lacks, and whose custom syntax `text` uses; or
+/// empty.
+StringRef findUnknownSyntax(StringRef text, const DialectRegistry &registry);
 
 /// Writes boolean constants as lists. In hexadecimal, MLIR 22 has a bit for
 /// each element and later versions have a byte, so neither reads the other's.

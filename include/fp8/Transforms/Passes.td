@@ -12,11 +12,13 @@ def ReadScopes : FP8_Pass<"fp8-read-scopes"> {
 }
 
 def InlineCalls : FP8_Pass<"fp8-inline-calls"> {
-  let summary = "Inlines calls into the entry function";
+  let summary = "Inlines calls into the entry functions";
   let description = [{
     Layers that share a function need scales of their own. The recipe attributes
     of a call and of its callee move to the inlined ops. A call that says where
-    or how its callee runs is left alone.
+    or how its callee runs is left alone. A `stablehlo.composite` counts as a call
+    if it holds a product. Where the entries are not plain to see, each is first
+    marked `fp8.entry`.
   }];
 }
 
@@ -25,16 +27,17 @@ def Normalize : FP8_Pass<"fp8-normalize"> {
   let description = [{
     A product then starts from zero, has its result's axes in a fixed order, and
     repeats no operand along a batch axis. Ops of `tm_tensor` become upstream
-    ops. In StableHLO too, each `fp8.name` becomes a location.
+    ops. In StableHLO too, the loads of a global become one, or a constant, and
+    each `fp8.name` becomes a location.
   }];
 }
 
-def Prepare : FP8_Pass<"fp8-prepare"> {
+def Prepare : FP8_PassWithOptions<"fp8-prepare"> {
   let summary = "Brings a module into the form in which sites are found";
   let description = [{
     It runs `fp8-read-scopes`, `fp8-inline-calls` and `fp8-normalize`. Then it takes
     constant slices of stacked weights out of loops, and writes each ragged product
-    as a batched one. A module that has sites is left alone.
+    as a batched one. A module that has sites is left alone. Reads `entry`.
   }];
 }
 

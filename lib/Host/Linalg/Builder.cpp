@@ -98,7 +98,7 @@ Value lin::Builder::getSize(Value tensor, int64_t axis) {
              : materialize(getIndexAttr(typeOf(tensor).getDimSize(axis)));
 }
 
-Value lin::Builder::constant(DenseElementsAttr value) {
+Value lin::Builder::constant(ElementsAttr value) {
   return arith::ConstantOp::create(*this, value);
 }
 

@@ -27,7 +27,7 @@ public:
   Casts getCasts() const override { return Casts::Emulated; }
 
   Value getSize(Value tensor, int64_t axis) override;
-  Value constant(DenseElementsAttr value) override;
+  Value constant(ElementsAttr value) override;
   SmallVector<Value> map(ValueRange inputs, Formula::Body body) override;
   Value convert(Value x, Type element) override;
   Value reshape(Value x, ArrayRef<Size> sizes) override;

@@ -1,6 +1,7 @@
 // Brings a linalg module into the forms that the reader describes.
 
 #include "Builder.h"
+#include "fp8/Host/Globals.h"
 #include "fp8/Host/Names.h"
 #include "mlir/IR/Verifier.h"
 
@@ -108,6 +109,7 @@ static LogicalResult normalizeOp(Operation *op) {
 
 LogicalResult lin::normalize(ModuleOp module) {
   module->setAttr(kHostAttr, StringAttr::get(module.getContext(), kHostName));
+  normalizeGlobals(module, getHost());
   bool hadTmTensor = false;
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     if (op->getName().getDialectNamespace() != "tm_tensor")

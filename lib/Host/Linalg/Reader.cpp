@@ -50,8 +50,9 @@ class Reader final : public Host {
   SmallVector<std::string> takeScopes(Operation *op) const override {
     return {};
   }
-  bool canInline(func::CallOp call) const override {
-    return !call.getNoInline();
+  FlatSymbolRefAttr getInlinable(Operation *op) const override {
+    auto call = dyn_cast<func::CallOp>(op);
+    return call && !call.getNoInline() ? call.getCalleeAttr() : nullptr;
   }
 };
 } // namespace
@@ -152,7 +153,7 @@ std::optional<Contraction> Reader::getContraction(Operation *op) const {
   else if (!einsum)
     dot.unsupported = getLoops(structured, op->getOpOperand(0))
                           ? "a product in which one tensor alone has an axis"
-                          : "a convolution";
+                          : kConvolution.data();
   else if (einsum->getOrder() != einsum->loops[2] ||
            !startsAtZero(op->getOperand(2)))
     dot.unsupported = "a product that fp8-normalize has not seen";

@@ -57,7 +57,7 @@ Value hlo::Builder::makeShape(ArrayRef<Size> sizes) {
                      0);
 }
 
-Value hlo::Builder::constant(DenseElementsAttr value) {
+Value hlo::Builder::constant(ElementsAttr value) {
   return makeValue("constant", value.getType(), {}, {{"value", value}});
 }
 

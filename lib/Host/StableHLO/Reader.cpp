@@ -2,6 +2,7 @@
 
 #include "../Constants.h"
 #include "StableHLO.h"
+#include "fp8/Host/Globals.h"
 #include "fp8/Host/Names.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -19,9 +20,7 @@ class Reader final : public Host {
   std::unique_ptr<HostBuilder> makeBuilder(Operation *before) const override {
     return std::make_unique<hlo::Builder>(before);
   }
-  LogicalResult normalize(ModuleOp module) const override {
-    return takeNames(module);
-  }
+  LogicalResult normalize(ModuleOp module) const override;
   OpKind getKind(Operation *op) const override;
   bool hasEffects(Operation *op) const override;
   std::optional<Contraction> getContraction(Operation *op) const override;
@@ -44,7 +43,7 @@ class Reader final : public Host {
   Devices getDevices(ModuleOp module) const override;
   bool isPartitioned(Operation *op) const override;
   SmallVector<std::string> takeScopes(Operation *op) const override;
-  bool canInline(func::CallOp call) const override;
+  FlatSymbolRefAttr getInlinable(Operation *op) const override;
 
   std::optional<int64_t> getInteger(Value value) const;
   /// `start + step * t` in iteration t of a loop.
@@ -59,6 +58,18 @@ class Reader final : public Host {
 const Host &hlo::getHost() {
   static const Reader reader;
   return reader;
+}
+
+LogicalResult Reader::normalize(ModuleOp module) const {
+  normalizeGlobals(module, *this);
+  // torch-mlir writes constants as resources, which XLA refuses.
+  module.walk([](Operation *op) {
+    if (getName(op) == "constant" &&
+        op->getAttrOfType<DenseResourceElementsAttr>("value"))
+      if (DenseElementsAttr elements = readElements(op->getAttr("value")))
+        op->setAttr("value", elements);
+  });
+  return takeNames(module);
 }
 
 OpKind Reader::getKind(Operation *op) const {
@@ -135,7 +146,7 @@ std::optional<Contraction> Reader::getContraction(Operation *op) const {
     return hlo::readProduct(op);
   Contraction other{op};
   if (name == "convolution" || name == "dynamic_conv")
-    other.unsupported = "a convolution";
+    other.unsupported = kConvolution;
   else if (op->getName().getStringRef() == "chlo.ragged_dot")
     other.unsupported =
         "a ragged product with batch axes, dynamic sizes or no floats";
@@ -402,12 +413,22 @@ SmallVector<std::string> Reader::takeScopes(Operation *op) const {
   return llvm::to_vector(llvm::make_second_range(scopes));
 }
 
-bool Reader::canInline(func::CallOp call) const {
-  if (call.getNoInline() || call->hasAttr("mhlo.sharding"))
-    return false;
-  auto attributes = call->getAttrOfType<DictionaryAttr>(kFrontendAttributes);
-  return !attributes || llvm::none_of(attributes, [](NamedAttribute entry) {
-    return entry.getName().strref().starts_with("_") ||
-           entry.getName() == "inlineable";
-  });
+FlatSymbolRefAttr Reader::getInlinable(Operation *op) const {
+  FlatSymbolRefAttr callee;
+  if (auto call = dyn_cast<func::CallOp>(op); call && !call.getNoInline())
+    callee = call.getCalleeAttr();
+  // XLA has a kernel for the one whose operands are in FP8 already.
+  else if (getName(op) == "composite" &&
+           op->getAttr("name") !=
+               StringAttr::get(op->getContext(), "xla.scaled_dot"))
+    callee = op->getAttrOfType<FlatSymbolRefAttr>("decomposition");
+  if (!callee || op->hasAttr("mhlo.sharding"))
+    return nullptr;
+  auto attributes = op->getAttrOfType<DictionaryAttr>(kFrontendAttributes);
+  bool isPinned =
+      attributes && llvm::any_of(attributes, [](NamedAttribute entry) {
+        return entry.getName().strref().starts_with("_") ||
+               entry.getName() == "inlineable";
+      });
+  return isPinned ? nullptr : callee;
 }

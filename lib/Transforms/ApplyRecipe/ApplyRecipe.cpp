@@ -47,30 +47,47 @@ static SmallVector<Expanded> takeMarks(func::FuncOp entry, const Sites &sites,
   return expansions;
 }
 
-static LogicalResult apply(func::FuncOp entry, const Host &host) {
-  FailureOr<Sites> sites = Sites::read(entry, host);
-  if (failed(sites))
-    return failure();
-  carryIndices(host.makeBuilder(&entry.front().back()).get(), host, *sites);
-  FailureOr<Selection> selection =
-      Selection::read(*sites, cast<ModuleOp>(entry->getParentOp()));
-  if (failed(selection))
-    return failure();
-  SmallVector<Expanded> expansions = takeMarks(entry, *sites, *selection);
-  recordOutcome(entry, host, *sites, *selection);
-
-  Rewriter rewriter(entry, host, *sites, *selection);
-  rewriter.build();
-  markTransfers(entry, host, *sites, *selection);
+/// `first` is the place of its first product in the report.
+static LogicalResult rewrite(EntrySites &entry, const Host &host,
+                             size_t first) {
+  auto &[function, sites, selection] = entry;
+  SmallVector<Expanded> expansions = takeMarks(function, sites, selection);
+  Rewriter rewriter(function, host, sites, selection);
+  rewriter.build(first);
+  markTransfers(function, host, sites, selection);
   for (Expanded &each : expansions) {
-    auto decision = selection->decisions.find(each.product.getDefiningOp());
-    if (decision == selection->decisions.end() ||
+    auto decision = selection.decisions.find(each.product.getDefiningOp());
+    if (decision == selection.decisions.end() ||
         !decision->second.isConverted())
       each.result.replaceAllUsesWith(each.original);
   }
   if (failed(rewriter.finish()))
     return failure();
-  removeDeadCode(entry, host);
+  removeDeadCode(function, host);
+  function->removeAttr(kGradientsAttr);
+  return success();
+}
+
+static LogicalResult apply(ModuleOp module, ArrayRef<func::FuncOp> functions,
+                           const Host &host) {
+  FailureOr<Entries> entries = readEntries(functions, host);
+  if (failed(entries))
+    return failure();
+  for (EntrySites &entry : *entries) {
+    carryIndices(host.makeBuilder(&entry.function.front().back()).get(), host,
+                 entry.sites);
+    FailureOr<Selection> selection = Selection::read(entry.sites, module);
+    if (failed(selection))
+      return failure();
+    entry.selection = std::move(*selection);
+  }
+  recordOutcome(module, host, *entries);
+  size_t first = 0;
+  for (EntrySites &entry : *entries) {
+    if (failed(rewrite(entry, host, first)))
+      return failure();
+    first += entry.sites.products.size();
+  }
   return success();
 }
 
@@ -83,7 +100,7 @@ struct ApplyRecipe final
     // Each of these passes leaves alone a module that it has seen.
     if (!module->hasAttr(kSelectionAttr) || !options.empty()) {
       OpPassManager earlier(ModuleOp::getOperationName());
-      earlier.addPass(createPrepare());
+      earlier.addPass(createPrepare({options.str()}));
       earlier.addPass(createMarkSites({options.str()}));
       earlier.addPass(createSelect({options.str()}));
       if (failed(runPipeline(earlier, module)))
@@ -91,8 +108,8 @@ struct ApplyRecipe final
     }
     if (isApplied(module))
       return success();
-    func::FuncOp entry = getEntry();
-    return entry ? apply(entry, *getHost()) : failure();
+    auto entries = getEntries();
+    return entries.empty() ? failure() : apply(module, entries, *getHost());
   }
 
   void runOnOperation() override {

@@ -115,29 +115,41 @@ static SmallVector<std::string> listWideLayers(const Sites &sites,
   return names;
 }
 
-static void beginReport(ModuleOp module, const Host &host, const Sites &sites,
-                        const Selection &selection) {
+static void beginReport(ModuleOp module, const Host &host,
+                        const Entries &entries) {
   MLIRContext *context = module.getContext();
   module->setAttr(kFindingsAttr, DictionaryAttr::get(context));
   Findings findings(module);
   SmallVector<Attribute> gemms;
   llvm::SmallSetVector<StringRef, 2> emulated;
   bool isAmaxGlobal = false;
-  for (const Product &product : sites.products) {
-    gemms.push_back(describe(product, selection, host));
-    if (const Decision &decision = selection[product]; decision.isConverted()) {
-      for (Format format : getFormats(product, *decision.recipe))
-        if (!getInfo(format).isNative())
-          emulated.insert(stringifyFormat(format));
-      isAmaxGlobal |= host.isPartitioned(product.dot.op);
+  SmallVector<std::string> wide;
+  for (const auto &[function, sites, selection] : entries) {
+    for (const Product &product : sites.products) {
+      Record gemm = describe(product, selection, host);
+      if (entries.size() > 1)
+        gemm.set("entry", SymbolTable::getSymbolName(function).getValue());
+      gemms.push_back(gemm);
+      if (const Decision &decision = selection[product];
+          decision.isConverted()) {
+        for (Format format : getFormats(product, *decision.recipe))
+          if (!getInfo(format).isNative())
+            emulated.insert(stringifyFormat(format));
+        isAmaxGlobal |= host.isPartitioned(product.dot.op);
+      }
     }
+    bool isFirst = wide.empty();
+    for (std::string &name : listWideLayers(sites, selection))
+      if (isFirst || !llvm::is_contained(wide, name))
+        wide.push_back(std::move(name));
   }
+  const Selection &selection = entries.front().selection;
   findings.set("gemms", toAttr(context, gemms));
   findings.set(
       "recipe",
       describe(context, selection.options.only(OptionGroup::Module)
                             .overriddenBy(selection.outermost->resolved)));
-  if (auto wide = listWideLayers(sites, selection); !wide.empty())
+  if (!wide.empty())
     findings.set("wide", toAttr(context, wide));
   for (StringRef format : emulated)
     findings.addNote("the format " + format.str() +
@@ -148,31 +160,33 @@ static void beginReport(ModuleOp module, const Host &host, const Sites &sites,
                      "tensor, on all devices");
 }
 
-static void warnIfNothingConverted(const Sites &sites,
-                                   const Selection &selection,
-                                   func::FuncOp entry) {
+static void warnIfNothingConverted(const Entries &entries) {
   // The reasons of weights' products say more than those of the others.
   llvm::MapVector<StringRef, int64_t> reasons[2];
-  for (const Product &product : sites.products) {
-    const Decision &decision = selection[product];
-    if (decision.isConverted() || (decision.calibrates && !decision.isKeptKind))
+  for (const auto &[function, sites, selection] : entries) {
+    for (const Product &product : sites.products) {
+      const Decision &decision = selection[product];
+      if (decision.isConverted() ||
+          (decision.calibrates && !decision.isKeptKind))
+        return;
+      ++reasons[product.role >= Role::Activation][decision.reason];
+    }
+    if (function
+            ->walk([](Operation *op) {
+              return isa_and_present<FP8Dialect>(op->getDialect()) &&
+                             !isa<ExpansionOp, SliceOp>(op)
+                         ? WalkResult::interrupt()
+                         : WalkResult::advance();
+            })
+            .wasInterrupted())
       return;
-    ++reasons[product.role >= Role::Activation][decision.reason];
   }
-  if (entry
-          .walk([](Operation *op) {
-            return isa_and_present<FP8Dialect>(op->getDialect())
-                       ? WalkResult::interrupt()
-                       : WalkResult::advance();
-          })
-          .wasInterrupted())
-    return;
   auto counts = reasons[reasons[0].empty()].takeVector();
   llvm::sort(counts, [](auto a, auto b) {
     return std::tie(b.second, a.first) < std::tie(a.second, b.first);
   });
-  InFlightDiagnostic warning =
-      emitWarning(entry.getLoc(), "nothing was converted to FP8: ");
+  InFlightDiagnostic warning = emitWarning(entries.front().function->getLoc(),
+                                           "nothing was converted to FP8: ");
   if (counts.empty())
     warning << "the graph has no matrix product";
   llvm::interleave(
@@ -196,8 +210,8 @@ static void remarkOn(const Product &product, const Decision &decision) {
     remark::missed(loc, about) << remark::reason("{0}", decision.reason);
 }
 
-void fp8::recordOutcome(func::FuncOp entry, const Host &host,
-                        const Sites &sites, const Selection &selection) {
+static void recordOnSites(const Host &host, const Sites &sites,
+                          const Selection &selection) {
   for (const Product &product : sites.products) {
     bool isConverted = selection[product].isConverted();
     remarkOn(product, selection[product]);
@@ -209,6 +223,12 @@ void fp8::recordOutcome(func::FuncOp entry, const Host &host,
                                       host.isPartitioned(product.dot.op));
     }
   }
-  warnIfNothingConverted(sites, selection, entry);
-  beginReport(cast<ModuleOp>(entry->getParentOp()), host, sites, selection);
+}
+
+void fp8::recordOutcome(ModuleOp module, const Host &host,
+                        const Entries &entries) {
+  for (const EntrySites &entry : entries)
+    recordOnSites(host, entry.sites, entry.selection);
+  warnIfNothingConverted(entries);
+  beginReport(module, host, entries);
 }

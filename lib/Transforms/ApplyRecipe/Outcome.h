@@ -9,8 +9,7 @@ namespace mlir::fp8 {
 
 /// Tells later passes on each site, and the user in the report's findings, in
 /// remarks, and in a warning if nothing is converted.
-void recordOutcome(func::FuncOp entry, const Host &host, const Sites &sites,
-                   const Selection &selection);
+void recordOutcome(ModuleOp module, const Host &host, const Entries &entries);
 
 } // namespace mlir::fp8
 

@@ -278,9 +278,9 @@ void Rewriter::rewriteLayer(const Site &site) {
   }
 }
 
-void Rewriter::build() {
+void Rewriter::build(size_t first) {
   for (auto [i, product] : llvm::enumerate(sites.products))
-    numbers[&product] = i;
+    numbers[&product] = first + i;
   for (const Site &site : sites.sites)
     site.isAttention() ? rewriteAttention(site) : rewriteLayer(site);
 }

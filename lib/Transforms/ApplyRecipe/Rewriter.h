@@ -16,8 +16,9 @@ public:
         caster(host, selection, b),
         devices(host.getDevices(cast<ModuleOp>(entry->getParentOp()))) {}
 
-  /// Builds the FP8 ops beside the original ones.
-  void build();
+  /// Builds the FP8 ops beside the original ones. The report has the first
+  /// product at `first`.
+  void build(size_t first);
   /// Puts them in place and merges equal ones. The analysis is then stale.
   LogicalResult finish();
 

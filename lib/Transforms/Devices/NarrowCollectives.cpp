@@ -109,16 +109,17 @@ struct NarrowCollectives final
   }
 
   void runOnOperation() override {
-    func::FuncOp entry = getEntry();
-    if (!entry)
+    auto entries = getEntries();
+    if (entries.empty())
       return;
     const Host &host = *getHost();
     SmallVector<Collective> found;
     if (const Collectives *collectives = Collectives::get(host))
-      entry.walk([&](Operation *op) {
-        if (std::optional<Collective> collective = collectives->read(op))
-          found.push_back(*collective);
-      });
+      for (func::FuncOp entry : entries)
+        entry.walk([&](Operation *op) {
+          if (std::optional<Collective> collective = collectives->read(op))
+            found.push_back(*collective);
+        });
     // The output of target=dialect may come by again.
     if (!found.empty() && getOperation()->hasAttr(kReportAttr))
       return;
@@ -130,11 +131,12 @@ struct NarrowCollectives final
       transfers.push_back(rewrite(collective, host, symbols));
     std::reverse(transfers.begin(), transfers.end());
     if (llvm::any_of(transfers, [](auto &each) { return each.isConverted; }))
-      removeDeadCode(entry, host);
+      for (func::FuncOp entry : entries)
+        removeDeadCode(entry, host);
 
     std::string note = explainIdleGather(transfers);
     if (!note.empty())
-      emitWarning(entry.getLoc(), note);
+      emitWarning(entries.front().getLoc(), note);
     reportTraffic(getOperation(), transfers, note);
   }
 };

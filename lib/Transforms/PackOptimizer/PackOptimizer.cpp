@@ -296,11 +296,10 @@ struct PackOptimizer final
       return emitError(entry.getLoc(),
                        "msamp-level cannot follow an earlier run of the "
                        "pipeline; give it to the first");
-    if (entry.getName() != "main" || module.lookupSymbol("pack") ||
-        module.lookupSymbol("unpack"))
+    if (module.lookupSymbol("pack") || module.lookupSymbol("unpack"))
       return emitError(entry.getLoc(),
-                       "msamp-level needs an entry function named 'main', and "
-                       "none named 'pack' or 'unpack'");
+                       "msamp-level adds functions named 'pack' and 'unpack', "
+                       "but the module has such a symbol");
     return success();
   }
 

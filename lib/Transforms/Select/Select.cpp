@@ -34,30 +34,35 @@ static LogicalResult refuseLateOptions(ModuleOp module,
   if (options.getSwitch("stats") && !earlier.has("stats") &&
       !module->hasAttr(kStatsLayoutAttr))
     return refuse("stats");
-  for (StringRef name : {"weights", "include", "exclude", "layers", "min-size",
-                         "keep-first", "keep-last", "keep-layers"})
+  for (StringRef name : {"entry", "weights", "include", "exclude", "layers",
+                         "min-size", "keep-first", "keep-last", "keep-layers"})
     if (options.has(name) && options.getText(name) != earlier.getText(name))
       return refuse(name);
   return success();
 }
 
-static LogicalResult checkStrictly(Sites &sites, func::FuncOp entry,
-                                   const Host &host,
-                                   const DenseSet<const Site *> &obstructed) {
+static LogicalResult
+checkStrictly(Sites &sites, ModuleOp module, const Host &host,
+              const DenseSet<const Product *> &obstructed) {
   carryIndices(/*b=*/nullptr, host, sites);
-  FailureOr<Selection> selection =
-      Selection::read(sites, cast<ModuleOp>(entry->getParentOp()));
+  FailureOr<Selection> selection = Selection::read(sites, module);
   if (failed(selection))
     return failure();
   LogicalResult result = success();
-  for (const Product &product : sites.products)
-    if (const Decision &decision = (*selection)[product];
-        decision.isObstructed || obstructed.contains(product.site))
-      result = emitError(product.dot.op->getLoc())
-               << "strict is on, but the " << stringifyRole(product.role)
-               << " of '" << product.site->getName()
-               << "' stays in high precision: " << decision.reason
-               << ". Name it in exclude to allow that";
+  for (const Product &product : sites.products) {
+    const Decision &decision = (*selection)[product];
+    if (!decision.isObstructed && !obstructed.contains(&product))
+      continue;
+    InFlightDiagnostic error =
+        emitError(product.dot.op->getLoc(), "strict is on, but ");
+    if (product.site)
+      error << "the " << stringifyRole(product.role) << " of '"
+            << product.site->getName();
+    else
+      error << "a product of '" << standIn(product).base;
+    result = error << "' stays in high precision: " << decision.reason
+                   << ". Name it in exclude to allow that";
+  }
   return result;
 }
 
@@ -73,22 +78,25 @@ struct Select final : fp8::impl::WithOptions<fp8::impl::SelectBase<Select>> {
       return emitError(module.getLoc(), toString(resolved.takeError()));
     if (isApplied(module) || module->hasAttr(kSelectionAttr))
       return refuseLateOptions(module, *resolved);
-    func::FuncOp entry = getEntry();
-    if (!entry)
+    auto functions = getEntries();
+    if (functions.empty())
       return failure();
     const Host &host = *getHost();
-    FailureOr<Sites> sites = Sites::read(entry, host);
-    if (failed(sites))
+    FailureOr<Entries> entries = readEntries(functions, host);
+    if (failed(entries))
       return failure();
-    if (!sites->products.empty() && !Sites::areMarked(module))
+    if (!entries->front().sites.products.empty() && !Sites::areMarked(module))
       return emitError(module.getLoc(),
                        "the module has no sites: run fp8-mark-sites first");
-    auto obstructed = selectSites(*sites, entry, host, *resolved);
+    auto obstructed = selectSites(*entries, host, *resolved);
     if (failed(obstructed))
       return failure();
-    return resolved->getSwitch("strict")
-               ? checkStrictly(*sites, entry, host, *obstructed)
-               : success();
+    bool isRefused = false;
+    if (resolved->getSwitch("strict"))
+      for (EntrySites &entry : *entries)
+        isRefused |=
+            failed(checkStrictly(entry.sites, module, host, *obstructed));
+    return failure(isRefused);
   }
 
   void runOnOperation() override {

@@ -71,20 +71,20 @@ struct Choice {
 
 class Selector {
 public:
-  Selector(const Sites &sites, func::FuncOp entry, const Host &host,
-           const Options &options);
-  FailureOr<DenseSet<const Site *>> run();
+  Selector(ModuleOp module, const Host &host, const Options &options)
+      : module(module), host(host), options(options),
+        layers(options.getLayers()) {}
+  FailureOr<DenseSet<const Product *>> run(const Entries &entries);
 
 private:
   llvm::Error readPatterns();
   llvm::Expected<const Resolved &> resolve(const Options &inner);
-  llvm::Expected<Choice> choose(const Site &site);
+  llvm::Expected<Choice> choose(const Site &site, Operation *first);
   std::string findWish(const Site &site, const Choice &choice);
   std::string findObstacle(const Site &site, bool isForced) const;
   void decide(const Site &site, const Choice &choice);
+  LogicalResult select(const Sites &sites);
 
-  const Sites &sites;
-  func::FuncOp entry;
   ModuleOp module;
   const Host &host;
   const Options &options;
@@ -92,23 +92,12 @@ private:
   SmallVector<Options::Layer, 0> layers;
   /// By the text of the options that come on top of the module's.
   std::map<std::string, Resolved> recipes;
-  DenseSet<const Site *> obstructed;
+  DenseSet<const Product *> obstructed;
+  /// Of the entry at hand.
   int64_t numLayers = 0;
-  bool hasHalfWidth = false;
+  bool hasHalfWidth = false, hasGradients = false;
 };
 } // namespace
-
-Selector::Selector(const Sites &sites, func::FuncOp entry, const Host &host,
-                   const Options &options)
-    : sites(sites), entry(entry), module(cast<ModuleOp>(entry->getParentOp())),
-      host(host), options(options), layers(options.getLayers()) {
-  for (const Site &site : sites.sites) {
-    for (int64_t layer : site.layers)
-      numLayers = std::max(numLayers, layer + 1);
-    hasHalfWidth |=
-        !site.products.empty() && !site.isAttention() && isHalfWidth(site);
-  }
-}
 
 llvm::Error Selector::readPatterns() {
   if (llvm::Error error = Globs::get(options, "include").moveInto(include))
@@ -138,9 +127,9 @@ llvm::Expected<const Resolved &> Selector::resolve(const Options &inner) {
   return recipes.emplace(key, Resolved{std::move(*recipe), attr}).first->second;
 }
 
-llvm::Expected<Choice> Selector::choose(const Site &site) {
+llvm::Expected<Choice> Selector::choose(const Site &site, Operation *first) {
   // Backward products follow the scope of the forward one.
-  Options scopes = getScopes(site.getFirst().dot.op);
+  Options scopes = getScopes(first);
   Choice choice;
   const Resolved *last = nullptr;
   auto matches = matchSlices(layerNames, site);
@@ -193,7 +182,7 @@ std::string Selector::findWish(const Site &site, const Choice &choice) {
     return "include does not match it";
   if (wide.all())
     return "keep-first or keep-last keeps its layer";
-  if (recipe.keepEval && !sites.hasGradients && !recipe.calibrate)
+  if (recipe.keepEval && !hasGradients && !recipe.calibrate)
     return "keep-eval is on, and the graph has no gradients";
   if (wide.any())
     site.op.setWideSlices(llvm::to_vector_of<int64_t>(wide.set_bits()));
@@ -227,7 +216,7 @@ void Selector::decide(const Site &site, const Choice &choice) {
   std::string reason = findWish(site, choice);
   if (reason.empty() && !(reason = findObstacle(site, isForced)).empty() &&
       !isKeptKind)
-    obstructed.insert(&site);
+    obstructed.insert_range(site.products);
   if (std::optional<Gpu> gpu = Gpu::get(options);
       gpu && reason.empty() && !isForced)
     reason = findSlowdown(site, choice.resolved->recipe, *gpu, host, options);
@@ -244,23 +233,63 @@ void Selector::decide(const Site &site, const Choice &choice) {
     site.op.setWideBackward(true);
 }
 
-FailureOr<DenseSet<const Site *>> Selector::run() {
-  auto refuse = [](Operation *op, llvm::Error error) {
-    return emitError(op->getLoc(), toString(std::move(error)));
-  };
+static LogicalResult refuse(Operation *op, llvm::Error error) {
+  return emitError(op->getLoc(), toString(std::move(error)));
+}
+
+Site fp8::standIn(const Product &product) {
+  Site site;
+  for (auto [names, list] : {std::pair(&site.aliases, product.aliases),
+                             std::pair(&site.qualified, product.qualified)})
+    for (Attribute name : list ? list.getValue() : ArrayRef<Attribute>())
+      if (auto text = dyn_cast<StringAttr>(name))
+        names->push_back(text.str());
+  site.base = site.aliases.empty() ? "" : site.aliases.front();
+  site.positions.emplace_back();
+  return site;
+}
+
+LogicalResult Selector::select(const Sites &sites) {
+  auto own = llvm::make_filter_range(
+      sites.sites, [](const Site &site) { return !site.products.empty(); });
+  numLayers = 0;
+  hasHalfWidth = false;
+  hasGradients = sites.hasGradients;
+  for (const Site &site : own) {
+    for (int64_t layer : site.layers)
+      numLayers = std::max(numLayers, layer + 1);
+    hasHalfWidth |= !site.isAttention() && isHalfWidth(site);
+  }
+  for (const Site &site : own) {
+    Operation *op = site.getFirst().dot.op;
+    llvm::Expected<Choice> choice = choose(site, op);
+    if (!choice)
+      return refuse(op, choice.takeError());
+    decide(site, *choice);
+  }
+  for (const Product &product : sites.products) {
+    if (!product.aliases)
+      continue;
+    Site site = standIn(product);
+    llvm::Expected<Choice> choice = choose(site, product.dot.op);
+    if (!choice)
+      return refuse(product.dot.op, choice.takeError());
+    if (findWish(site, *choice).empty())
+      obstructed.insert(&product);
+  }
+  return success();
+}
+
+FailureOr<DenseSet<const Product *>> Selector::run(const Entries &entries) {
+  func::FuncOp entry = entries.front().function;
   if (llvm::Error error = readPatterns())
     return refuse(entry, std::move(error));
   auto outermost = resolve(getScopes(entry));
   if (!outermost)
     return refuse(entry, outermost.takeError());
-  for (const Site &site : sites.sites) {
-    if (site.products.empty())
-      continue;
-    llvm::Expected<Choice> choice = choose(site);
-    if (!choice)
-      return refuse(site.getFirst().dot.op, choice.takeError());
-    decide(site, *choice);
-  }
+  for (const EntrySites &each : entries)
+    if (failed(select(each.sites)))
+      return failure();
   for (Globs *globs : {&include, &exclude, &layerNames}) {
     // A pattern may be meant for another part of the model.
     if (auto paths = module->getAttrOfType<ArrayAttr>(kOtherWeightsAttr))
@@ -281,9 +310,9 @@ FailureOr<DenseSet<const Site *>> Selector::run() {
   return std::move(obstructed);
 }
 
-FailureOr<DenseSet<const Site *>> fp8::selectSites(const Sites &sites,
-                                                   func::FuncOp entry,
-                                                   const Host &host,
-                                                   const Options &options) {
-  return Selector(sites, entry, host, options).run();
+FailureOr<DenseSet<const Product *>> fp8::selectSites(const Entries &entries,
+                                                      const Host &host,
+                                                      const Options &options) {
+  auto module = cast<ModuleOp>(entries.front().function->getParentOp());
+  return Selector(module, host, options).run(entries);
 }

@@ -7,13 +7,14 @@
 
 namespace mlir::fp8 {
 
+/// What patterns see of a product that has a weight but no site.
+Site standIn(const Product &product);
+
 /// Gives each fp8.site its recipe and any reason, and the module its options.
-/// Returns the sites that stay wide though no option or default asked for that.
-/// A failure has been diagnosed.
-FailureOr<DenseSet<const Site *>> selectSites(const Sites &sites,
-                                              func::FuncOp entry,
-                                              const Host &host,
-                                              const Options &options);
+/// Returns the products of weights that stay wide, though no option or default
+/// asked for that. A failure has been diagnosed.
+FailureOr<DenseSet<const Product *>>
+selectSites(const Entries &entries, const Host &host, const Options &options);
 
 } // namespace mlir::fp8
 

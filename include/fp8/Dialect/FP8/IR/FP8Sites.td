@@ -66,9 +66,13 @@ def FP8_NoSiteAttr : FP8_Attr<"NoSite", "no_site"> {
   let summary = "Why a product belongs to no site";
   let description = [{
     Stands under the name `fp8.use` too. The report shows the role and the reason.
+    If the product has a weight all the same, `strict` refuses it. The weight's
+    `aliases` and `qualified` names then follow, as a site has them.
   }];
-  let parameters = (ins EnumParameter<FP8_Role>:$role, "::mlir::StringAttr":$reason);
-  let assemblyFormat = "`<` $role `,` $reason `>`";
+  let parameters = (ins EnumParameter<FP8_Role>:$role, "::mlir::StringAttr":$reason,
+                        OptionalParameter<"::mlir::ArrayAttr">:$aliases,
+                        OptionalParameter<"::mlir::ArrayAttr">:$qualified);
+  let assemblyFormat = "`<` $role `,` $reason (`,` $aliases^ `,` $qualified)? `>`";
 }
 
 def FP8_TransferAttr : FP8_Attr<"Transfer", "transfer"> {
