@@ -49,6 +49,10 @@ int Finder::rateWeight(const Candidate &candidate, unsigned side) {
       return WalkResult::advance();
     unsigned used = use.getOperandNumber();
     Value leaf = next->sources[1 - used].leaf;
+    // The gradient of a sum is a splat too.
+    if (next->sources[1 - used].splat && !candidate.sources[0].splat &&
+        !candidate.sources[1].splat)
+      return WalkResult::skip();
     // A wgrad contracts the tokens, and its gradient may be an argument.
     if ((next->phase == Phase::Backward &&
          candidate.phase != Phase::Backward) ||

@@ -137,6 +137,15 @@ def test_a_splat_that_is_data_a_start_or_a_factor_is_no_weight():
     assert set(graphs.sites(graphs.report_of(source))) == {"arg0", "arg1", "arg2"}
 
 
+def test_a_splat_may_be_the_gradient_of_a_sum():
+    def step(a, b, x):
+        h, g = x @ a, np.ones((32, 32), np.float32)
+        return h @ b, jnp.einsum("mk,mn->kn", h, g), x.T @ (g @ b.T)
+
+    source = graphs.export(step, up, up, up, locations=False)
+    assert graphs.sites(graphs.report_of(source)) == {"arg0": "fw", "arg1": "fdw"}
+
+
 def test_products_in_composites():
     def layer(x, w):
         return jax.lax.composite(jnp.tanh, "test.tanh")(x @ w)

@@ -89,7 +89,7 @@ def test_opens_version_one():
         (lambda text: text.replace("history_len", "length"), "'history_len' is missing"),
         (lambda text: text.replace("history_len\\22:2", "history_len\\22:3"), "not the state in"),
         (lambda text: text.replace("fp8.target =", "fp8.packing ="), "attributes are damaged"),
-        (lambda text: text.replace("@main", "@other"), "no function @main"),
+        (lambda text: text.replace("public @main", "private @other"), "as `entry`: none"),
     ],
 )
 def test_a_bad_module_is_named(damage, message, tmp_path):
