@@ -1,4 +1,6 @@
-#include "fp8/Pipelines/OpList.h"
+// A module as JSON, as docs/command-line.md describes it.
+
+#include "fp8/Pipelines/Text.h"
 #include "fp8/Support/Json.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "llvm/ADT/StringExtras.h"

@@ -2,7 +2,6 @@
 // leaves its output and its report alone unless it succeeds.
 
 #include "../Tool.h"
-#include "fp8/Pipelines/OpList.h"
 #include "fp8/Pipelines/Text.h"
 #include "fp8/Recipe/Recipe.h"
 #include "fp8/Support/System.h"

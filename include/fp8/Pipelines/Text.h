@@ -1,10 +1,11 @@
-// Between the files that JAX writes and reads, and MLIR 22's parser and
+// Between the files that the fronts write and read, and MLIR 22's parser and
 // printer.
 
 #ifndef FP8_PIPELINES_TEXT_H
 #define FP8_PIPELINES_TEXT_H
 
 #include "mlir/IR/DialectRegistry.h"
+#include "mlir/Pass/Pass.h"
 #include "llvm/Support/Error.h"
 
 namespace mlir::fp8 {
@@ -23,6 +24,9 @@ void spellOutBooleans(std::string &text);
 
 /// Readies printed text for other readers. A compiled module gets a checksum.
 void finishOutput(std::string &text);
+
+/// A pass that prints its op to `os` as JSON, for a front that has no MLIR.
+std::unique_ptr<Pass> createListOps(raw_ostream &os);
 
 /// Whether the text stops before its module does.
 bool isTruncated(StringRef text);

@@ -1,6 +1,6 @@
 #include "Text.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FileSystem.h"
+#include <fstream>
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -9,45 +9,26 @@ using namespace mlir::fp8::config;
 /// Long launch scripts have some tens of kilobytes.
 static constexpr size_t maxMebibytes = 4;
 
-/// Reads in pieces, so that the limit also holds for a pipe.
-static Expected<std::string> readBytes(StringRef path) {
-  namespace fs = llvm::sys::fs;
-  auto fail = [&](Error error) {
+Expected<std::string> config::readText(StringRef path) {
+  // A pipe has no size to check first.
+  std::string text((maxMebibytes << 20) + 1, 0);
+  std::ifstream file(path.str(), std::ios::binary);
+  if (!file || file.read(text.data(), text.size()).bad())
     return makeError("cannot read the config file '{0}': {1}", path,
-                     toString(std::move(error)));
-  };
-  Expected<fs::file_t> file = fs::openNativeFileForRead(path);
-  if (!file)
-    return fail(file.takeError());
-  std::string bytes;
-  char piece[1 << 14];
-  Expected<size_t> count = fs::readNativeFile(*file, piece);
-  while (count && *count > 0 && bytes.size() <= maxMebibytes << 20) {
-    bytes.append(piece, *count);
-    count = fs::readNativeFile(*file, piece);
-  }
-  (void)fs::closeFile(*file);
-  if (!count)
-    return fail(count.takeError());
-  if (bytes.size() > maxMebibytes << 20)
+                     llvm::errnoAsErrorCode().message());
+  if (!file.eof())
     return makeError("{0}: a config file has at most {1} MiB, but this one has "
                      "more",
                      path, maxMebibytes);
-  return bytes;
-}
-
-Expected<std::string> config::readText(StringRef path) {
-  Expected<std::string> text = readBytes(path);
-  if (!text)
-    return text;
-  decodeText(*text);
-  if (llvm::is_contained(*text, '\0'))
+  text.resize(file.gcount());
+  decodeText(text);
+  if (llvm::is_contained(text, '\0'))
     return makeError("{0}: a config file is UTF-8 text, or UTF-16 with a byte "
                      "order mark, but this one is not",
                      path);
-  std::string lines = llvm::join(llvm::split(*text, "\r\n"), "\n");
-  llvm::replace(lines, '\r', '\n');
-  return lines;
+  text = llvm::join(llvm::split(text, "\r\n"), "\n");
+  llvm::replace(text, '\r', '\n');
+  return text;
 }
 
 Error config::refuseStrayCharacters(StringRef text) {

@@ -44,7 +44,9 @@ private:
   }
 
   void fail(llvm::SMLoc place, const Twine &message) {
-    tree.fail(getLine(place), "cannot parse this line: " + message);
+    tree.fail(getLine(place),
+              "cannot parse this line: " + message +
+                  (hasTabs ? "; indent with spaces, not tabs" : ""));
   }
 
   /// After a failure nothing may advance the parser: it would skip the rest of
@@ -79,13 +81,18 @@ private:
                       "'; put text that starts with * in quotes");
       return null;
     }
-    // The readers go through a value and its items once for each use.
-    repeated += 1 + node->text.size();
-    for (const Entry &entry : node->entries)
+    repeat(*node, place);
+    return node;
+  }
+
+  /// A value and its items are copied or read once for each use.
+  void repeat(const Node &node, llvm::SMLoc place) {
+    constexpr size_t maxRepeated = 1 << 18;
+    repeated += 1 + node.text.size();
+    for (const Entry &entry : node.entries)
       repeated += 1 + entry.key.size() + entry.value->text.size();
     if (repeated > maxRepeated)
       fail(place, "its aliases repeat too much text");
-    return node;
   }
 
   static void buildScalar(yaml::ScalarNode &scalar, Node &node) {
@@ -121,9 +128,8 @@ private:
           isa<yaml::ScalarNode>(pair.getKey()) &&
           (start == "//" || start == "/*"))
         return fail(place, "a comment in YAML starts with #");
-      unsigned line = getLine(place);
       if (key->text != "<<")
-        node.entries.push_back({key->text.substr(0, maxKeySize), line, value});
+        node.entries.push_back({key->text, getLine(place), value});
       else
         merged.push_back(value);
     }
@@ -139,13 +145,14 @@ private:
     auto add = [&](const Node &from) {
       if (from.kind != Node::Mapping)
         return fail(place, "'<<' takes mappings, but got " + from.describe());
-      if ((mergedEntries += from.entries.size() + 1) > maxMergedEntries)
-        return fail(place, "it merges too many keys");
+      repeat(from, place);
       for (const Entry &entry : from.entries)
         if (seen.insert(normalizeKey(entry.key)).second)
           node.entries.push_back(entry);
     };
     for (const Node *from : merged) {
+      if (tree.failure)
+        return;
       if (from->kind != Node::List)
         add(*from);
       else
@@ -154,14 +161,12 @@ private:
     }
   }
 
-  /// Keys are copied where values are shared, so these bound the memory.
-  static constexpr size_t maxKeySize = 256, maxMergedEntries = 100000,
-                          maxRepeated = 1 << 18;
-
   Tree &tree;
   const Node *null;
   llvm::StringMap<const Node *> anchors;
-  size_t mergedEntries = 0, repeated = 0;
+  size_t repeated = 0;
+  /// The likely cause of any mistake, which the parser seldom names.
+  bool hasTabs = tree.text.contains("\n\t");
 };
 } // namespace
 

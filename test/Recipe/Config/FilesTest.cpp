@@ -108,6 +108,8 @@ TEST(JSON, Mistakes) {
 TEST(YAML, Mistakes) {
   expectError("mixed_precision: fp8\nfp8_config:\n  margin: 1\n\tinterval: 2\n",
               4, "tab");
+  expectError(replaceAll(readSample("accelerate.yaml"), "\n  ", "\n\t"), 8,
+              "indent with spaces, not tabs");
   expectError("recipe: mxfp8\n// a: b\n", 2, "a comment in YAML starts with #");
   expectError("recipe: mxfp8\n# caf\xE9\n", 2, "this line is not UTF-8");
   // A shell takes any bytes.
@@ -199,6 +201,8 @@ TEST(Files, SmallOnesThatAskForMuchWork) {
   expectError("{\"a\": [" + repeat("1,", 50000) + "1]}", 1,
               "more than 50000 keys");
   expectError("- &a " + word + repeat("\n- *a", 40000), 2, "repeat too much");
+  expectError("a: &a {? " + word + ": 1}\nb: {<<: *a}", 2, "repeat too much");
+  expectError("{\"" + word + "\": 1}", 1, "no known kind");
   expectError("- " + repeat("-a ", 50001), 1, "more than 50000 words");
   expectError("{\"a\": " + repeat(" /*", 1 << 19), 1, "not valid JSON");
   expectError("run --bf16" + repeat(" a", 50000), 1, "more than 50000 words");
