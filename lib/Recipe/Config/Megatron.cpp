@@ -108,8 +108,9 @@ bool config::isMegatron(const Script &script) {
 }
 
 static Error refuseUnknown(const Word &word, StringRef what) {
-  return errorAt(word.line, "cannot know {0}: {1}; write it out in the script",
-                 what, word.doubt);
+  bool hasAdvice = llvm::is_contained(word.doubt, ';');
+  return errorAt(word.line, "cannot know {0}: {1}{2}", what, word.doubt,
+                 hasAdvice ? "" : "; write it out in the script");
 }
 
 /// Takes the value of the flag that `words` starts with, and the flag too.
@@ -207,19 +208,29 @@ static Error checkCombination(const Settings &settings) {
   return Error::success();
 }
 
-/// Transformer Engine takes these from the environment that the script sets.
-static Error applyScaleVariables(const Script &script, Options &options) {
+/// Transformer Engine takes these from its environment. The launch may set them
+/// itself, as in `env NAME=1` or `srun --export=ALL,NAME=1`.
+static Error applyScaleVariables(const Command &command, Options &options) {
   static constexpr std::array<StringLiteral, 3> variables[] = {
       {"current", "NVTE_FP8_CURRENT_SCALING_POWER_2_SCALES", "on"},
       {"blockwise", "NVTE_FP8_BLOCK_SCALING_FP32_SCALES", "off"},
   };
   for (const auto &[recipe, name, pow2] : variables) {
-    auto found = script.variables.find(name);
-    if (options.getText("recipe") != recipe || found == script.variables.end())
+    if (options.getText("recipe") != recipe)
       continue;
-    if (!found->second.doubt.empty())
-      return refuseUnknown(found->second, name);
-    if (found->second.text == "1")
+    bool isOn = false;
+    for (const Word &word : command) {
+      size_t at = word.text.find((name + "=").str());
+      if (at == std::string::npos)
+        continue;
+      StringRef value =
+          StringRef(word.text).substr(at + name.size() + 1).split(',').first;
+      // 0 is the default, so it does not matter whether the launch gets it.
+      if (!word.doubt.empty() && (isOn || value != "0"))
+        return refuseUnknown(word, name);
+      isOn = value == "1";
+    }
+    if (isOn)
       cantFail(options.set("pow2", pow2));
   }
   return Error::success();
@@ -254,6 +265,8 @@ static Expected<Options> readLaunch(const Command &command) {
   for (const auto &[flag, option, value] : switches)
     if (settings.isOn(flag))
       cantFail(options->set(option, value));
+  if (Error error = applyScaleVariables(command, *options))
+    return error;
   return options;
 }
 
@@ -296,7 +309,5 @@ Expected<Options> config::readMegatron(const Script &script) {
     chosen = *options;
     chosenLine = first->line;
   }
-  if (Error error = applyScaleVariables(script, chosen))
-    return error;
   return chosen;
 }

@@ -11,12 +11,11 @@ using namespace mlir;
 using namespace mlir::fp8;
 using namespace mlir::fp8::config;
 
-/// With redirections alone, the shell goes on. A descriptor's number or name is
-/// read as a word.
+/// With redirections alone, the shell goes on. A descriptor's name is read as a
+/// word.
 static bool execReplacesShell(ArrayRef<Letters> arguments) {
   return llvm::any_of(arguments, [](const Letters &word) {
-    std::string text = getText(word);
-    return !llvm::all_of(text, llvm::isDigit) && text.front() != '{';
+    return !word.empty() && word.front().value != '{';
   });
 }
 
@@ -33,13 +32,13 @@ public:
       reader.failure.reset();
     SmallVector<const Letters *> unused;
     for (const auto &[name, variable] : reader.variables) {
-      script.variables[name] = reader.makeWord(variable.value);
       if (!variable.isUsed && !variable.value.empty())
         unused.push_back(&variable.value);
     }
     llvm::sort(unused, [](const Letters *a, const Letters *b) {
       return a->back().origin < b->back().origin;
     });
+    script.unused = reader.getEnvironment();
     for (const Letters *value : unused) {
       Command words;
       reader.addWords(*value, words);
@@ -81,11 +80,26 @@ private:
       end(ending);
   }
 
-  /// An `exit` or a `return` in `body` ends no more than that.
+  /// Where a shell of its own starts. No `exit`, `return` or assignment in that
+  /// has an effect outside.
+  struct Fork {
+    Reach reach;
+    uint32_t returnDoubt;
+    size_t numChanges, numLocals;
+  };
+  Fork fork() const {
+    return {reader.reach, returnDoubt, reader.history.size(), locals.size()};
+  }
+  void join(const Fork &start) {
+    reader.reach = start.reach;
+    returnDoubt = start.returnDoubt;
+    reader.rollBack(start.numChanges);
+    locals.resize(start.numLocals);
+  }
   void inSubshell(function_ref<void()> body) {
-    llvm::SaveAndRestore reach(reader.reach);
-    llvm::SaveAndRestore doubt(returnDoubt);
+    Fork start = fork();
     body();
+    join(start);
   }
 
   /// Runs commands up to one of `ends`, which it takes and returns.
@@ -102,6 +116,8 @@ private:
         ++reader.at;
       else
         last = outcome;
+      if (ends.empty() && reader.fedShells.empty())
+        reader.history.clear();
       if (ends.empty() && reader.reach.never && !reader.failure &&
           !script.endLine && reader.fedShells.empty())
         script.endLine = endLine;
@@ -131,16 +147,14 @@ private:
 
   /// A command in a pipe or in the background has a shell of its own.
   Outcome runPipeline() {
-    Reach before = reader.reach;
-    uint32_t doubtBefore = returnDoubt;
+    Fork start = fork();
     Outcome outcome = runCommand();
     reader.skipBlanks();
     StringRef rest = reader.getRest();
     if (rest.empty() || !StringRef("|&").contains(rest.front()) ||
         llvm::is_contained({"||", "&&", "&>"}, rest.take_front(2)))
       return outcome;
-    reader.reach = before;
-    returnDoubt = doubtBefore;
+    join(start);
     while (!reader.getRest().starts_with("||") && reader.consume("|")) {
       reader.skipLines();
       inSubshell([&] { outcome = runCommand(); });
@@ -254,11 +268,13 @@ private:
     reader.spend(1024);
     size_t back = std::exchange(reader.at, body);
     Ending ending;
-    inSubshell([&] {
+    {
+      llvm::SaveAndRestore reach(reader.reach);
+      llvm::SaveAndRestore doubt(returnDoubt);
       llvm::SaveAndRestore inside(isInFunction, true);
       runCommand();
       ending = reader.reach.ending;
-    });
+    }
     if (ending == Ending::Exit)
       end(ending);
     reader.spend(std::exchange(reader.at, back) - body);
@@ -266,10 +282,14 @@ private:
 
   Outcome runSimple() {
     unsigned line = reader.getLine();
-    std::vector<Letters> words = reader.readWords();
+    CommandReader::Simple simple = reader.readSimple();
+    ArrayRef<Letters> words = simple.words;
+    earlierCut = std::exchange(cut, simple.cut);
     if (!reader.fedShells.empty() && words.size() == 1 &&
-        getText(words[0]) == reader.fedShells.back().first) {
-      reader.reach = reader.fedShells.pop_back_val().second;
+        getText(words[0]) == reader.fedShells.back().end) {
+      CommandReader::FedShell shell = reader.fedShells.pop_back_val();
+      reader.reach = shell.reach;
+      reader.rollBack(shell.numChanges);
       return std::nullopt;
     }
     if (std::exchange(reader.isPrinting, false) || words.empty() ||
@@ -279,10 +299,17 @@ private:
     if (name == "true" || name == ":" || name == "false")
       return name != "false";
     if (name == "[" || name == "[[" || name == "test")
-      return evaluateTest(ArrayRef(words).drop_front());
+      return evaluateTest(words.drop_front());
     if (name == "unset") {
-      for (const Letters &word : llvm::drop_begin(words))
+      for (const Letters &word : words.drop_front()) {
         reader.assign(getText(word), {}, /*append=*/false);
+        reader.variables[getText(word)].isExported = false;
+      }
+      return true;
+    }
+    if (isDeclaration(name)) {
+      llvm::append_range(locals,
+                         reader.declare(std::move(simple), isInFunction));
       return true;
     }
     if (name == "exit" || name == "return") {
@@ -290,12 +317,34 @@ private:
             line);
       return std::nullopt;
     }
-    addCommand(words);
-    if (name == "exec" && execReplacesShell(ArrayRef(words).drop_front()))
+    launch(name, simple, line);
+    if (name == "exec" && execReplacesShell(words.drop_front()))
       leave(Ending::Exit, line);
-    else if (auto function = functions.find(name); function != functions.end())
-      callFunction(function->second);
     return std::nullopt;
+  }
+
+  /// Runs a program or a function, with the variables that are for it alone.
+  void launch(StringRef name, const CommandReader::Simple &simple,
+              unsigned line) {
+    size_t numLocals = locals.size();
+    for (auto [key, variable] : llvm::reverse(simple.prefix)) {
+      variable.isExported = true;
+      locals.emplace_back(key, std::exchange(reader.variables[key], variable));
+    }
+    size_t index = script.commands.size(), numChanges = reader.history.size();
+    addCommand(simple, line);
+    if (auto function = functions.find(name); function != functions.end()) {
+      bool hasFlags = index < script.commands.size();
+      callFunction(function->second);
+      for (size_t i = numChanges; hasFlags && i < reader.history.size(); ++i) {
+        reader.spend(1);
+        if (const std::string &key = reader.history[i].first; isForLaunch(key))
+          script.commands[index].push_back(
+              {key + "=", line, "the function that takes these flags sets it"});
+      }
+    }
+    for (; locals.size() > numLocals; locals.pop_back())
+      reader.variables[locals.back().first] = std::move(locals.back().second);
   }
 
   /// After an exit in doubt, what follows is certain for any run that gets
@@ -307,26 +356,38 @@ private:
     end(ending);
   }
 
-  /// A line that starts with a flag goes on from the last command: a list has
-  /// no backslashes, and a commented-out line breaks a continued one.
-  void addCommand(ArrayRef<Letters> words) {
+  /// A file that starts with a flag is a list, and all of it is one command. In
+  /// a script, such a line was cut off the command before it by a slip.
+  void addCommand(const CommandReader::Simple &simple, unsigned line) {
     Command command;
-    for (const Letters &word : words)
+    for (const Letters &word : simple.words)
       reader.addWords(word, command);
     if (command.empty())
       return;
+    bool isFlag = command.front().text.front() == '-';
+    isList |= isFlag && script.commands.empty();
+    bool isCut = !isList && !script.commands.empty() &&
+                 (isFlag || line == earlierCut.nextLine);
+    if (isCut) {
+      cut.reason = earlierCut.reason;
+      for (Word &word : command)
+        word.doubt = cut.reason;
+    }
+    if (script.commands.empty() || !(isCut || isList))
+      script.commands.push_back(
+          isList || isLaunch(command) ? reader.getEnvironment() : Command());
     hasLaunched = hasLaunched || isLaunch(command);
-    auto isFlag = [](const Word &word) { return word.text.front() == '-'; };
-    if (script.commands.empty() ||
-        !(isFlag(command.front()) || isFlag(script.commands.back().front())))
-      script.commands.emplace_back();
     llvm::append_range(script.commands.back(), command);
   }
 
   CommandReader reader;
   function_ref<bool(const Command &)> isLaunch;
   Script script;
-  bool hasLaunched = false, isInFunction = false;
+  bool hasLaunched = false, isInFunction = false, isList = false;
+  /// Of the latest command, and of the one before it.
+  Cut cut, earlierCut;
+  /// The variables that a function or a prefix hides, as they were before.
+  WordReader::Bindings locals;
   /// Non-zero once the current function may have returned.
   uint32_t returnDoubt = 0;
   /// The line of the latest command that ended anything.
@@ -351,5 +412,5 @@ Expected<Script> Script::fromList(const Node &list) {
     for (StringRef word : words)
       command.push_back({word.str(), item.line});
   }
-  return Script{{command}, {}, {}};
+  return Script{{command}, {}};
 }

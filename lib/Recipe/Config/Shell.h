@@ -4,7 +4,6 @@
 #define FP8_RECIPE_CONFIG_SHELL_H
 
 #include "Tree.h"
-#include <map>
 
 namespace mlir::fp8::config {
 
@@ -13,6 +12,7 @@ struct Word {
   /// Where the text is written, which may be in a variable's assignment.
   unsigned line;
   /// Why the word cannot be known from the script alone; empty if it can.
+  /// Advice may follow, after a semicolon.
   std::string doubt = {};
 };
 
@@ -24,13 +24,12 @@ struct Script {
   /// One command, from a YAML or JSON list of its arguments.
   static Expected<Script> fromList(const Node &list);
 
-  /// With variables expanded, and quoted command lines split into words.
+  /// With variables expanded, and quoted command lines split into words. A
+  /// launch starts with its NVTE_FP8 variables, as `NAME=value`.
   std::vector<Command> commands;
   /// The words of the variables that nothing uses, as one command. A file that
   /// is meant to be sourced has only these.
   Command unused;
-  /// The last value of each variable.
-  std::map<std::string, Word, std::less<>> variables;
   /// The line of the `exit`, `exec` or `return` that ends it; 0 if none does.
   unsigned endLine = 0;
 };

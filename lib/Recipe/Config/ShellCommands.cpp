@@ -3,6 +3,7 @@
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
+using namespace mlir::fp8;
 using namespace mlir::fp8::config;
 
 /// Splits where `isBreak` holds, and leaves no empty piece.
@@ -83,7 +84,16 @@ void CommandReader::skipLines() {
   while (consumeNewline());
 }
 
-bool CommandReader::readAssignment() {
+bool config::isForLaunch(StringRef name) {
+  return name.starts_with("NVTE_FP8");
+}
+
+bool config::isDeclaration(StringRef command) {
+  return llvm::is_contained(
+      {"export", "local", "declare", "readonly", "typeset"}, command);
+}
+
+bool CommandReader::readAssignment(Bindings &earlier) {
   StringRef name = takeName(getRest());
   StringRef rest = getRest().substr(name.size());
   bool append = rest.consume_front("+");
@@ -91,8 +101,14 @@ bool CommandReader::readAssignment() {
     return false;
   at += name.size() + append + 1;
   size_t defaults = numDefaults;
-  assign(name, consume("(") ? readArray() : readWord(), append);
-  variables[name.str()].isDefault |= numDefaults != defaults;
+  bool isArray = consume("(");
+  assign(name, isArray ? readArray() : readWord(), append);
+  if (reach.never)
+    return true;
+  earlier.push_back(history.back());
+  Variable &variable = variables[name.str()];
+  variable.isDefault = numDefaults != defaults;
+  variable.isArray = isArray || (append && variable.isArray);
   return true;
 }
 
@@ -113,8 +129,10 @@ Letters CommandReader::readArray() {
 /// The text that `cat` or another tool is fed is skipped. A shell's is
 /// script.
 bool CommandReader::readRedirection(ArrayRef<Letters> words) {
-  if (!getRest().starts_with('<') && !getRest().starts_with('>'))
+  size_t descriptor = getRest().take_while(llvm::isDigit).size();
+  if (getRest().substr(descriptor, 1).find_first_of("<>") != 0)
     return false;
+  at += descriptor;
   StringRef op = getRest().take_while(
       [](char c) { return StringRef("<>&-").contains(c); });
   at += op.size();
@@ -126,42 +144,109 @@ bool CommandReader::readRedirection(ArrayRef<Letters> words) {
   });
   bool isRead = !words.empty() && getText(words.front()) == "read";
   if (op.rtrim('-') == "<<" && isScript)
-    fedShells.push_back({target, reach});
+    fedShells.push_back({target, reach, history.size()});
   else if (op.rtrim('-') == "<<")
     hereDocuments.push_back({target, isRead ? getText(words.back()) : ""});
   return true;
 }
 
-std::vector<Letters> CommandReader::readWords() {
-  std::vector<Letters> words;
+/// `tail` follows the command's last word, and ends on `line`.
+static Cut findCut(StringRef tail, unsigned line) {
+  auto describe = [&](StringRef cause, StringRef advice) {
+    return llvm::formatv("its command ends on line {0}, {1}; {2}", line, cause,
+                         advice)
+        .str();
+  };
+  StringRef blanks = tail.split('#').first;
+  if (blanks.contains("\\ ") || blanks.contains("\\\t"))
+    return {describe("where a blank follows the backslash",
+                     "end the line with the backslash"),
+            line + 1};
+  if (tail.contains('#'))
+    return {describe("at a comment", "move the comment out of the command"),
+            tail.rtrim().ends_with('\\') ? line + 1 : 0};
+  return {describe("which has no backslash", "add one")};
+}
+
+CommandReader::Simple CommandReader::readSimple() {
+  Simple simple;
+  auto &[words, prefix, declared, cut] = simple;
   std::string first;
-  for (skipBlanks();; skipBlanks()) {
+  while (true) {
+    StringRef before = getRest();
+    skipBlanks();
     StringRef rest = getRest();
-    bool inTest = first == "[[" && getText(words.back()) != "]]";
-    bool declares = llvm::is_contained(
-        {"export", "local", "declare", "readonly", "typeset", "env"}, first);
-    if (inTest && atWordEnd() && !rest.empty())
+    if (first == "[[" && getText(words.back()) != "]]" && atWordEnd() &&
+        !rest.empty()) {
       words.push_back(readVerbatim(
           rest.starts_with("&&") || rest.starts_with("||") ? 2 : 1));
-    else if (((words.empty() || declares) && readAssignment()) ||
-             readRedirection(words))
       continue;
-    else if (atWordEnd())
-      return words;
-    else
-      words.push_back(readWord());
+    }
+    if (((words.empty() || isDeclaration(first)) && readAssignment(declared)) ||
+        readRedirection(words))
+      continue;
+    if (atWordEnd()) {
+      cut = findCut(before.drop_back(rest.size()), getLine());
+      return simple;
+    }
+    // The words are expanded as if the assignments before them were not made.
+    for (; words.empty() && !declared.empty(); declared.pop_back()) {
+      std::swap(variables[declared.back().first], declared.back().second);
+      prefix.push_back(std::move(declared.back()));
+    }
+    words.push_back(readWord());
     if (words.size() == 1)
       first = getText(words.front());
     isPrinting = first == "echo" || first == "printf";
   }
 }
 
+WordReader::Bindings CommandReader::declare(Simple simple, bool isInFunction) {
+  std::string command = getText(simple.words.front());
+  std::string options;
+  SmallVector<std::string> bare;
+  for (std::string text :
+       llvm::map_range(llvm::drop_begin(simple.words), getText))
+    if (StringRef(text).starts_with('-'))
+      options += text;
+    else
+      bare.push_back(text);
+  auto has = [&](char option) { return llvm::is_contained(options, option); };
+  bool isLocal =
+      isInFunction && !has('g') && command != "export" && command != "readonly";
+  for (const std::string &name : bare) {
+    simple.declared.emplace_back(name, change(name));
+    if (isLocal)
+      assign(name, {}, /*append=*/false);
+  }
+  if (command == "export" || has('x'))
+    for (const std::string &name : llvm::make_first_range(simple.declared)) {
+      bool &isExported = variables[name].isExported;
+      isExported = !has('n') && (isExported || !reach.doubt);
+    }
+  return isLocal ? std::move(simple.declared) : Bindings();
+}
+
+Command CommandReader::getEnvironment() {
+  Command words;
+  spend(variables.size());
+  for (const auto &[name, variable] : variables) {
+    if (!isForLaunch(name) || variable.value.empty())
+      continue;
+    addWord(variable.value, words);
+    if (failure)
+      break;
+    Word &word = words.back();
+    word.text = name + "=" + word.text;
+    spend(word.text.size());
+    if (!variable.isExported && word.doubt.empty())
+      word.doubt = "it is set, but not exported before the launch; export it";
+  }
+  return words;
+}
+
 void CommandReader::skipRedirections() {
-  size_t start;
-  do {
+  do
     skipBlanks();
-    start = at;
-    at += getRest().take_while(llvm::isDigit).size();
-  } while (readRedirection({}));
-  at = start;
+  while (readRedirection({}));
 }

@@ -7,6 +7,18 @@
 
 namespace mlir::fp8::config {
 
+/// Why a command does not go on, for the flags that were meant for it.
+struct Cut {
+  std::string reason;
+  /// The line that it was plainly meant to go on in; 0 if there is none.
+  unsigned nextLine = 0;
+};
+
+/// Whether a launch can have an FP8 setting in the variable `name`.
+bool isForLaunch(StringRef name);
+/// Whether `command` takes assignments as its arguments, as `export` does.
+bool isDeclaration(StringRef command);
+
 class CommandReader : public WordReader {
 public:
   using WordReader::WordReader;
@@ -15,15 +27,33 @@ public:
   /// Skips blanks, comments, line ends and the here-documents after those.
   void skipLines();
   void skipRedirections();
-  /// Makes the assignments of a simple command, and returns its other words.
-  std::vector<Letters> readWords();
+  struct Simple {
+    std::vector<Letters> words;
+    /// The assignments before the first word, which hold for this command
+    /// alone.
+    Bindings prefix;
+    /// What `export`, `local` or the like assigned to, as it was before.
+    Bindings declared;
+    Cut cut;
+  };
+  /// Reads a simple command, and makes the assignments that outlast it.
+  Simple readSimple();
+  /// Carries out a declaration, and returns what its local variables hide.
+  Bindings declare(Simple simple, bool isInFunction);
+  /// The variables for a launch, as words like those that `env` takes.
+  Command getEnvironment();
   void addWords(ArrayRef<Letter> letters, Command &command);
   /// A doubt about the outcome of the command on `line`.
   uint32_t addDoubtOf(unsigned line);
 
-  /// For each here-document that a shell is running: its last line, and the
-  /// reach of the text after that.
-  SmallVector<std::pair<std::string, Reach>, 1> fedShells;
+  /// A here-document that a shell is running.
+  struct FedShell {
+    std::string end;
+    /// What holds again after its end.
+    Reach reach;
+    size_t numChanges;
+  };
+  SmallVector<FedShell, 1> fedShells;
 
 private:
   struct HereDocument {
@@ -33,7 +63,7 @@ private:
   };
   void skipHereDocument(const HereDocument &document);
   bool consumeNewline();
-  bool readAssignment();
+  bool readAssignment(Bindings &earlier);
   Letters readArray();
   bool readRedirection(ArrayRef<Letters> words);
 

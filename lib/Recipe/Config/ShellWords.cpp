@@ -67,23 +67,27 @@ bool WordReader::consume(StringRef prefix) {
   return found;
 }
 
+/// A backslash that was meant to continue its line, but only quotes a blank.
+static bool startsWithSlip(StringRef rest) {
+  if (!rest.consume_front("\\ ") && !rest.consume_front("\\\t"))
+    return false;
+  return rest.ltrim(" \t").take_front().find_first_of("\n#") == 0;
+}
+
 void WordReader::skipBlanks() {
   while (true) {
     StringRef rest = getRest();
-    // Blanks or a comment after a backslash break a real shell, but their sense
-    // is plain.
-    StringRef after = rest.starts_with('\\') ? rest.substr(1).ltrim(" \t") : "";
-    if (after.starts_with('\n') || (after.starts_with('#') && rest[1] != '#'))
-      at += std::min(rest.find('\n'), rest.size() - 1) + 1;
+    if (startsWithSlip(rest))
+      ++at;
     else if (rest.starts_with('#'))
       at += std::min(rest.find('\n'), rest.size());
-    else if (!consume(" ") && !consume("\t"))
+    else if (!consume("\\\n") && !consume(" ") && !consume("\t"))
       return;
   }
 }
 
 bool WordReader::atWordEnd() const {
-  return getRest().empty() ||
+  return getRest().empty() || startsWithSlip(getRest()) ||
          StringRef(" \t\n;&|()<>").contains(getRest().front());
 }
 
@@ -131,26 +135,31 @@ void WordReader::readPart(Letters &word, bool quoted) {
   }
 }
 
-/// People comment out lines inside a long quoted string too. The shell keeps
-/// those, but they are never meant as flags.
+/// People comment out lines inside a long quoted string too. A launch gets
+/// those as arguments, unless they pass through `eval` or another shell.
 void WordReader::readQuoted(Letters &word) {
   unsigned line = getLine();
   StringRef quote = getRest().take_front();
   consume(quote);
-  Letters comment;
-  bool inComment = false;
+  uint32_t comment = 0;
   while (!consume(quote)) {
     if (getRest().empty())
       return fail(line, "the quote " + quote + " is never closed");
-    inComment |= text[at] == '#' && llvm::isSpace(text[at - 1]);
-    Letters &to = inComment ? comment : word;
+    if (text[at] == '\n')
+      comment = 0;
+    else if (!comment && text[at] == '#' && llvm::isSpace(text[at - 1]))
+      comment = addDoubt("the # on line " + Twine(getLine()) +
+                         " is inside quotes, so it need not start a comment; "
+                         "remove the comment");
+    size_t size = word.size();
     if (quote == "\"") {
-      readPart(to, /*quoted=*/true);
+      readPart(word, /*quoted=*/true);
     } else {
-      llvm::append_range(to, readVerbatim(1));
-      to.back().quoted = true;
+      llvm::append_range(word, readVerbatim(1));
+      word.back().quoted = true;
     }
-    inComment &= text[at - 1] != '\n';
+    for (Letter &letter : llvm::drop_begin(word, size))
+      letter.doubt = comment ? comment : letter.doubt;
   }
 }
 
@@ -188,7 +197,7 @@ void WordReader::readBraces(Letters &word, bool quoted) {
   at += 2;
   StringRef name = takeName(getRest());
   at += name.size();
-  (void)(consume("[@]") || consume("[*]"));
+  bool takesAllItems = consume("[@]") || consume("[*]");
   bool emptyIsUnset = consume(":");
   char op = getRest().empty() ? '}' : getRest().front();
   bool isKnownForm = StringRef("-=+?").contains(op);
@@ -222,7 +231,7 @@ void WordReader::readBraces(Letters &word, bool quoted) {
     return;
 
   size_t size = word.size();
-  expand(word, name, start, quoted);
+  expand(word, name, start, quoted, takesAllItems);
   if (isKnownForm || op == '}')
     return;
   addUnknown(word, "$", start, "only plain ${...} forms are read");
@@ -231,7 +240,7 @@ void WordReader::readBraces(Letters &word, bool quoted) {
 }
 
 void WordReader::expand(Letters &word, StringRef name, size_t start,
-                        bool quoted) {
+                        bool quoted, bool takesAllItems) {
   auto found = variables.find(name);
   if (found == variables.end() || !found->second.isSet) {
     // Only a variable that the script never mentions can hide flags.
@@ -244,7 +253,15 @@ void WordReader::expand(Letters &word, StringRef name, size_t start,
       (!reach.never || reach.ending != Ending::None) && !isPrinting;
   numDefaults += found->second.isDefault;
   spend(found->second.value.size());
+  bool takesOneItem = found->second.isArray && !takesAllItems, hasItem = false;
+  uint32_t doubt = 0;
   for (Letter letter : found->second.value) {
+    if (takesOneItem && hasItem && letter.endsItem && !doubt)
+      doubt = addDoubt("$" + name + " on line " + Twine(lines.getLine(start)) +
+                       " is only the first item of its array; write ${" + name +
+                       "[@]}");
+    hasItem |= !letter.endsItem;
+    letter.doubt = doubt ? doubt : letter.doubt;
     letter.quoted = quoted && !letter.endsItem;
     word.push_back(letter);
   }
@@ -284,13 +301,27 @@ static Letters blend(const Letters &before, Letters after, uint32_t doubt) {
 }
 
 void WordReader::assign(StringRef name, Letters value, bool append) {
-  Variable &variable = variables[name.str()];
+  variables.try_emplace(name.str());
   if (reach.never)
     return;
-  spend(variable.value.size());
+  Variable &variable = change(name);
   if (append)
     value.insert(value.begin(), variable.value.begin(), variable.value.end());
   if (reach.doubt)
     value = blend(variable.value, std::move(value), reach.doubt);
-  variable = {std::move(value), /*isSet=*/true};
+  variable.value = std::move(value);
+  variable.isSet = true;
+  variable.isUsed = variable.isDefault = false;
+}
+
+WordReader::Variable &WordReader::change(StringRef name) {
+  Variable &variable = variables[name.str()];
+  spend(variable.value.size() + name.size());
+  history.emplace_back(name, variable);
+  return variable;
+}
+
+void WordReader::rollBack(size_t kept) {
+  for (; history.size() > kept; history.pop_back())
+    variables[history.back().first] = std::move(history.back().second);
 }

@@ -4,6 +4,7 @@
 #define FP8_RECIPE_CONFIG_SHELLWORDS_H
 
 #include "Shell.h"
+#include <map>
 
 namespace mlir::fp8::config {
 
@@ -76,7 +77,14 @@ public:
     bool isUsed = false;
     /// Its value is a default, which the caller may have meant to replace.
     bool isDefault = false;
+    bool isArray = false, isExported = false;
   };
+  using Bindings = std::vector<std::pair<std::string, Variable>>;
+
+  /// Gives a variable to change, and puts what it was in `history`.
+  Variable &change(StringRef name);
+  /// Undoes the changes after the first `kept`.
+  void rollBack(size_t kept);
 
   size_t at = 0;
   Reach reach;
@@ -85,6 +93,7 @@ public:
   /// Printing a variable is no use of it.
   bool isPrinting = false;
   std::map<std::string, Variable, std::less<>> variables;
+  Bindings history;
   std::optional<std::pair<unsigned, std::string>> failure;
 
 private:
@@ -92,7 +101,8 @@ private:
   void readQuoted(Letters &word);
   void readSubstitution(Letters &word, char open, char close);
   void readBraces(Letters &word, bool quoted);
-  void expand(Letters &word, StringRef name, size_t start, bool quoted);
+  void expand(Letters &word, StringRef name, size_t start, bool quoted,
+              bool takesAllItems = false);
   void addUnknown(Letters &word, StringRef shown, size_t start,
                   const Twine &reason);
 

@@ -27,7 +27,7 @@ static void expectSample(const std::string &name, StringRef base,
            "\xFF\xFE" + toUTF16(crlf, false),
            "\xFE\xFF" + toUTF16(text, true),
            replaceAll(text, "\n", "\r"),
-           replaceAll(text, "\n", " \t\n"),
+           replaceAll(replaceAll(text, "\n", " \t\n"), "\\ \t", "\\"),
            replaceAll(text, ": ", ":\t"),
            "\n# caf\xC3\xA9:\xC2\xA0--fp8-margin 9\n\n" + text,
        })

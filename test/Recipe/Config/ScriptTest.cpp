@@ -27,14 +27,68 @@ TEST(Script, Lists) {
 
 TEST(Script, ContinuationsAndComments) {
   expectMarginTwo({
-      "run --fp8-format \\  \r\n\thybrid \\\r\n --fp8-margin 2",
-      "run --fp8-format hybrid \\\n# --fp8-margin 1 \\\n --fp8-margin 2",
-      "run --fp8-format \\ # it's this\n hybrid --fp8-margin 2",
+      "run --fp8-format \\\r\n\thybrid \\\r\n --fp8-margin 2",
       "run --fp8-margin 2 `# --fp8-margin 1` --fp8-format hybrid",
       "run --fp8-margin 2 --fp8-format hybrid # --fp8-margin 1",
-      "A=\"--fp8-margin 2\n # --fp8-margin 1 \\\n --fp8-format hybrid\"\nrun "
-      "$A",
+      "run --fp8-margin 2 --fp8-format hybrid \\\n# --fp8-margin 1 \\\n --lr 1",
+      "ls \\\n# -l\nrun --fp8-margin 2 --fp8-format hybrid \\ \n",
+      "# X=1 \\\nrun --fp8-margin 2 --fp8-format hybrid",
+      "--fp8-format hybrid \\ \n# --fp8-margin 1 \\\n--fp8-margin 2",
+      "bash -c \"\n# it's this\nrun --fp8-margin 2 --fp8-format hybrid\"",
   });
+}
+
+TEST(Script, FlagsThatASlipCutsOffAreRefused) {
+  std::string start = "run --fp8-format hybrid", rest = "\n --fp8-margin 2";
+  for (const char *end : {" \\ ", "\\\t", " \\ # why"})
+    expectError(start + end + rest, 2, "line 1, where a blank follows");
+  expectError(start + " \\\n# --lr 1 \\" + rest, 3, "line 2, at a comment");
+  expectError(start + " \\\n# a\n --lr 1" + rest, 4, "line 2, at a comment");
+  expectError(start + " # why \\" + rest, 2, "line 1, at a comment");
+  expectError("ls\nA=--bf16 \\ " + rest, 3, "line 2, where a blank follows");
+  expectError(start + rest, 2, "line 1, which has no backslash");
+  expectError("run --bf16 \\ \n $X --fp8-format hybrid", 2, "a blank follows");
+  expectError(launch("A=\"--lr 1\n # --fp8-margin 1\n\""), 2, "inside quotes");
+  expectError(launch("A=\"\\\n # --lr 1 \\" + rest + "\""), 3, "# on line 2");
+}
+
+TEST(Script, AnAssignmentEndsWithItsScope) {
+  for (const char *lines : {
+           "(M=1)",
+           "M=1 | cat; ls | M=1; M=1 &",
+           "{ M=1; } 2>&1 | tee log",
+           "bash <<END\nM=1\nEND",
+           "M=1 ls; env M=1 ls",
+           "f() { local M=1; }; f",
+           "f() { local M; M=1; }; f",
+           "f() { declare -i M=1; return; }; f",
+           "g() { M=1; }; f() { local M; g; }; f",
+           "f() { M=1; }; M=0 f",
+           "M=1; f() { (local M=0); M=2; }; f",
+           "M=1; f() { declare -g M=2; }; f",
+           "M=1; f() { export M=2; }; f",
+           "M=1; declare M=2",
+           "M=1; M=2 2>log",
+       })
+    expectOptions(launch("M=2\n" + std::string(lines) + "\nA=--fp8-margin=$M"),
+                  megatronDefaults, "margin=2");
+  expectMarginTwo({
+      "M=2; M=1 run --fp8-format hybrid --fp8-margin $M",
+      "M=2; env M=1 run --fp8-format hybrid --fp8-margin $M",
+      "M=1; (M=2; run --fp8-format hybrid --fp8-margin $M)",
+      "M=1; f() { run --fp8-format hybrid --fp8-margin $M; }; N=2 M=$N f",
+      "M=1; f() { local M=2; run --fp8-format hybrid --fp8-margin $M; }; f",
+  });
+}
+
+TEST(Script, AnArrayWithNoIndexIsItsFirstItem) {
+  expectMarginTwo(
+      {"A=('--fp8-margin 2' --lr 1); run --fp8-format hybrid $A",
+       "B=(--fp8-margin 2); A=${B[*]}; run --fp8-format hybrid $A"});
+  for (const char *lines :
+       {"A=(--bf16 --fp8-margin 2)", "A=--bf16; A+=(--fp8-margin 2)",
+        "B=(--bf16 --fp8-margin 2); A=${B:-x}"})
+    expectError(launch(lines), 1, "is only the first item of its array");
 }
 
 TEST(Script, Variables) {
@@ -180,6 +234,35 @@ TEST(Script, ScaleVariables) {
   expectOptions(exports + "blockwise", "recipe=blockwise format=e4m3 pow2=off");
   expectOptions(exports + "tensorwise", "recipe=current format=e4m3 pow2=on");
   expectOptions(exports + "mxfp8", "recipe=mxfp8 format=e4m3");
+}
+
+TEST(Script, ALaunchHasTheVariablesThatAreExportedToIt) {
+  // V stands for the variable, and R for the launch.
+  auto spell = [](llvm::StringRef text) {
+    std::string script;
+    for (char c : text)
+      script += c == 'V'   ? "NVTE_FP8_BLOCK_SCALING_FP32_SCALES"
+                : c == 'R' ? "run --fp8-format e4m3 --fp8-recipe blockwise"
+                           : std::string(1, c);
+    return script;
+  };
+  const char *base = "recipe=blockwise format=e4m3";
+  for (const char *text :
+       {"V=1; export V; R", "export V; V=1; R", "declare -x V=1; R; V=0",
+        "env V=1 R", "srun --export=a,V=1,b R", "bash -c 'export V=1; R'",
+        "f() { R; }; V=1 f", "export V=1; A='R'"})
+    expectOptions(spell(text), base, "pow2=off");
+  for (const char *text :
+       {"R; export V=1", "V=1 ls; R", "(export V=1); R", "V=0; R",
+        "export V=1; V=0 R", "export V=1; unset V; R",
+        "f() { local -x V=1; }; f; R"})
+    expectOptions(spell(text), base);
+  for (const char *text :
+       {"V=1; R", "V=1; R; export V", "V=1; (export V); R",
+        "V=1; ls && export V; R", "export V=1; export -n V; R"})
+    expectError(spell(text), 1, "not exported before the launch");
+  expectError(spell("f() { V=1 \"$@\"; }; f R"), 1, "the function that");
+  expectError(spell("R\nV=1 R"), 2, "different FP8 flags");
 }
 
 TEST(Script, BrokenSyntax) {
