@@ -40,7 +40,7 @@ struct CompileKernels final
   }
 
   FailureOr<SmallVector<KernelImage>> compile(ArrayRef<KernelOp> kernels) {
-    const TargetInfo &target = TargetInfo::get(options);
+    const TargetInfo &target = *options.target;
     for (KernelOp kernel : kernels)
       if (std::optional<Format> format = findLackedFormat(kernel, target))
         return emitError(kernel.getLoc())
@@ -52,9 +52,9 @@ struct CompileKernels final
       if (!host)
         return failure();
       Devices devices = host->getDevices(getOperation());
-      Options settings = options;
-      if (!settings.has("overlap") && devices.partitions * devices.replicas > 1)
-        cantFail(settings.set("overlap", "on"));
+      ModuleOptions settings = options;
+      settings.overlap =
+          options.overlap.value_or(devices.partitions * devices.replicas > 1);
       return compileWithTriton(kernels, settings);
     }
     if (target.lowering == Lowering::CpuKernels)
@@ -93,7 +93,7 @@ struct CompileKernels final
       rewriter.setInsertionPoint(kernel);
       auto launch = LaunchOp::create(
           rewriter, kernel.getLoc(), kernel.getResultTypes(), image.entry,
-          kernel.getInputs(), options.getText("target"), image.text);
+          kernel.getInputs(), options.target->name, image.text);
       launch->setDiscardableAttrs(kernel->getDiscardableAttrDictionary());
       findings.setOfGemm(takeGemmMark(launch), "kernel", image.entry);
       rewriter.replaceOp(kernel, launch);

@@ -70,9 +70,9 @@ static FailureOr<SmallVector<Sizes>> getResultSizes(HostBuilder &b,
 namespace {
 class Converter {
 public:
-  Converter(ModuleOp module, const Host &host, const Options &options)
-      : host(host), symbols(module), findings(module), gpu(Gpu::get(options)),
-        isTorch(options.getText("library") == "torch") {}
+  Converter(ModuleOp module, const Host &host, const ModuleOptions &options)
+      : host(host), symbols(module), findings(module), gpu(options.gpu),
+        isTorch(options.library == "torch") {}
 
   LogicalResult convert(Operation *op) {
     if (isa<SiteOp>(op)) {

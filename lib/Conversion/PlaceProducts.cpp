@@ -43,17 +43,17 @@ struct PlaceProducts final
 
   bool wantsLibrary(DotOp dot, const Tuning &tuning, bool hasKernels) const {
     StringRef granularity = fp8::getName(getGranularity(dot));
-    if (llvm::is_contained(options.getList("library-lacks"), granularity) ||
+    if (llvm::is_contained(options.libraryLacks, granularity) ||
         llvm::is_contained(dot.getLhs().getType().getShape(), 0) ||
         llvm::is_contained(dot.getType().getShape(), 0))
       return false;
-    if (options.has("gemm"))
-      return options.getText("gemm") == "host" || !hasKernels;
+    if (options.gemm != Multiplier::Fastest)
+      return options.gemm == Multiplier::Host || !hasKernels;
     return !tuning.wins.contains(granularity) || !hasKernels;
   }
 
   void runOnOperation() override {
-    std::optional<Gpu> gpu = Gpu::get(options);
+    std::optional<Gpu> gpu = options.gpu;
     const Host *host = gpu ? getHost() : nullptr;
     if (!host)
       return;
@@ -70,10 +70,10 @@ struct PlaceProducts final
     });
 
     std::unique_ptr<Library> library =
-        Library::get(options.getText("library"), *gpu, *host, module);
+        Library::get(options.library, *gpu, *host, module);
     Findings findings(module);
     DenseMap<Value, Value> padded;
-    bool hasKernels = TargetInfo::get(options).isGpu();
+    bool hasKernels = options.target->isGpu();
     for (DotOp dot : dots) {
       bool goesToLibrary = hasLibrary(*host) && hasLibraryFormats(dot, *gpu) &&
                            library->has(dot) &&

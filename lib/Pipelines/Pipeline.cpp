@@ -2,6 +2,7 @@
 #include "fp8/Host/Host.h"
 #include "fp8/Pipelines/Pipelines.h"
 #include "fp8/Recipe/Recipe.h"
+#include "fp8/Support/ModuleOptions.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
@@ -16,29 +17,30 @@ namespace {
 } // namespace
 
 llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
-  llvm::Expected<Options> options = resolveOptions(given);
-  if (!options)
-    return options.takeError();
-  std::string text = options->str();
-  const TargetInfo &target = TargetInfo::get(*options);
+  llvm::Expected<Options> resolved = resolveOptions(given);
+  if (!resolved)
+    return resolved.takeError();
+  std::string text = resolved->str();
+  ModuleOptions options(*resolved);
+  const TargetInfo &target = *options.target;
 
   pm.addPass(createPrepare({text}));
   pm.addPass(createMarkSites({text}));
   pm.addPass(createSelect({text}));
   pm.addPass(createApplyRecipe());
   pm.addPass(createNarrowCollectives({text}));
-  if (options->has("msamp-level"))
+  if (options.level != MSAMPLevel::None)
     pm.addPass(createPackOptimizer({text}));
-  if (options->getSwitch("stats"))
+  if (options.stats)
     pm.addPass(createRecordStats());
   pm.addPass(createThreadState());
   pm.addPass(createFoldConstants());
 
-  if (options->getSwitch("reuse-weights"))
+  if (options.reuseWeights)
     pm.addPass(createReuseWeights());
   if (target.isLowered())
     pm.addPass(createKeepUnreduced());
-  if (target.isLowered() && Gpu::get(*options))
+  if (target.isLowered() && options.gpu)
     pm.addPass(createPlaceProducts({text}));
   if (target.hasKernels()) {
     pm.addPass(createFormKernels({text}));

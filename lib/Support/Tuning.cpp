@@ -54,16 +54,16 @@ static llvm::Expected<Tuning> parse(StringRef text, StringRef target,
   return tuning;
 }
 
-llvm::Expected<Tuning> Tuning::get(const Options &options) {
-  if (!options.has("tuning"))
+llvm::Expected<Tuning> Tuning::get(const ModuleOptions &options) {
+  StringRef path = options.tuning;
+  if (path.empty())
     return Tuning();
-  StringRef path = options.getText("tuning");
   llvm::Expected<std::string> text = readFile(path);
   if (!text)
     return text.takeError();
   decodeText(*text);
-  llvm::Expected<Tuning> tuning = parse(*text, options.getText("target"),
-                                        options.getText("library", "xla"));
+  llvm::Expected<Tuning> tuning = parse(*text, options.target->name,
+                                        options.library);
   if (!tuning)
     return makeError("cannot use the tuning file '{0}': {1}; write a new one "
                      "with `python -m fp8opt.check` or `fp8opt.tune`",

@@ -28,7 +28,7 @@ struct MarkSites final
       return failure();
     if (isApplied(module) || Sites::areMarked(module))
       return success();
-    llvm::Expected<Options> merged = mergeOptions(options);
+    llvm::Expected<Options> merged = mergeOptions(options.given);
     if (!merged)
       return emitError(module.getLoc(), toString(merged.takeError()));
     llvm::Expected<Globs> weights = Globs::get(*merged, "weights");

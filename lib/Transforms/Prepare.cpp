@@ -71,7 +71,7 @@ struct Prepare final : fp8::impl::WithOptions<fp8::impl::PrepareBase<Prepare>> {
     // A normal form may replace a product, and would lose its mark.
     if (isApplied(module) || Sites::areMarked(module))
       return success();
-    llvm::Expected<Options> merged = mergeOptions(options);
+    llvm::Expected<Options> merged = mergeOptions(options.given);
     if (!merged)
       return emitError(module.getLoc(), toString(merged.takeError()));
     const Host *host = getHost();

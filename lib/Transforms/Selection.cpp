@@ -102,13 +102,13 @@ void Selection::writeOptions(ModuleOp module, const Options &options) {
 
 FailureOr<Selection> Selection::read(const Sites &sites, ModuleOp module) {
   Selection selection;
-  selection.options = readOptions(module).value_or(Options());
+  selection.options = ModuleOptions(readOptions(module).value_or(Options()));
   auto getRecipe = [&](RecipeAttr attr, Location loc) -> const Recipe * {
     auto known = selection.recipes.find(attr.getAsOpaquePointer());
     if (known != selection.recipes.end())
       return &known->second;
     llvm::Expected<Recipe> recipe = Recipe::get(
-        selection.options.overriddenBy(attr ? attr.getOptions() : Options()));
+        selection.options.given.overriddenBy(attr ? attr.getOptions() : Options()));
     if (!recipe) {
       emitError(loc, toString(recipe.takeError()));
       return nullptr;

@@ -5,6 +5,7 @@
 
 #include "fp8/Analysis/Sites.h"
 #include "fp8/Recipe/Recipe.h"
+#include "fp8/Support/ModuleOptions.h"
 #include <map>
 
 namespace mlir::fp8 {
@@ -37,7 +38,7 @@ struct Selection {
     return decisions.at(product.dot.op);
   }
 
-  Options options;
+  ModuleOptions options;
   DenseMap<Operation *, Decision> decisions;
   /// The recipe of the entry function.
   const Recipe *outermost = nullptr;

@@ -152,5 +152,5 @@ bool fuzz::fuzzSafetensors(StringRef bytes) {
 bool fuzz::fuzzTuning(StringRef bytes) {
   Options options = cantFail(Options::parse("target=sm_90"));
   cantFail(options.set("tuning", asFile(bytes)));
-  return !llvm::errorToBool(Tuning::get(options).takeError());
+  return !llvm::errorToBool(Tuning::get(ModuleOptions(options)).takeError());
 }

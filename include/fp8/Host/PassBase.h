@@ -4,6 +4,7 @@
 #define FP8_HOST_PASSBASE_H
 
 #include "fp8/Host/Entries.h"
+#include "fp8/Support/ModuleOptions.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
@@ -72,12 +73,12 @@ public:
     llvm::Expected<Options> parsed = Options::parse(this->optionsText);
     if (!parsed)
       return emitError(UnknownLoc::get(context), toString(parsed.takeError()));
-    options = std::move(*parsed);
+    options = ModuleOptions(std::move(*parsed));
     return success();
   }
 
 protected:
-  Options options;
+  ModuleOptions options;
 };
 
 } // namespace mlir::fp8::impl

@@ -3,7 +3,7 @@
 #ifndef FP8_SUPPORT_TUNING_H
 #define FP8_SUPPORT_TUNING_H
 
-#include "fp8/Support/Options.h"
+#include "fp8/Support/ModuleOptions.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -11,7 +11,7 @@ namespace mlir::fp8 {
 
 struct Tuning {
   /// Reads the file that `tuning` names (docs/formats.md); empty without one.
-  static llvm::Expected<Tuning> get(const Options &options);
+  static llvm::Expected<Tuning> get(const ModuleOptions &options);
 
   /// From a kernel's key to the name of a plan.
   llvm::StringMap<std::string> plans;

@@ -4,6 +4,7 @@
 #define FP8_TARGET_BACKEND_H
 
 #include "fp8/Dialect/FP8/IR/Layout.h"
+#include "fp8/Support/ModuleOptions.h"
 #include "llvm/Support/JSON.h"
 
 namespace mlir::fp8 {
@@ -96,9 +97,9 @@ KernelImage packImage(const KernelSignature &signature, StringRef target,
 /// kernels once. `options` are those of OptionGroup::Target. A failure has
 /// been diagnosed.
 FailureOr<SmallVector<KernelImage>> compileForCPU(ArrayRef<KernelOp> kernels,
-                                                  const Options &options);
+                                                  const ModuleOptions &options);
 FailureOr<SmallVector<KernelImage>>
-compileWithTriton(ArrayRef<KernelOp> kernels, const Options &options);
+compileWithTriton(ArrayRef<KernelOp> kernels, const ModuleOptions &options);
 
 /// Adds the dialects and translations that compileForCPU builds with.
 void registerCPUDependencies(DialectRegistry &registry);

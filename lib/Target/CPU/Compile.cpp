@@ -104,15 +104,15 @@ static KernelImage pack(const KernelSignature &signature, const Code &code,
 }
 
 static FailureOr<SmallVector<KernelImage>>
-compileAll(ArrayRef<KernelOp> kernels, const Options &options) {
+compileAll(ArrayRef<KernelOp> kernels, const ModuleOptions &options) {
   if (kernels.empty())
     return SmallVector<KernelImage>();
   Location loc = kernels.front()->getLoc();
   llvm::Expected<const Isa &> isa =
-      Isa::find(options.getText("cpu-isa", "native"));
+      Isa::find(options.cpuIsa);
   if (!isa)
     return emitError(loc, toString(isa.takeError()));
-  StringRef dumps = options.getText("dump-kernels");
+  StringRef dumps = options.dumpKernels;
   if (!dumps.empty())
     if (std::error_code error = llvm::sys::fs::create_directories(dumps))
       return emitError(loc) << "cannot create the folder '" << dumps
@@ -145,7 +145,7 @@ compileAll(ArrayRef<KernelOp> kernels, const Options &options) {
 }
 
 FailureOr<SmallVector<KernelImage>>
-mlir::fp8::compileForCPU(ArrayRef<KernelOp> kernels, const Options &options) {
+mlir::fp8::compileForCPU(ArrayRef<KernelOp> kernels, const ModuleOptions &options) {
   // A deep model repeats a few kernels thousands of times, and even emitting
   // each would take longer than compiling those few.
   SmallVector<KernelOp> unique;

@@ -292,12 +292,12 @@ compile(ArrayRef<Problem> problems, const Gpu &architecture,
 }
 
 FailureOr<SmallVector<KernelImage>>
-fp8::compileWithTriton(ArrayRef<KernelOp> kernels, const Options &options) {
+fp8::compileWithTriton(ArrayRef<KernelOp> kernels, const ModuleOptions &options) {
   if (kernels.empty())
     return SmallVector<KernelImage>();
   // For failures that are no one kernel's fault.
   Location loc = kernels.front()->getParentOfType<ModuleOp>().getLoc();
-  const Gpu &architecture = TargetInfo::get(options).gpu;
+  const Gpu &architecture = options.target->gpu;
   Tuning tuning;
   if (auto error = Tuning::get(options).moveInto(tuning))
     return emitError(loc) << llvm::toString(std::move(error));
@@ -313,18 +313,18 @@ fp8::compileWithTriton(ArrayRef<KernelOp> kernels, const Options &options) {
       continue;
     FailureOr<Problem> problem =
         Problem::get(kernel, std::move(module), architecture, tuning,
-                     !options.getSwitch("overlap"));
+                     options.overlap != true);
     if (failed(problem))
       return failure();
     problems.push_back(std::move(*problem));
   }
   auto images =
-      compile(problems, architecture, options.getText("dump-kernels"));
+      compile(problems, architecture, options.dumpKernels);
   if (!images)
     return emitError(loc) << llvm::toString(images.takeError());
-  if (options.has("check-device"))
+  if (options.checkDevice)
     if (auto error = verifyOnCard(problems, *images,
-                                  options.getInteger("check-device", 0)))
+                                  *options.checkDevice))
       return emitError(loc) << llvm::toString(std::move(error));
   return SmallVector<KernelImage>(
       llvm::map_range(indices, [&](size_t index) { return (*images)[index]; }));

@@ -106,7 +106,7 @@ llvm::Error triton::verifyOnCard(ArrayRef<Problem> problems,
   if (!open.empty()) {
     FailureOr<SmallVector<KernelImage>> references = compileForCPU(
         llvm::map_to_vector(copies, [](auto &copy) { return copy.get(); }),
-        Options());
+        ModuleOptions());
     if (failed(references))
       return makeError("cannot compile the references that check GPU kernels");
     for (auto [kernel, reference] : llvm::zip_equal(open, *references))

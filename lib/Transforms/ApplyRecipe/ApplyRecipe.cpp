@@ -98,11 +98,11 @@ struct ApplyRecipe final
 
   LogicalResult run(ModuleOp module) {
     // Each of these passes leaves alone a module that it has seen.
-    if (!module->hasAttr(kSelectionAttr) || !options.empty()) {
+    if (!module->hasAttr(kSelectionAttr) || !options.given.empty()) {
       OpPassManager earlier(ModuleOp::getOperationName());
-      earlier.addPass(createPrepare({options.str()}));
-      earlier.addPass(createMarkSites({options.str()}));
-      earlier.addPass(createSelect({options.str()}));
+      earlier.addPass(createPrepare({options.given.str()}));
+      earlier.addPass(createMarkSites({options.given.str()}));
+      earlier.addPass(createSelect({options.given.str()}));
       if (failed(runPipeline(earlier, module)))
         return failure();
     }

@@ -86,7 +86,7 @@ static Record describe(const Product &product, const Selection &selection,
   SmallVector<Format, 2> formats = getFormats(product, recipe);
   gemm.set("formats", llvm::map_range(formats, stringifyFormat))
       .set("split_accumulator", recipe.splitsAccumulator(getGemm(product)));
-  if (std::optional<Gpu> gpu = Gpu::get(selection.options);
+  if (std::optional<Gpu> gpu = selection.options.gpu;
       llvm::any_of(formats, [](Format f) { return !getInfo(f).isNative(); }) ||
       (gpu && recipe.isEmulatedOn(*gpu)))
     gemm.set("emulated", true);
@@ -147,7 +147,7 @@ static void beginReport(ModuleOp module, const Host &host,
   findings.set("gemms", toAttr(context, gemms));
   findings.set(
       "recipe",
-      describe(context, selection.options.only(OptionGroup::Module)
+      describe(context, selection.options.given.only(OptionGroup::Module)
                             .overriddenBy(selection.outermost->resolved)));
   if (!wide.empty())
     findings.set("wide", toAttr(context, wide));

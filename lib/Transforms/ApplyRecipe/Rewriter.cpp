@@ -59,7 +59,7 @@ Scaling Rewriter::makeScaling(const Product &product, StringRef suffix,
                               TensorRole role) {
   const Decision &decision = selection[product];
   Scaling scaling{decision.recipe->get(getGemm(product), role)};
-  if (!selection.options.getSwitch("stats") || product.recomputed)
+  if (!selection.options.stats || product.recomputed)
     return scaling;
   const Site &site = *product.site;
   SmallVector<Attribute> names;

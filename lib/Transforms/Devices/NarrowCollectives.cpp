@@ -70,9 +70,8 @@ struct NarrowCollectives final
       return transfer;
     transfer.site = site.getBase();
     transfer.tensor = isGather ? "weight" : "gradient";
-    StringRef level = options.getText("msamp-level");
-    if (isGather ? !options.getSwitch("param-gather", level == "O3")
-                 : level.empty()) {
+    if (isGather ? !options.paramGather.value_or(options.level == MSAMPLevel::O3)
+                 : options.level == MSAMPLevel::None) {
       transfer.reason =
           isGather ? "param-gather is off" : "msamp-level is not set";
       return transfer;
@@ -94,7 +93,7 @@ struct NarrowCollectives final
 
   /// Empty unless param-gather was asked for in vain.
   std::string explainIdleGather(ArrayRef<Transfer> transfers) {
-    if (!options.getSwitch("param-gather"))
+    if (options.paramGather != true)
       return "";
     std::string reason = "the graph has no all-gather of a weight; only "
                          "shard_map makes one explicit";

@@ -28,11 +28,11 @@ struct Plan {
 
 class Grouper {
 public:
-  Grouper(Groups &groups, const Options &options)
+  Grouper(Groups &groups, const ModuleOptions &options)
       : groups(groups), graph(groups.graph),
-        fuse(options.getSwitch("fuse", true)),
-        hostMultiplies(options.getText("gemm") == "host" &&
-                       !Gpu::get(options)) {}
+        fuse(options.fuse),
+        hostMultiplies(options.gemm == Multiplier::Host &&
+                       !options.gpu) {}
 
   void run() {
     for (auto [index, op] : llvm::enumerate(groups.ops)) {
@@ -339,6 +339,6 @@ private:
 };
 } // namespace
 
-void fp8::formGroups(Groups &groups, const Options &options) {
+void fp8::formGroups(Groups &groups, const ModuleOptions &options) {
   Grouper(groups, options).run();
 }

@@ -8,7 +8,7 @@
 namespace mlir::fp8 {
 
 /// Fills `groups` from its block. Reads `fuse` and `gemm`.
-void formGroups(Groups &groups, const Options &options);
+void formGroups(Groups &groups, const ModuleOptions &options);
 
 /// The values after `result` that are all that the rest of the graph needs of
 /// it, in order, from `result` itself on.

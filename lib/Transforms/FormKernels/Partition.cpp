@@ -4,8 +4,8 @@
 using namespace mlir;
 using namespace mlir::fp8;
 
-Partition::Partition(ModuleOp module, const Host &host, const Options &options)
-    : host(host), addsInF32(!TargetInfo::get(options).isGpu()) {
+Partition::Partition(ModuleOp module, const Host &host, const ModuleOptions &options)
+    : host(host), addsInF32(!options.target->isGpu()) {
   if (host.getDevices(module).partitions == 1)
     return;
   DenseMap<Block *, bool> isPartitioned;

@@ -6,6 +6,7 @@
 
 #include "../Devices/Split.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
+#include "fp8/Support/ModuleOptions.h"
 #include <deque>
 
 namespace mlir::fp8 {
@@ -14,7 +15,7 @@ class Partition {
 public:
   /// Plans each op, and puts host ops wherever devices must combine their
   /// results, so that no kernel reaches across.
-  Partition(ModuleOp module, const Host &host, const Options &options);
+  Partition(ModuleOp module, const Host &host, const ModuleOptions &options);
 
   /// Whether no kernel may take over `op`.
   bool isLeftOut(Operation *op) const { return leftOut.contains(op); }

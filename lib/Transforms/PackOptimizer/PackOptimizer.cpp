@@ -23,10 +23,10 @@ using namespace mlir::fp8;
 namespace {
 /// What the options ask for.
 struct Level {
-  explicit Level(const Options &options)
-      : hasNarrowMoments(options.getText("msamp-level") != "O1"),
-        hasMaster(options.getText("msamp-level") == "O3"),
-        stage(options.getInteger("zero-stage", 0)) {}
+  explicit Level(const ModuleOptions &options)
+      : hasNarrowMoments(options.level != MSAMPLevel::O1),
+        hasMaster(options.level == MSAMPLevel::O3),
+        stage(options.zeroStage) {}
 
   bool hasNarrowMoments;
   /// Products read an E4M3 copy of the weight, which is then partitioned.
@@ -37,7 +37,7 @@ struct Level {
 
 class Packer {
 public:
-  Packer(func::FuncOp entry, const Host &host, const Options &options,
+  Packer(func::FuncOp entry, const Host &host, const ModuleOptions &options,
          Partitioner partitioner);
 
   void add(const Parameter &parameter, const WeightUses &uses);
@@ -66,13 +66,13 @@ private:
 };
 } // namespace
 
-Packer::Packer(func::FuncOp entry, const Host &host, const Options &options,
+Packer::Packer(func::FuncOp entry, const Host &host, const ModuleOptions &options,
                Partitioner partitioner)
     : entry(entry), host(host), level(options),
       partitioner(std::move(partitioner)),
       builder(host.makeBuilder(&entry.front().back())), b(*builder) {
-  inKernels = TargetInfo::get(options).hasKernels() &&
-              options.getSwitch("fuse", true) &&
+  inKernels = options.target->hasKernels() &&
+              options.fuse &&
               !host.isPartitioned(&entry.front().back());
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(&entry.front());
@@ -288,7 +288,7 @@ struct PackOptimizer final
   using WithOptions::WithOptions;
 
   LogicalResult checkModule(ModuleOp module, func::FuncOp entry) {
-    if (options.getSwitch("reuse-weights"))
+    if (options.reuseWeights)
       return emitError(entry.getLoc(),
                        "option 'reuse-weights' does not go with msamp-level in "
                        "a step that updates its weights itself");
@@ -308,7 +308,7 @@ struct PackOptimizer final
     const Host &host = *getHost();
     flattenUpdates(entry, host);
     FailureOr<SmallVector<Parameter>> parameters =
-        findParameters(entry, host, options);
+        findParameters(entry, host, options.given);
     if (failed(parameters))
       return failure();
     if (parameters->empty() &&
@@ -349,7 +349,7 @@ struct PackOptimizer final
     func::FuncOp entry = getEntry();
     if (!entry)
       return failure();
-    if (!options.has("msamp-level"))
+    if (options.level == MSAMPLevel::None)
       return emitError(module.getLoc(), "fp8-pack-optimizer needs msamp-level");
     if (!isApplied(module))
       return emitError(module.getLoc(),

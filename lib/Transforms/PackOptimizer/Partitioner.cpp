@@ -41,21 +41,21 @@ static SmallVector<std::string> inferAxes(func::FuncOp entry,
 }
 
 FailureOr<Partitioner> Partitioner::get(func::FuncOp entry, const Host &host,
-                                        const Options &options,
+                                        const ModuleOptions &options,
                                         ArrayRef<Parameter> parameters) {
   auto module = cast<ModuleOp>(entry->getParentOp());
   Devices devices = host.getDevices(module);
   Partitioner partitioner;
   partitioner.entry = entry;
   partitioner.meshes = NamedMesh::findAll(module);
-  StringRef named = options.getText("data-axis");
+  StringRef named = options.dataAxis;
   if (!named.empty() && !llvm::is_contained(devices.meshAxes, named))
     return emitError(entry.getLoc())
            << "option 'data-axis' names '" << named
            << "', but the mesh axes are: "
            << (devices.meshAxes.empty() ? "none"
                                         : llvm::join(devices.meshAxes, ", "));
-  if (options.getInteger("zero-stage", 0) == 0 ||
+  if (options.zeroStage == 0 ||
       devices.partitions * devices.replicas == 1)
     return partitioner;
 

@@ -4,6 +4,7 @@
 #define FP8_LIB_TRANSFORMS_PACKOPTIMIZER_SIGNATURE_H
 
 #include "Update.h"
+#include "fp8/Support/ModuleOptions.h"
 #include <deque>
 
 namespace mlir::fp8 {
@@ -46,7 +47,7 @@ class Partitioner {
 public:
   /// A failure has been diagnosed.
   static FailureOr<Partitioner> get(func::FuncOp entry, const Host &host,
-                                    const Options &options,
+                                    const ModuleOptions &options,
                                     ArrayRef<Parameter> parameters);
 
   /// Where the user has `argument`, if that is known or matters.

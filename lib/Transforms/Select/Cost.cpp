@@ -72,12 +72,12 @@ static Seconds estimate(const Site &site, const Recipe &recipe, Gpu gpu,
 }
 
 std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
-                              const Host &host, const Options &options) {
+                              const Host &host, const ModuleOptions &options) {
   // Each of these asks for FP8 for another reason than a product's speed.
-  if (!options.getSwitch("keep-slow") ||
-      options.getInteger("min-size", 1) == 0 ||
-      options.getSwitch("reuse-weights") || options.getSwitch("param-gather") ||
-      options.has("msamp-level") || recipe.calibrate || site.isAttention())
+  if (!options.keepSlow ||
+      options.minSize == 0 ||
+      options.reuseWeights || options.paramGather == true ||
+      options.level != MSAMPLevel::None || recipe.calibrate || site.isAttention())
     return "";
   if (recipe.isEmulatedOn(gpu))
     return recipe.isNamed

@@ -5,12 +5,13 @@
 
 #include "fp8/Analysis/Sites.h"
 #include "fp8/Recipe/Recipe.h"
+#include "fp8/Support/ModuleOptions.h"
 
 namespace mlir::fp8 {
 
 /// Why a layer would be slower in FP8; empty if it may well be faster.
 std::string findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
-                         const Host &host, const Options &options);
+                         const Host &host, const ModuleOptions &options);
 
 } // namespace mlir::fp8
 

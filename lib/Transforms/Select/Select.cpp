@@ -73,7 +73,7 @@ struct Select final : fp8::impl::WithOptions<fp8::impl::SelectBase<Select>> {
   LogicalResult run(ModuleOp module) {
     if (failed(checkIsNotCompiled(module)))
       return failure();
-    llvm::Expected<Options> resolved = resolveOptions(options);
+    llvm::Expected<Options> resolved = resolveOptions(options.given);
     if (!resolved)
       return emitError(module.getLoc(), toString(resolved.takeError()));
     if (isApplied(module) || module->hasAttr(kSelectionAttr))
@@ -88,11 +88,12 @@ struct Select final : fp8::impl::WithOptions<fp8::impl::SelectBase<Select>> {
     if (!entries->front().sites.products.empty() && !Sites::areMarked(module))
       return emitError(module.getLoc(),
                        "the module has no sites: run fp8-mark-sites first");
-    auto obstructed = selectSites(*entries, host, *resolved);
+    ModuleOptions typed(*resolved);
+    auto obstructed = selectSites(*entries, host, typed);
     if (failed(obstructed))
       return failure();
     bool isRefused = false;
-    if (resolved->getSwitch("strict"))
+    if (typed.strict)
       for (EntrySites &entry : *entries)
         isRefused |=
             failed(checkStrictly(entry.sites, module, host, *obstructed));

@@ -71,9 +71,9 @@ struct Choice {
 
 class Selector {
 public:
-  Selector(ModuleOp module, const Host &host, const Options &options)
+  Selector(ModuleOp module, const Host &host, const ModuleOptions &options)
       : module(module), host(host), options(options),
-        layers(options.getLayers()) {}
+        layers(options.given.getLayers()) {}
   FailureOr<DenseSet<const Product *>> run(const Entries &entries);
 
 private:
@@ -87,7 +87,7 @@ private:
 
   ModuleOp module;
   const Host &host;
-  const Options &options;
+  const ModuleOptions &options;
   Globs include, exclude, layerNames;
   SmallVector<Options::Layer, 0> layers;
   /// By the text of the options that come on top of the module's.
@@ -100,9 +100,9 @@ private:
 } // namespace
 
 llvm::Error Selector::readPatterns() {
-  if (llvm::Error error = Globs::get(options, "include").moveInto(include))
+  if (llvm::Error error = Globs::get(options.given, "include").moveInto(include))
     return error;
-  if (llvm::Error error = Globs::get(options, "exclude").moveInto(exclude))
+  if (llvm::Error error = Globs::get(options.given, "exclude").moveInto(exclude))
     return error;
   auto patterns = llvm::map_to_vector(
       layers, [](auto &layer) { return StringRef(layer.pattern); });
@@ -113,7 +113,7 @@ llvm::Expected<const Resolved &> Selector::resolve(const Options &inner) {
   std::string key = inner.str();
   if (auto known = recipes.find(key); known != recipes.end())
     return known->second;
-  llvm::Expected<Recipe> recipe = Recipe::get(options.overriddenBy(inner));
+  llvm::Expected<Recipe> recipe = Recipe::get(options.given.overriddenBy(inner));
   if (!recipe)
     return recipe.takeError();
   Devices devices = host.getDevices(module);
@@ -168,8 +168,8 @@ std::string Selector::findWish(const Site &site, const Choice &choice) {
   include.empty() ? leftOut.reset() : leftOut.flip();
   (wide |= excluded) |= leftOut;
   for (auto [i, layer] : llvm::enumerate(site.layers))
-    if (layer < options.getInteger("keep-first", 0) ||
-        layer >= numLayers - options.getInteger("keep-last", 0))
+    if (layer < options.keepFirst ||
+        layer >= numLayers - options.keepLast)
       wide.set(i);
 
   if (!recipe.enabled)
@@ -190,7 +190,7 @@ std::string Selector::findWish(const Site &site, const Choice &choice) {
 }
 
 std::string Selector::findObstacle(const Site &site, bool isForced) const {
-  int64_t least = options.getInteger("min-size", 16);
+  int64_t least = options.minSize;
   if (!site.isAttention() && std::min(site.k, site.n) < least)
     return llvm::formatv("the weight is {0} by {1}, below min-size={2}", site.k,
                          site.n, least);
@@ -211,15 +211,14 @@ void Selector::decide(const Site &site, const Choice &choice) {
   StringRef kind = stringifySiteKind(site.kind);
   bool isKeptKind =
       !isForced &&
-      llvm::is_contained(options.getList("keep-layers", "head,router,adapter"),
+      llvm::is_contained(options.keepLayers,
                          kind);
   std::string reason = findWish(site, choice);
   if (reason.empty() && !(reason = findObstacle(site, isForced)).empty() &&
       !isKeptKind)
     obstructed.insert_range(site.products);
-  if (std::optional<Gpu> gpu = Gpu::get(options);
-      gpu && reason.empty() && !isForced)
-    reason = findSlowdown(site, choice.resolved->recipe, *gpu, host, options);
+  if (options.gpu && reason.empty() && !isForced)
+    reason = findSlowdown(site, choice.resolved->recipe, *options.gpu, host, options);
   if (reason.empty() && isKeptKind) {
     reason =
         ("keep-layers keeps each " + kind + "; include overrides that").str();
@@ -300,11 +299,11 @@ FailureOr<DenseSet<const Product *>> Selector::run(const Entries &entries) {
       return refuse(entry, std::move(error));
   }
 
-  Options stored = options.only(OptionGroup::Module)
+  Options stored = options.given.only(OptionGroup::Module)
                        .overriddenBy(outermost->recipe.resolved);
-  if (options.getSwitch("stats"))
+  if (options.stats)
     cantFail(stored.set("stats", "on"));
-  if (std::optional<Gpu> gpu = Gpu::get(options))
+  if (std::optional<Gpu> gpu = options.gpu)
     cantFail(stored.set("gpu", gpu->getName()));
   Selection::writeOptions(module, stored);
   return std::move(obstructed);
@@ -312,7 +311,7 @@ FailureOr<DenseSet<const Product *>> Selector::run(const Entries &entries) {
 
 FailureOr<DenseSet<const Product *>> fp8::selectSites(const Entries &entries,
                                                       const Host &host,
-                                                      const Options &options) {
+                                                      const ModuleOptions &options) {
   auto module = cast<ModuleOp>(entries.front().function->getParentOp());
   return Selector(module, host, options).run(entries);
 }

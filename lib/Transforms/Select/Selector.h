@@ -14,7 +14,7 @@ Site standIn(const Product &product);
 /// Returns the products of weights that stay wide, though no option or default
 /// asked for that. A failure has been diagnosed.
 FailureOr<DenseSet<const Product *>>
-selectSites(const Entries &entries, const Host &host, const Options &options);
+selectSites(const Entries &entries, const Host &host, const ModuleOptions &options);
 
 } // namespace mlir::fp8
 

@@ -31,16 +31,16 @@ static std::optional<llvm::json::Object> takeReport(ModuleOp module) {
 }
 
 /// Adds what depends on the target.
-static void complete(llvm::json::Object &report, const Options &options) {
+static void complete(llvm::json::Object &report, const ModuleOptions &options) {
   llvm::json::Object *recipe = report.getObject("recipe");
   if (!recipe)
     return;
-  StringRef target = options.getText("target", "portable");
+  StringRef target = options.target->name;
   (*recipe)["target"] = target.str();
   // These choose layers too, so the recipe would not read back without them.
-  if (options.getText("gpu", target) != target)
-    (*recipe)["gpu"] = options.getText("gpu").str();
-  if (options.getSwitch("keep-slow"))
+  if (options.given.getText("gpu", target) != target)
+    (*recipe)["gpu"] = options.given.getText("gpu").str();
+  if (options.keepSlow)
     (*recipe)["keep-slow"] = true;
 }
 
@@ -99,9 +99,9 @@ struct WriteReport final
     std::optional<llvm::json::Object> report = takeReport(module);
     if (!report)
       return makeError("the module has no report: run fp8-apply-recipe first");
-    const TargetInfo &target = TargetInfo::get(options);
+    const TargetInfo &target = *options.target;
     complete(*report, options);
-    std::optional<Gpu> gpu = Gpu::get(options);
+    std::optional<Gpu> gpu = options.gpu;
     llvm::json::Array *notes = report->getArray("notes");
     if (std::string note = gpu ? describeEmulation(*report, *gpu) : "";
         notes && !note.empty()) {
@@ -121,7 +121,7 @@ struct WriteReport final
       module->setAttr(kVersionAttr, b.getI32IntegerAttr(1));
       module->setAttr(kTargetAttr, b.getStringAttr(target.name));
     }
-    StringRef path = options.getText("report");
+    StringRef path = options.report;
     if (path.empty())
       return llvm::Error::success();
     std::string text = llvm::formatv("{0:2}\n", whole);
