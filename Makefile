@@ -71,7 +71,7 @@ lint: build
 
 # The benchmarks check their results against the tests' reference.
 bench: build setup-torch
-	@PYTHONPATH=python:test:test/python $(PY) -m benchmarks
+	@PYTHONPATH=python:test:test/python/support $(PY) -m benchmarks
 	@$(TORCH_PY) -m benchmarks.pytorch
 
 # A Python whose JAX and PyTorch can use a GPU.
@@ -79,7 +79,7 @@ GPU_PYTHON ?= python3
 
 gpu-kit: build
 	cmake --build build --target fp8-opt-kit
-	PYTHONPATH=python:test:test/python $(PY) -m gpu_check.generate build/gpu-kit.tar.gz
+	PYTHONPATH=python:test:test/python/support $(PY) -m gpu_check.generate build/gpu-kit.tar.gz
 
 gpu-check: gpu-kit
 	rm -rf build/gpu-kit && tar -xzf build/gpu-kit.tar.gz -C build

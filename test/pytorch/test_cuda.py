@@ -17,7 +17,7 @@ def test_a_step_on_a_simulated_gpu(tmp_path):
     # The interpreter needs the Triton that the kernels are written for, which is not PyTorch's.
     (triton,) = ROOT.glob(".venv/lib/python3*/site-packages/triton")
     (tmp_path / "triton").symlink_to(triton)
-    path = os.pathsep.join(map(str, [tmp_path, ROOT / "python", ROOT / "test/python"]))
+    path = os.pathsep.join(map(str, [tmp_path, ROOT / "python", ROOT / "test/python/support"]))
     environment = {**os.environ, "PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([sys.executable, __file__], env=environment, check=True)
 

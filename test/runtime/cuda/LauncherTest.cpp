@@ -1,4 +1,4 @@
-// What test/python/test_cuda_launch.py cannot see from Python: the heap, and
+// What test/python/gpu/test_cuda_launch.py cannot see from Python: the heap, and
 // threads that truly race.
 
 #include "Expect.h"
