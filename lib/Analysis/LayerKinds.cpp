@@ -48,14 +48,19 @@ static bool mentions(const Site &site, ArrayRef<StringRef> words) {
       words, [&](StringRef word) { return StringRef(path).contains(word); });
 }
 
-/// Whether the module that holds the weight has one of `names`.
+/// Whether a module that holds the weight has one of `names`. A tied weight has
+/// several.
 static bool isNamed(const Site &site, ArrayRef<StringRef> names) {
-  std::string path = StringRef(site.aliases.front()).lower();
-  SmallVector<StringRef> parts(llvm::split(path, '/'));
-  if (parts.size() > 1 &&
-      llvm::is_contained({"weight", "kernel", "w"}, parts.back()))
-    parts.pop_back();
-  return llvm::is_contained(names, parts.back());
+  return llvm::any_of(site.aliases, [&](StringRef alias) {
+    std::string path = alias.lower();
+    SmallVector<StringRef> parts(llvm::split(path, '/'));
+    if (parts.size() > 1 &&
+        llvm::is_contained({"weight", "kernel", "w"}, parts.back()))
+      parts.pop_back();
+    else if (alias != site.aliases.front())
+      return false;
+    return llvm::is_contained(names, parts.back());
+  });
 }
 
 namespace {

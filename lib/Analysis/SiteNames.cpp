@@ -2,6 +2,7 @@
 
 #include "Finder.h"
 #include "fp8/Analysis/Flow.h"
+#include "fp8/Analysis/Fragment.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Host/Entries.h"
 #include "fp8/Host/Names.h"
@@ -91,6 +92,8 @@ void Finder::nameSites() {
       site.aliases.insert(site.aliases.begin(),
                           (entry.getName() + "/" + number).str());
   };
+  auto others =
+      entry->getParentOp()->getAttrOfType<DictionaryAttr>(kWeightNamesAttr);
   auto setAliases = [&](Site &site, Value leaf) {
     auto argument = dyn_cast<BlockArgument>(leaf);
     if (!argument && !isNamedConstant(leaf)) {
@@ -124,6 +127,10 @@ void Finder::nameSites() {
       site.aliases = {whole, name.path};
     else
       site.aliases = {name.path};
+    if (auto names = others ? others.getAs<ArrayAttr>(name.path) : nullptr)
+      for (Attribute other : names)
+        if (auto text = dyn_cast<StringAttr>(other))
+          site.aliases.push_back(text.str());
   };
 
   llvm::StringSet<> taken;

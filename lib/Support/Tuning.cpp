@@ -62,8 +62,8 @@ llvm::Expected<Tuning> Tuning::get(const ModuleOptions &options) {
   if (!text)
     return text.takeError();
   decodeText(*text);
-  llvm::Expected<Tuning> tuning = parse(*text, options.target->name,
-                                        options.library);
+  llvm::Expected<Tuning> tuning =
+      parse(*text, options.target->name, options.library);
   if (!tuning)
     return makeError("cannot use the tuning file '{0}': {1}; write a new one "
                      "with `python -m fp8opt.check` or `fp8opt.tune`",

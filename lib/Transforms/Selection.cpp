@@ -107,8 +107,9 @@ FailureOr<Selection> Selection::read(const Sites &sites, ModuleOp module) {
     auto known = selection.recipes.find(attr.getAsOpaquePointer());
     if (known != selection.recipes.end())
       return &known->second;
-    llvm::Expected<Recipe> recipe = Recipe::get(
-        selection.options.given.overriddenBy(attr ? attr.getOptions() : Options()));
+    llvm::Expected<Recipe> recipe =
+        Recipe::get(selection.options.given.overriddenBy(
+            attr ? attr.getOptions() : Options()));
     if (!recipe) {
       emitError(loc, toString(recipe.takeError()));
       return nullptr;

@@ -2,6 +2,7 @@
 
 #include "Pipelines/Nesting.h"
 #include "Targets.h"
+#include "fp8/Host/Entries.h"
 #include "fp8/Host/Placement.h"
 #include "fp8/Pipelines/Pipelines.h"
 #include "fp8/Pipelines/Text.h"

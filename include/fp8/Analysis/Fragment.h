@@ -11,6 +11,8 @@ namespace mlir::fp8 {
 constexpr llvm::StringLiteral kTrainingAttr = "fp8.training";
 /// The paths of the weights in the step's other parts.
 constexpr llvm::StringLiteral kOtherWeightsAttr = "fp8.other_weights";
+/// For a weight's path, the other names that patterns may know it by.
+constexpr llvm::StringLiteral kWeightNamesAttr = "fp8.weight_names";
 } // namespace mlir::fp8
 
 #endif // FP8_ANALYSIS_FRAGMENT_H

@@ -108,8 +108,7 @@ compileAll(ArrayRef<KernelOp> kernels, const ModuleOptions &options) {
   if (kernels.empty())
     return SmallVector<KernelImage>();
   Location loc = kernels.front()->getLoc();
-  llvm::Expected<const Isa &> isa =
-      Isa::find(options.cpuIsa);
+  llvm::Expected<const Isa &> isa = Isa::find(options.cpuIsa);
   if (!isa)
     return emitError(loc, toString(isa.takeError()));
   StringRef dumps = options.dumpKernels;
@@ -145,7 +144,8 @@ compileAll(ArrayRef<KernelOp> kernels, const ModuleOptions &options) {
 }
 
 FailureOr<SmallVector<KernelImage>>
-mlir::fp8::compileForCPU(ArrayRef<KernelOp> kernels, const ModuleOptions &options) {
+mlir::fp8::compileForCPU(ArrayRef<KernelOp> kernels,
+                         const ModuleOptions &options) {
   // A deep model repeats a few kernels thousands of times, and even emitting
   // each would take longer than compiling those few.
   SmallVector<KernelOp> unique;

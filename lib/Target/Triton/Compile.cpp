@@ -292,7 +292,8 @@ compile(ArrayRef<Problem> problems, const Gpu &architecture,
 }
 
 FailureOr<SmallVector<KernelImage>>
-fp8::compileWithTriton(ArrayRef<KernelOp> kernels, const ModuleOptions &options) {
+fp8::compileWithTriton(ArrayRef<KernelOp> kernels,
+                       const ModuleOptions &options) {
   if (kernels.empty())
     return SmallVector<KernelImage>();
   // For failures that are no one kernel's fault.
@@ -318,13 +319,11 @@ fp8::compileWithTriton(ArrayRef<KernelOp> kernels, const ModuleOptions &options)
       return failure();
     problems.push_back(std::move(*problem));
   }
-  auto images =
-      compile(problems, architecture, options.dumpKernels);
+  auto images = compile(problems, architecture, options.dumpKernels);
   if (!images)
     return emitError(loc) << llvm::toString(images.takeError());
   if (options.checkDevice)
-    if (auto error = verifyOnCard(problems, *images,
-                                  *options.checkDevice))
+    if (auto error = verifyOnCard(problems, *images, *options.checkDevice))
       return emitError(loc) << llvm::toString(std::move(error));
   return SmallVector<KernelImage>(
       llvm::map_range(indices, [&](size_t index) { return (*images)[index]; }));

@@ -70,8 +70,9 @@ struct NarrowCollectives final
       return transfer;
     transfer.site = site.getBase();
     transfer.tensor = isGather ? "weight" : "gradient";
-    if (isGather ? !options.paramGather.value_or(options.level == MSAMPLevel::O3)
-                 : options.level == MSAMPLevel::None) {
+    if (isGather
+            ? !options.paramGather.value_or(options.level == MSAMPLevel::O3)
+            : options.level == MSAMPLevel::None) {
       transfer.reason =
           isGather ? "param-gather is off" : "msamp-level is not set";
       return transfer;

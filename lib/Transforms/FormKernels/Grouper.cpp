@@ -29,10 +29,8 @@ struct Plan {
 class Grouper {
 public:
   Grouper(Groups &groups, const ModuleOptions &options)
-      : groups(groups), graph(groups.graph),
-        fuse(options.fuse),
-        hostMultiplies(options.gemm == Multiplier::Host &&
-                       !options.gpu) {}
+      : groups(groups), graph(groups.graph), fuse(options.fuse),
+        hostMultiplies(options.gemm == Multiplier::Host && !options.gpu) {}
 
   void run() {
     for (auto [index, op] : llvm::enumerate(groups.ops)) {

@@ -4,6 +4,7 @@
 #define FP8_LIB_TRANSFORMS_FORMKERNELS_GROUPER_H
 
 #include "Cone.h"
+#include "fp8/Support/ModuleOptions.h"
 
 namespace mlir::fp8 {
 

@@ -4,7 +4,8 @@
 using namespace mlir;
 using namespace mlir::fp8;
 
-Partition::Partition(ModuleOp module, const Host &host, const ModuleOptions &options)
+Partition::Partition(ModuleOp module, const Host &host,
+                     const ModuleOptions &options)
     : host(host), addsInF32(!options.target->isGpu()) {
   if (host.getDevices(module).partitions == 1)
     return;

@@ -25,8 +25,7 @@ namespace {
 struct Level {
   explicit Level(const ModuleOptions &options)
       : hasNarrowMoments(options.level != MSAMPLevel::O1),
-        hasMaster(options.level == MSAMPLevel::O3),
-        stage(options.zeroStage) {}
+        hasMaster(options.level == MSAMPLevel::O3), stage(options.zeroStage) {}
 
   bool hasNarrowMoments;
   /// Products read an E4M3 copy of the weight, which is then partitioned.
@@ -66,13 +65,12 @@ private:
 };
 } // namespace
 
-Packer::Packer(func::FuncOp entry, const Host &host, const ModuleOptions &options,
-               Partitioner partitioner)
+Packer::Packer(func::FuncOp entry, const Host &host,
+               const ModuleOptions &options, Partitioner partitioner)
     : entry(entry), host(host), level(options),
       partitioner(std::move(partitioner)),
       builder(host.makeBuilder(&entry.front().back())), b(*builder) {
-  inKernels = options.target->hasKernels() &&
-              options.fuse &&
+  inKernels = options.target->hasKernels() && options.fuse &&
               !host.isPartitioned(&entry.front().back());
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(&entry.front());

@@ -55,8 +55,7 @@ FailureOr<Partitioner> Partitioner::get(func::FuncOp entry, const Host &host,
            << "', but the mesh axes are: "
            << (devices.meshAxes.empty() ? "none"
                                         : llvm::join(devices.meshAxes, ", "));
-  if (options.zeroStage == 0 ||
-      devices.partitions * devices.replicas == 1)
+  if (options.zeroStage == 0 || devices.partitions * devices.replicas == 1)
     return partitioner;
 
   llvm::erase_if(partitioner.meshes, [&](const NamedMesh &mesh) {

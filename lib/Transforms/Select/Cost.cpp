@@ -74,10 +74,9 @@ static Seconds estimate(const Site &site, const Recipe &recipe, Gpu gpu,
 std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
                               const Host &host, const ModuleOptions &options) {
   // Each of these asks for FP8 for another reason than a product's speed.
-  if (!options.keepSlow ||
-      options.minSize == 0 ||
-      options.reuseWeights || options.paramGather == true ||
-      options.level != MSAMPLevel::None || recipe.calibrate || site.isAttention())
+  if (!options.keepSlow || options.minSize == 0 || options.reuseWeights ||
+      options.paramGather == true || options.level != MSAMPLevel::None ||
+      recipe.calibrate || site.isAttention())
     return "";
   if (recipe.isEmulatedOn(gpu))
     return recipe.isNamed

@@ -100,9 +100,11 @@ private:
 } // namespace
 
 llvm::Error Selector::readPatterns() {
-  if (llvm::Error error = Globs::get(options.given, "include").moveInto(include))
+  if (llvm::Error error =
+          Globs::get(options.given, "include").moveInto(include))
     return error;
-  if (llvm::Error error = Globs::get(options.given, "exclude").moveInto(exclude))
+  if (llvm::Error error =
+          Globs::get(options.given, "exclude").moveInto(exclude))
     return error;
   auto patterns = llvm::map_to_vector(
       layers, [](auto &layer) { return StringRef(layer.pattern); });
@@ -113,7 +115,8 @@ llvm::Expected<const Resolved &> Selector::resolve(const Options &inner) {
   std::string key = inner.str();
   if (auto known = recipes.find(key); known != recipes.end())
     return known->second;
-  llvm::Expected<Recipe> recipe = Recipe::get(options.given.overriddenBy(inner));
+  llvm::Expected<Recipe> recipe =
+      Recipe::get(options.given.overriddenBy(inner));
   if (!recipe)
     return recipe.takeError();
   Devices devices = host.getDevices(module);
@@ -168,8 +171,7 @@ std::string Selector::findWish(const Site &site, const Choice &choice) {
   include.empty() ? leftOut.reset() : leftOut.flip();
   (wide |= excluded) |= leftOut;
   for (auto [i, layer] : llvm::enumerate(site.layers))
-    if (layer < options.keepFirst ||
-        layer >= numLayers - options.keepLast)
+    if (layer < options.keepFirst || layer >= numLayers - options.keepLast)
       wide.set(i);
 
   if (!recipe.enabled)
@@ -209,16 +211,14 @@ void Selector::decide(const Site &site, const Choice &choice) {
   // Beside include, a site is either named or left out already.
   bool isForced = choice.isForced || !include.empty();
   StringRef kind = stringifySiteKind(site.kind);
-  bool isKeptKind =
-      !isForced &&
-      llvm::is_contained(options.keepLayers,
-                         kind);
+  bool isKeptKind = !isForced && llvm::is_contained(options.keepLayers, kind);
   std::string reason = findWish(site, choice);
   if (reason.empty() && !(reason = findObstacle(site, isForced)).empty() &&
       !isKeptKind)
     obstructed.insert_range(site.products);
   if (options.gpu && reason.empty() && !isForced)
-    reason = findSlowdown(site, choice.resolved->recipe, *options.gpu, host, options);
+    reason = findSlowdown(site, choice.resolved->recipe, *options.gpu, host,
+                          options);
   if (reason.empty() && isKeptKind) {
     reason =
         ("keep-layers keeps each " + kind + "; include overrides that").str();
@@ -279,6 +279,24 @@ LogicalResult Selector::select(const Sites &sites) {
   return success();
 }
 
+/// The names of each weight in the other parts of a step.
+static std::vector<SmallVector<std::string>> listOtherWeights(ModuleOp module) {
+  std::vector<SmallVector<std::string>> weights;
+  auto paths = module->getAttrOfType<ArrayAttr>(kOtherWeightsAttr);
+  auto others = module->getAttrOfType<DictionaryAttr>(kWeightNamesAttr);
+  for (Attribute each : paths ? paths.getValue() : ArrayRef<Attribute>()) {
+    auto path = dyn_cast<StringAttr>(each);
+    if (!path)
+      continue;
+    weights.push_back({path.str()});
+    if (auto names = others ? others.getAs<ArrayAttr>(path) : nullptr)
+      for (Attribute name : names)
+        if (auto text = dyn_cast<StringAttr>(name))
+          weights.back().push_back(text.str());
+  }
+  return weights;
+}
+
 FailureOr<DenseSet<const Product *>> Selector::run(const Entries &entries) {
   func::FuncOp entry = entries.front().function;
   if (llvm::Error error = readPatterns())
@@ -291,10 +309,9 @@ FailureOr<DenseSet<const Product *>> Selector::run(const Entries &entries) {
       return failure();
   for (Globs *globs : {&include, &exclude, &layerNames}) {
     // A pattern may be meant for another part of the model.
-    if (auto paths = module->getAttrOfType<ArrayAttr>(kOtherWeightsAttr))
-      for (Attribute path : paths)
-        if (auto text = dyn_cast<StringAttr>(path))
-          globs->match(text.str(), {});
+    if (!globs->empty())
+      for (ArrayRef<std::string> names : listOtherWeights(module))
+        globs->match(names, {});
     if (llvm::Error error = globs->checkAllMatched("site"))
       return refuse(entry, std::move(error));
   }
@@ -309,9 +326,9 @@ FailureOr<DenseSet<const Product *>> Selector::run(const Entries &entries) {
   return std::move(obstructed);
 }
 
-FailureOr<DenseSet<const Product *>> fp8::selectSites(const Entries &entries,
-                                                      const Host &host,
-                                                      const ModuleOptions &options) {
+FailureOr<DenseSet<const Product *>>
+fp8::selectSites(const Entries &entries, const Host &host,
+                 const ModuleOptions &options) {
   auto module = cast<ModuleOp>(entries.front().function->getParentOp());
   return Selector(module, host, options).run(entries);
 }

@@ -13,8 +13,9 @@ Site standIn(const Product &product);
 /// Gives each fp8.site its recipe and any reason, and the module its options.
 /// Returns the products of weights that stay wide, though no option or default
 /// asked for that. A failure has been diagnosed.
-FailureOr<DenseSet<const Product *>>
-selectSites(const Entries &entries, const Host &host, const ModuleOptions &options);
+FailureOr<DenseSet<const Product *>> selectSites(const Entries &entries,
+                                                 const Host &host,
+                                                 const ModuleOptions &options);
 
 } // namespace mlir::fp8
 

@@ -1,5 +1,5 @@
-// What test/python/gpu/test_cuda_launch.py cannot see from Python: the heap, and
-// threads that truly race.
+// What test/python/gpu/test_cuda_launch.py cannot see from Python: the heap,
+// and threads that truly race.
 
 #include "Expect.h"
 #include "RecordingDriver.h"

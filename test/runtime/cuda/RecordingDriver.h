@@ -1,6 +1,7 @@
 // A libcuda.so.1 for tests, which hands every call to one function. Its names
 // and prototypes come from NVIDIA's cuda.h, so a caller that declares them
-// wrongly shows. test/python/support/recording_driver.py gives the calls their meaning.
+// wrongly shows. test/python/support/recording_driver.py gives the calls their
+// meaning.
 
 #ifndef FP8RT_TEST_RECORDINGDRIVER_H
 #define FP8RT_TEST_RECORDINGDRIVER_H
