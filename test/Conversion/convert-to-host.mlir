@@ -17,7 +17,8 @@ func.func @codes_go_straight_into_the_product(%a: !a, %b: !b, %s: !f) {
 }
 
 // CHECK-LABEL: func @mx_blocks_widen_to_bf16(
-// CHECK:         "stablehlo.dot_general"{{.*}} : (tensor<4x64xbf16>, tensor<2x64xbf16>) -> tensor<4x2xf32>
+// CHECK:         "stablehlo.convert"{{.*}} : (tensor<4x64xbf16>) -> tensor<4x64xf32>
+// CHECK:         "stablehlo.dot_general"{{.*}}precision DEFAULT{{.*}} -> tensor<4x2xf32>
 func.func @mx_blocks_widen_to_bf16(%a: !a, %b: !b, %s: tensor<4x2xf8E8M0FNU>, %t: tensor<1x2xf8E8M0FNU>) {
   %0 = fp8.dot %a, %s, %b, %t {lhs_block = array<i64: 1, 32>, rhs_block = array<i64: 32, 32>}
       : (!a, tensor<4x2xf8E8M0FNU>, !b, tensor<1x2xf8E8M0FNU>) -> tensor<4x2xf32>
