@@ -100,7 +100,9 @@ def _compile(module: bytes, options: Mapping[str, str], form: str) -> bytes:
     return json.dumps(warnings).encode() + b"\n" + compiled
 
 
-def compile_module(text: str, options: Mapping[str, str], *, as_op_list: bool = False) -> str:
+def compile_module(
+    text: str, options: Mapping[str, str], *, as_op_list: bool = False, may_be_wide: bool = False
+) -> str:
     """Takes resolved options. Raises the compiler's errors, and repeats its warnings."""
     module = text.encode()
     form = "--emit-op-list" if as_op_list else "--mlir-print-debuginfo"
@@ -114,5 +116,6 @@ def compile_module(text: str, options: Mapping[str, str], *, as_op_list: bool = 
             _cache.put(key, answer)
     warnings, _, compiled = answer.partition(b"\n")
     for message in json.loads(warnings):
-        warn(message)
+        if not (may_be_wide and message.startswith("nothing was converted")):
+            warn(message)
     return compiled.decode()

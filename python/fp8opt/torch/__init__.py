@@ -1,11 +1,12 @@
-"""Runs unmodified PyTorch models in FP8, with `torch.compile(model, backend="fp8")`."""
+"""Runs unmodified PyTorch models in FP8, with `fp8opt.torch.compile(model)`."""
 
 from fp8opt._extras import require
 
 require("torch", "fp8opt.torch")
 
 # ruff: noqa: E402
+from fp8opt.torch._compile import compile
 from fp8opt.torch._export import export
 from fp8opt.torch._state import State, report, save_report
 
-__all__ = ["State", "export", "report", "save_report"]
+__all__ = ["State", "compile", "export", "report", "save_report"]

@@ -14,6 +14,7 @@ import torch
 from fp8opt._errors import Error, warn
 from fp8opt._host_state import Layout, find_other_uses
 from fp8opt._report import Stats
+from fp8opt.torch import _names, _peers
 from fp8opt.torch._cells import (
     HISTORY,
     LOCK,
@@ -114,6 +115,9 @@ class Binding:
         self._checked_at = -1
         self._calls: collections.deque[Any] = collections.deque(maxlen=_REMEMBERED_CALLS)
         self._has_warned = False
+        self._peers: _peers.Peers | None = None
+        self._channels: list[_peers.Channel] = []
+        self._parameters = list(map(weakref.ref, parameters))
         self._observed = self._divide_stats(compiled.stats_layout) if compiled.stats_layout else []
 
     def locate(self, site: str) -> tuple[Record, str]:
@@ -158,6 +162,8 @@ class Binding:
             self._attach()
             if not (self.compiled.updates or self._has_warned):
                 self._warn_of_missing_scales()
+        if self._groups and _peers.is_distributed():
+            self._find_peers()
         # Checkpointing collects what a pass saves through hooks. Its reentrant form has none,
         # and needs none: there the first pass has no gradients, and the second is the one.
         hooks = torch._C._autograd._top_saved_tensors_default_hooks
@@ -171,6 +177,45 @@ class Binding:
             torch._foreach_copy_(self._repeat.scales, earlier[-1] if earlier else self._calls[0][1])
             return self._repeat.tensor
         return self._ticket.tensor
+
+    def _find_peers(self) -> None:
+        records = self._records.values()
+        # A pass that checkpointing repeats runs outside of the wrapper that ran the first.
+        if torch._C._current_autograd_node() is None:
+            replicator = _peers.find_replicator(_names.find_running_modules())
+            for record in records:
+                record.peers = replicator
+        meshes = sorted((each.mesh for each in records if each.mesh), key=lambda x: -x.size())
+        self._peers = self._spare.peers or (_peers.find_sharers(meshes[0]) if meshes else None)
+        if self._peers and not self._channels:
+            self._channels = self._make_channels()
+        if self._peers and any(name for channel in self._channels for name in channel.names):
+            self._peers.start_pass()
+        else:
+            self._peers = None
+
+    def _make_channels(self) -> list[_peers.Channel]:
+        """Blocks share a graph, so its own names do not tell their slots apart."""
+        if not all(record.name for record in self._records.values()):
+            parameters: list[Any] = [reference() for reference in self._parameters]
+            names = _names.find_names(parameters, _names.find_models(), self.compiled.paths)
+            for record, name in zip(self._records.values(), names.own, strict=True):
+                record.name = record.name or name
+        report = self.compiled.report
+        apart = {
+            gemm["site"]
+            for gemm in report["gemms"]
+            if not gemm.get("recipe", report["recipe"]).get("reduce-amax", True)
+        }
+
+        def get_name(slot: _Slot) -> str | None:
+            is_apart = slot.name.rpartition("/")[0] in apart
+            return None if is_apart else slot.record.name + "/".join(slot.key)
+
+        return [
+            _peers.Channel(tuple(map(get_name, slots)), functools.partial(self._update, group))
+            for group, slots in enumerate(self._groups)
+        ]
 
     @torch.inference_mode(False)
     def _attach(self) -> None:
@@ -211,7 +256,7 @@ class Binding:
         return torch.tensor(rows, device=like.device), Column(Cell.place(cells, SCALE, like))
 
     def _warn_of_missing_scales(self) -> None:
-        if is_capturing(self.compiled.device) or _is_in_autograd_function():
+        if is_capturing(self.compiled.device) or is_in_autograd_function():
             return
         missing = [
             f"'{slot.name}'"
@@ -237,7 +282,13 @@ class Binding:
             own, more = (x.where(x != 0, torch.inf) for x in (scales, others[1].read()))
             return own.scatter_reduce(0, others[0], more, "amin").nan_to_num(posinf=0)
 
-    def commit(self, group: int, observed: Sequence[torch.Tensor]) -> None:
+    def commit(self, group: int, is_backward: bool, observed: Sequence[torch.Tensor]) -> None:
+        if self._peers and is_backward:
+            self._peers.add(self._channels[group], *observed)
+        else:
+            self._update(group, *observed)
+
+    def _update(self, group: int, *observed: torch.Tensor) -> None:
         """Takes a group's state one step on, from where it is now."""
         columns = self._columns[group]
         with LOCK:
@@ -275,6 +326,6 @@ def _check_fits(slot: _Slot, history_len: int | None) -> None:
         )
 
 
-def _is_in_autograd_function() -> bool:
+def is_in_autograd_function() -> bool:
     """As in the first pass of reentrant checkpointing, which is no evaluation."""
     return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()

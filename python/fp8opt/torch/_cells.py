@@ -20,7 +20,7 @@ from fp8opt._report import Stats
 SCALE, HISTORY, STEPS = range(3)
 # Whoever reads or changes state holds it.
 LOCK = threading.RLock()
-_RECORDS = WeakIdKeyDictionary()
+RECORDS = WeakIdKeyDictionary()
 
 
 class Row(NamedTuple):
@@ -114,6 +114,17 @@ class Column:
         torch._foreach_copy_(self._pieces, array.split([len(piece) for piece in self._pieces]))
 
 
+class Use(NamedTuple):
+    """What one graph, or one op in eager mode, does with a weight."""
+
+    # Multiplications, in the forward pass.
+    work: int
+    # Why it is not in FP8.
+    reason: str | None
+    # fp8-opt never saw the product, so it has not said whether options want it in FP8.
+    is_missed: bool
+
+
 @dataclasses.dataclass
 class Record:
     """What belongs to one parameter."""
@@ -126,6 +137,21 @@ class Record:
     binding: Any = None
     # Its sites go by their suffixes.
     stats: Stats | None = None
+    # The mesh that it is sharded over, or else the ranks that replicate it.
+    mesh: Any = None
+    peers: Any = None
+    # What those ranks all call it.
+    name: str = ""
+    # For training and for evaluation: the number of the last call that used it, and how it did.
+    uses: dict[bool, tuple[int, list[Use]]] = dataclasses.field(default_factory=dict)
+
+    def add_use(self, call: int, is_training: bool, use: Use) -> None:
+        if self.uses.get(is_training, (None,))[0] != call:
+            self.uses[is_training] = call, []
+        self.uses[is_training][1].append(use)
+
+    def get_uses(self, is_training: bool) -> list[Use]:
+        return self.uses.get(is_training, (0, []))[1]
 
     def clear(self, file: str | None = None) -> None:
         Cell.changes += 1
@@ -135,7 +161,7 @@ class Record:
 
 
 def get_record(parameter: torch.Tensor) -> Record:
-    return _RECORDS.setdefault(parameter, Record())
+    return RECORDS.setdefault(parameter, Record())
 
 
 def is_capturing(device: torch.device) -> bool:

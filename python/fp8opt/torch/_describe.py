@@ -12,8 +12,12 @@ import torch
 from torch import fx
 
 from fp8opt.torch._mlir import Type, quote
+from fp8opt.torch._names import Names
 from fp8opt.torch._rules import describe_arithmetic, describe_closed_product
 from fp8opt.torch._writer import Term, Writer, get_type, get_value, is_tangent
+
+# fp8-opt takes whatever follows from an integer argument for an activation.
+_DATA = Term("%data", Type((1,), "i32"))
 
 
 class Description:
@@ -26,8 +30,6 @@ class Description:
         self.outputs = graph.output_node().all_input_nodes
         self._writer = writer = Writer(device)
         self.parts = writer.parts
-        # fp8-opt takes whatever follows from an integer argument for an activation.
-        self._data = Term("%data", Type((1,), "i32"))
         self._forward: Term | None = None
         for index, weight in enumerate(weights):
             writer.terms[weight] = Term(f"%weight{index}", get_type(get_value(weight)))
@@ -40,29 +42,10 @@ class Description:
                 self._write_node(node)
         self._write_tangents(graph.output_node())
 
-    def spell(self, names: Sequence[str], others: Sequence[str], is_training: bool) -> str:
-        """`names` are those of the weights, and `others` those of the model's other weights."""
+    def spell(self, names: Names, is_training: bool) -> str:
         terms = self._writer.terms
-        arguments = [
-            f"{terms[weight].name}: {terms[weight].type} loc({quote(_spell_path(name))})"
-            for weight, name in zip(self.weights, names, strict=True)
-        ]
-        arguments.append(f'{self._data.name}: {self._data.type} loc("inputs")')
-        attributes = ["fp8.training"] if is_training else []
-        if others:
-            sites = (quote(name.replace(".", "/")) for name in others)
-            attributes.append(f"fp8.other_weights = [{', '.join(sites)}]")
-        results = [terms[node] for node in self.outputs]
-        types = ", ".join(str(term.type) for term in results)
-        return "\n".join(
-            [
-                f"module attributes {{{', '.join(attributes)}}} {{",
-                f"func.func @main({', '.join(arguments)}) -> ({types}) {{",
-                *self._writer.lines,
-                f'"func.return"({", ".join(term.name for term in results)}) : ({types}) -> ()',
-                "}}",
-            ]
-        )
+        weights, results = ([terms[x] for x in nodes] for nodes in (self.weights, self.outputs))
+        return _spell_module(self._writer, names, weights, results, is_training)
 
     def _write_tangents(self, user: fx.Node) -> None:
         """They follow from the forward pass, so that no kernel can serve both passes."""
@@ -73,7 +56,7 @@ class Description:
             writer.node = node
             if not self._forward:
                 ready = [writer.use(output) for output in self.outputs if output in writer.terms]
-                self._forward = writer.write_opaque([self._data, *ready], self._data.type)
+                self._forward = writer.write_opaque([_DATA, *ready], _DATA.type)
             self._finish(node, writer.write_opaque([self._forward], get_type(get_value(node))))
 
     def _write_node(self, node: fx.Node) -> None:
@@ -86,7 +69,7 @@ class Description:
         elif source := _find_untransposed(node):
             writer.terms[node] = writer.terms[source]
         elif node.op != "call_function":
-            operands = [self._data] if isinstance(value, torch.Tensor) else []
+            operands = [_DATA] if isinstance(value, torch.Tensor) else []
             self._finish(node, writer.write_opaque(operands, get_type(value)))
         elif (described := describe_arithmetic(writer, node)) is not None:
             self._finish(node, described)
@@ -104,6 +87,51 @@ class Description:
         for element, term in result.items() if isinstance(result, Mapping) else [(None, result)]:
             part = self.parts[term.source]
             part.is_last, part.element = True, element
+
+
+def spell_products(names: Names, shapes: Sequence[Sequence[int]], is_training: bool) -> str:
+    """A module with one product for each weight, to learn what options say of those."""
+    writer = Writer(torch.device("cpu"))
+    writer.node, writer.location = fx.Graph().placeholder("none"), "unknown"
+    axes = "lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1]"
+    numbers = f"dot_dimension_numbers = #stablehlo.dot<{axes}>"
+    weights, results = [], []
+    for index, (*_, n, k) in enumerate(shapes):
+        weights.append(Term(f"%weight{index}", Type((n, k), "bf16")))
+        operands = [writer.write_opaque([_DATA], Type((None, k), "bf16")), weights[-1]]
+        results.append(writer.write("dot_general", operands, Type((None, n), "bf16"), numbers))
+    return _spell_module(writer, names, weights, results, is_training)
+
+
+def _spell_module(
+    writer: Writer,
+    names: Names,
+    weights: Sequence[Term],
+    results: Sequence[Term],
+    is_training: bool,
+) -> str:
+    arguments = [
+        f"{weight.name}: {weight.type} loc({quote(_spell_path(name))})"
+        for weight, name in zip(weights, names.own, strict=True)
+    ]
+    arguments.append(f'{_DATA.name}: {_DATA.type} loc("inputs")')
+    attributes = ["fp8.training"] if is_training else []
+    if names.others:
+        sites = (quote(name.replace(".", "/")) for name in names.others)
+        attributes.append(f"fp8.other_weights = [{', '.join(sites)}]")
+    by_path = {name.replace(".", "/"): forms for name, forms in names.spellings.items() if name}
+    lists = (f"{quote(path)} = [{', '.join(map(quote, x))}]" for path, x in by_path.items())
+    attributes.append(f"fp8.weight_names = {{{', '.join(lists)}}}")
+    types = ", ".join(str(term.type) for term in results)
+    return "\n".join(
+        [
+            f"module attributes {{{', '.join(attributes)}}} {{",
+            f"func.func @main({', '.join(arguments)}) -> ({types}) {{",
+            *writer.lines,
+            f'"func.return"({", ".join(term.name for term in results)}) : ({types}) -> ()',
+            "}}",
+        ]
+    )
 
 
 def _spell_path(name: str) -> str:

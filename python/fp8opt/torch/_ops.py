@@ -91,7 +91,7 @@ def _read_fake(_: Any, group: int, is_backward: bool, count: int, device: Any) -
 def _commit(ticket: torch.Tensor, group: int, is_backward: bool, observed: Any, _: Any) -> None:
     found = Ticket.find(ticket)
     if is_backward or not found.scales:
-        found.binding.commit(group, observed)
+        found.binding.commit(group, is_backward, observed)
 
 
 def _record_stats(ticket: torch.Tensor, figures: torch.Tensor) -> None:

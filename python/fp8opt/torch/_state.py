@@ -3,7 +3,9 @@
 import copy
 import json
 import os
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,14 @@ from fp8opt._errors import Error
 from fp8opt._files import PathLike
 from fp8opt._host_state import Layout, read_file, summarize, write_file
 from fp8opt.torch._binding import split_site
-from fp8opt.torch._cells import HISTORY, LOCK, SCALE, Cell, Record, Row, get_record
-from fp8opt.torch._names import list_parameters
+from fp8opt.torch._cells import HISTORY, LOCK, SCALE, Cell, Record, Row
+from fp8opt.torch._coverage import EAGER, list_weights
+from fp8opt.torch._names import strip_wrappers
+from fp8opt.torch._owners import list_records
 
 
 def _find_records(model: torch.nn.Module, *, with_ties: bool = False) -> dict[str, Record]:
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"expected the model, a torch.nn.Module, but got {type(model).__name__}")
-    named = list_parameters(model, with_ties=with_ties)
-    return {name.replace(".", "/"): get_record(parameter) for name, parameter in named.items()}
+    return {path: pair[1] for path, pair in list_records(model, with_ties=with_ties).items()}
 
 
 class State:
@@ -45,6 +46,25 @@ class State:
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file, replacing any old one atomically."""
         write_file(path, *self._join())
+
+    def state_dict(self) -> dict[str, Any]:
+        """The bytes of a state file, whose size torch.distributed.checkpoint need not know."""
+        if not self.scales():
+            return {"state_file": b""}
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "state"))
+            return {"state_file": path.read_bytes()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *, strict: bool = True) -> None:
+        """As `load`, for what `state_dict` gave."""
+        content = state_dict.get("state_file") if isinstance(state_dict, Mapping) else None
+        if not isinstance(content, bytes):
+            raise Error("expected what fp8opt.torch.State.state_dict() gave, with its 'state_file'")
+        if not content:
+            return self.reset()
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "state_dict")).write_bytes(content)
+            self._replace(*read_file(path), "state_dict", strict, is_whole=False)
 
     def table(self) -> str:
         """Each slot's scale, amax and steps, for printing."""
@@ -73,8 +93,13 @@ class State:
         Each site of the file must be of one of the model's parameters, and a call fails if it
         needs a site that the file lacked. With `strict=False`, only the sites that match are taken.
         """
-        layout, arrays = read_file(path)
-        name, records = os.fsdecode(path), _find_records(self._model, with_ties=True)
+        self._replace(*read_file(path), os.fsdecode(path), strict, is_whole=strict)
+
+    def _replace(
+        self, layout: Layout, arrays: list[np.ndarray], name: str, strict: bool, is_whole: bool
+    ) -> None:
+        """A run that is resumed may yet reach a site that it had not, so its state is not whole."""
+        records = _find_records(self._model, with_ties=True)
         loaded: dict[tuple[int, str, str], tuple[str, list[Row]]] = {}
         for index, group in enumerate(layout.json["groups"]):
             tensors = [torch.from_numpy(array) for array in arrays[3 * index : 3 * index + 3]]
@@ -93,7 +118,7 @@ class State:
         by_id = {id(record): record for record in records.values()}
         with LOCK:
             for record in by_id.values():
-                record.clear(name if strict else None)
+                record.clear(name if is_whole else None)
             for (owner, suffix, tensor), (format_, rows) in loaded.items():
                 by_id[owner].cells.setdefault((suffix, tensor), Cell(format_)).load(format_, rows)
 
@@ -124,7 +149,11 @@ def _match(site: str, records: dict[str, Record]) -> tuple[Record, str] | None:
         for path, record in records.items()
         if (found := split_site(site, {path.split("/", n)[-1] for n in range(path.count("/") + 1)}))
     ]
-    return matches[0] if len({id(record) for record, _ in matches}) == 1 else None
+    if matches:
+        return matches[0] if len({id(record) for record, _ in matches}) == 1 else None
+    bare = {strip_wrappers(path, "/"): record for path, record in records.items()}
+    found = split_site(strip_wrappers(site, "/"), bare)
+    return (bare[found[0]], found[1]) if found else None
 
 
 def report(model: torch.nn.Module) -> dict[str, Any]:
@@ -132,10 +161,10 @@ def report(model: torch.nn.Module) -> dict[str, Any]:
     records = _find_records(model)
     paths = {id(record): path for path, record in records.items()}
     bindings = dict.fromkeys(record.binding for record in records.values() if record.binding)
-    if not bindings:
+    if not bindings and not any(record.uses for record in records.values()):
         raise Error(
             "the model has no report: none of its parameters has been multiplied under "
-            'torch.compile(..., backend="fp8") yet. Call the compiled model first'
+            "fp8opt yet. Call the compiled model first"
         )
     merged: dict[str, Any] = {}
     for binding in sorted(bindings, key=lambda each: each.called_at):
@@ -147,6 +176,14 @@ def report(model: torch.nn.Module) -> dict[str, Any]:
             if merged and own["recipe"] != merged["recipe"]:
                 gemm.setdefault("recipe", own["recipe"])
         merged = _merge(merged, own) if merged else own
+    merged = merged or {"version": 1, "recipe": {}, "gemms": [], "notes": []}
+    merged["weights"] = list_weights(model)
+    merged["notes"] += [
+        f"in {kind}, '{weight['name']}' stays in high precision: {EAGER}"
+        for weight in merged["weights"]
+        for kind in ("training", "evaluation")
+        if (weight[kind] or {}).get("reason") == EAGER
+    ]
     if any(binding.compiled.stats_layout for binding in bindings):
         stats = [
             {**entry, "site": path + entry["site"]}

@@ -39,7 +39,10 @@ def kit(tmp_path_factory):
 
 def run(kit, *flags, **variables):
     # Only the simulator comes from the checkout. An unoptimized libfp8rt builds sooner.
-    variables |= {"PYTHONPATH": str(Path(__file__).parents[1] / "support"), "CMAKE_BUILD_TYPE": "None"}
+    variables |= {
+        "PYTHONPATH": str(Path(__file__).parents[1] / "support"),
+        "CMAKE_BUILD_TYPE": "None",
+    }
     command = [sys.executable, kit, *flags]
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr

@@ -1,0 +1,147 @@
+"""Follows parameters to the products that read them, in graphs and in eager mode."""
+
+import contextlib
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+from torch.utils import _python_dispatch as dispatch
+from torch.utils import _pytree as pytree
+
+from fp8opt.torch._writer import get_value
+
+# By name, since libraries have their own, and inference mode leaves the composite ones whole.
+_PRODUCT = re.compile(
+    r"m[mv](_|$)|linear$|matmul|einsum|tensordot|rnn|lstm|gru|conv(olution|\dd|_tr)|_transformer_"
+    r"|_multi_head_"
+)
+# Their first operand is only added.
+_ADDS = re.compile(r"b?addb?m[mv]")
+_LOOKUP = re.compile(r"embedding|index|gather|take")
+# The attribute that holds the parameters which an eager tensor is made of.
+_MARK = "_fp8opt_weights"
+
+
+class Product(NamedTuple):
+    # The op's name.
+    op: str
+    # Multiplications, in the forward pass.
+    work: int
+
+    @property
+    def is_convolution(self) -> bool:
+        return "conv" in self.op
+
+
+def _get_size(size: Any) -> int:
+    """Of the call that was traced."""
+    return int(size.node.hint or 1) if isinstance(size, torch.SymInt) else size
+
+
+def _count_work(op: str, weight: torch.Tensor, result: Any) -> int:
+    first = next(x for x in pytree.tree_leaves(result) if isinstance(x, torch.Tensor))
+    sizes, weights = ([_get_size(size) for size in x.shape] for x in (first, weight))
+    if "conv" in op:
+        return math.prod(sizes) * math.prod(weights[1:])
+    return math.prod(sizes[:-1]) * math.prod(weights[-2:])
+
+
+def _follow(
+    op: str, operands: Sequence[tuple[Any, Sequence[Any]]], result: Any
+) -> tuple[list[tuple[Any, Product]], list[Any]]:
+    """Each operand comes with the weights that it is made of.
+
+    Returns the weights that the op multiplies by, and those that its result is made of.
+    """
+    operands = operands[1:] if _ADDS.match(op) else operands
+    matrices = [
+        (x, weights)
+        for x, weights in operands
+        if isinstance(x, torch.Tensor) and x.dim() > 1 and x.is_floating_point()
+    ]
+    if not any(weights for _, weights in matrices):
+        return [], []
+    if _PRODUCT.search(op):
+        works = [(weights, _count_work(op, x, result)) for x, weights in matrices]
+        return [(w, Product(op, work // len(ws))) for ws, work in works for w in ws], []
+    # Rows of a table are activations, but the entries of a stack are still weights.
+    is_lookup = _LOOKUP.search(op) and matrices[0][0].dim() == 2
+    if is_lookup or not all(weights for _, weights in matrices):
+        return [], []
+    return [], list({id(w): w for _, weights in matrices for w in weights}.values())
+
+
+def find_products(graph: fx.Graph, weights: Sequence[fx.Node]) -> list[list[Product]]:
+    """For each of `weights`, the products of the forward pass that read it."""
+    found: dict[fx.Node, list[Product]] = {node: [] for node in weights}
+    made = {node: [node] for node in weights}
+    for node in graph.nodes:
+        if node.op != "call_function" or node.meta.get("partitioner_tag") == "is_backward":
+            continue
+        inputs = [x for x in pytree.tree_leaves(node.args) if isinstance(x, fx.Node)]
+        operands = [(get_value(x), made.get(x, ())) for x in inputs]
+        op = getattr(node.target, "__name__", "").partition(".")[0]
+        if isinstance(node.target, torch._ops.HigherOrderOperator):
+            products = [(w, Product(op, 0)) for _, ws in operands for w in ws]
+        else:
+            products, made[node] = _follow(op, operands, get_value(node))
+        for weight, product in products:
+            found[weight].append(product)
+    return list(found.values())
+
+
+class Watcher(dispatch.TorchDispatchMode):
+    """Notes the products with parameters that run outside of our graphs."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.products: list[tuple[torch.Tensor, Product]] = []
+        self.is_paused = False
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if self.is_paused:
+            return result
+        operands = [
+            (x, [x] if isinstance(x, torch.nn.Parameter) else getattr(x, _MARK, ()))
+            for x in pytree.tree_leaves(args)
+            if isinstance(x, torch.Tensor)
+        ]
+        products, weights = _follow(func.__name__.partition(".")[0], operands, result)
+        self.products += products
+        for x in pytree.tree_leaves(result) if weights else ():
+            if isinstance(x, torch.Tensor) and not isinstance(x, torch.nn.Parameter):
+                self._mark(x, weights)
+        return result
+
+    def _mark(self, tensor: torch.Tensor, weights: Sequence[torch.Tensor]) -> None:
+        setattr(tensor, _MARK, _Weights(weights))
+
+
+class _Weights(list[torch.Tensor]):
+    """A marked tensor may outlive the call. A copy or a file of it must not hold the weights."""
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return list, ()
+
+
+@contextlib.contextmanager
+def pause_watching() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for mode in reversed(dispatch._get_current_dispatch_mode_stack()):
+            if isinstance(mode, Watcher) and not mode.is_paused:
+                mode.is_paused = True
+                stack.callback(setattr, mode, "is_paused", False)
+                # Under another mode, such as that of selective checkpointing, it has to stay.
+                if dispatch._get_current_dispatch_mode() is mode:
+                    stack.enter_context(dispatch._pop_mode_temporarily())
+        yield

@@ -1,0 +1,167 @@
+"""Gloo processes on loopback train as one process does, and share their scales."""
+
+import copy
+import datetime
+import functools
+import json
+import os
+from unittest import mock
+
+import pytest
+import torch
+from torch import distributed, nn
+from torch.distributed import checkpoint
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, Shard, parallel
+
+import fp8opt.torch
+from fp8opt.torch import _backend
+from torch_models import Stack, get_error, get_scales
+
+DELAYED = {"recipe": "delayed", "amax_history_len": 2, "strict": True, "quiet": True}
+
+
+def split_layers(model, mesh, by_sequence=False):
+    rows = {"input_layouts": Shard(0)}, {"output_layouts": Shard(0)}
+    first, second = rows if by_sequence else ({}, {})
+    for block in model.blocks:
+        plan = {"up": parallel.ColwiseParallel(**first), "down": parallel.RowwiseParallel(**second)}
+        parallel.parallelize_module(block, mesh, plan)
+
+
+def shard(model, mesh):
+    for module in *model.blocks, model:
+        fully_shard(module, mesh=mesh)
+
+
+def distribute(model, form):
+    """Returns what to call, which part of a batch is this rank's, and of how many."""
+    rank, size = distributed.get_rank(), distributed.get_world_size()
+    if form == "ddp":
+        return nn.parallel.DistributedDataParallel(model), rank, size
+    if form == "2x2":
+        mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("data", "tensor"))
+        split_layers(model, mesh["tensor"])
+        shard(model, mesh["data"])
+        return model, mesh["data"].get_local_rank(), 2
+    mesh = init_device_mesh("cpu", (size,))
+    if form == "fsdp":
+        shard(model, mesh)
+    else:
+        split_layers(model, mesh, by_sequence=form == "sequence")
+    return (model, 0, 1) if form == "tensor" else (model, rank, size)
+
+
+def gather(value):
+    values = [None] * distributed.get_world_size()
+    distributed.all_gather_object(values, value)
+    return values
+
+
+def count_reductions():
+    return mock.patch.object(distributed, "all_reduce", wraps=distributed.all_reduce)
+
+
+def train_alike(folder, form, options):
+    torch.manual_seed(0)
+    model = Stack()
+    single = fp8opt.torch.compile(copy.deepcopy(model), **options)
+    runner, part, parts = distribute(fp8opt.torch.compile(model, **options), form)
+    for size in 4, 1, 2:
+        x = size * torch.randn(16, 32) * torch.linspace(1, 3, 16)[:, None]
+        model.zero_grad(), single.zero_grad()
+        single(x).square().sum().backward()
+        with count_reductions() as reductions:
+            runner(x.chunk(parts)[part]).square().sum().backward()
+        for ours, theirs in zip(model.parameters(), single.parameters(), strict=True):
+            grad = ours.grad.full_tensor() if isinstance(ours.grad, DTensor) else ours.grad
+            # Data parallelism takes the mean over ranks.
+            error = get_error(grad * (1 if form == "sequence" else parts), theirs.grad)
+            assert error < 0.15, (form, error)
+    weights = fp8opt.torch.report(model)["weights"]
+    assert [weight["training"]["converted"] for weight in weights] == [True] * 4
+    if options["recipe"] != "delayed":
+        return
+    maxima = [call for call in reductions.call_args_list if distributed.ReduceOp.MAX in call.args]
+    assert len(maxima) == 1
+    scales = get_scales(model)
+    assert len(scales) == 12
+    assert all(other == scales for other in gather(scales))
+    assert scales == pytest.approx(get_scales(single), rel=0.15)
+    state = {"model": model.state_dict(), "fp8": fp8opt.torch.State(model)}
+    checkpoint.save(state, checkpoint_id=folder / form)
+    (folder / f"{form}{distributed.get_rank()}.json").write_text(json.dumps(scales))
+
+
+def skip_a_block_on_one_rank(folder):
+    def call(block, x):
+        return x if block is model.blocks[distributed.get_rank()] else block(x)
+
+    torch.manual_seed(0)
+    model = fp8opt.torch.compile(Stack(torch.compiler.disable(call)), **DELAYED)
+    runner = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
+    with count_reductions() as reductions:
+        # Ranks may have different numbers of micro-batches.
+        for _ in range(distributed.get_rank()):
+            with runner.no_sync():
+                runner(torch.randn(8, 32)).sum().backward()
+        assert not reductions.called
+    runner(torch.randn(8, 32)).sum().backward()
+    assert len(get_scales(model)) == 6
+    # Without the wrapper, a rank is on its own.
+    if distributed.get_rank() == 0:
+        model(torch.randn(8, 32)).sum().backward()
+
+
+def keep_scales_apart(folder):
+    model = fp8opt.torch.compile(Stack(), **DELAYED, reduce_amax=False)
+    x = torch.full((8, 32), 1.0 + distributed.get_rank())
+    nn.parallel.DistributedDataParallel(model)(x).sum().backward()
+    assert gather(get_scales(model)["blocks/0/up/weight/input"]) == [448, 224]
+
+
+def run_rank(rank, size, folder, jobs):
+    from conftest import interpret
+
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    torch.set_num_threads(1)
+    _backend.compile_fx = functools.partial(_backend.compile_fx, inner_compile=interpret)
+    store, timeout = distributed.FileStore(str(folder / "store"), size), datetime.timedelta(0, 300)
+    distributed.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=timeout)
+    for job, *arguments in jobs:
+        job(folder, *arguments)
+    distributed.barrier()
+    distributed.destroy_process_group()
+
+
+def spawn(size, folder, jobs):
+    torch.multiprocessing.spawn(run_rank, (size, folder, jobs), size)
+
+
+def assert_loads_in_one_process(folder, form):
+    model = Stack()
+    state = {"model": model.state_dict(), "fp8": fp8opt.torch.State(model)}
+    checkpoint.load(state, checkpoint_id=folder / form, no_dist=True)
+    assert get_scales(model) == json.loads((folder / f"{form}0.json").read_text())
+
+
+def test_two_ranks(tmp_path):
+    forms = "ddp", "fsdp", "tensor", "sequence"
+    jobs = [(train_alike, form, DELAYED) for form in forms]
+    spawn(2, tmp_path, [*jobs, (skip_a_block_on_one_rank,), (keep_scales_apart,)])
+    for form in forms:
+        assert_loads_in_one_process(tmp_path, form)
+
+
+@pytest.mark.exhaustive
+def test_other_recipes_on_two_ranks(tmp_path):
+    recipes = [{"recipe": name, "strict": True} for name in ("current", "rowwise", "mxfp8")]
+    forms = "fsdp", "tensor", "sequence"
+    spawn(2, tmp_path, [(train_alike, form, each) for form in forms for each in recipes])
+
+
+@pytest.mark.exhaustive
+def test_a_mesh_of_data_and_tensor_parallelism(tmp_path):
+    spawn(4, tmp_path, [(train_alike, "2x2", DELAYED)])
+    assert_loads_in_one_process(tmp_path, "2x2")
