@@ -191,7 +191,8 @@ def _check_has_lines(text: str, excerpt: str) -> None:
 def _wrap_op(op: str) -> str:
     """A function whose arguments are the op's operands."""
     operands = re.findall(r"%\w+", re.sub(r"^%[^=]*=", "", op).partition("^bb")[0])
-    types = re.findall(r"tensor<\w+>", op)[: len(operands)]
+    # Operands of one type may share its spelling, as the first and the last of an expansion do.
+    types = (2 * re.findall(r"tensor<\w+>", op))[: len(operands)]
     arguments = ", ".join(map(": ".join, zip(operands, types, strict=True)))
     if kernel_only := re.match(r"(%\w+) = fp8\.(?:broadcast|reduce) .*-> (\S+)", op, re.DOTALL):
         result, result_type = kernel_only.groups()

@@ -51,7 +51,7 @@ def kernels(report, form=None):
 def formed(function, *args, **options):
     """The module and its report after fp8-form-kernels, which needs no back end."""
     module = graphs.run_tool(graphs.export(function, *args), target="dialect", **options)[0]
-    module = harness.fp8_opt(module, "--fp8-form-kernels")
+    module = harness.fp8_opt(module, "--fp8-form-kernels", "--fp8-write-report")
     text = re.search(r'fp8.report = "(.*?)"[,}]', module)[1]
     return module, json.loads(re.sub(r"\\(\w\w)", lambda x: chr(int(x[1], 16)), text))
 
