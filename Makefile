@@ -8,7 +8,7 @@ TOOLCHAIN := $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR),\
 PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: accept bench build demo docs fuzz gpu-check gpu-kit lint sanitize setup \
-  setup-browser setup-torch setup-xla test test-jax test-torch
+  setup-browser setup-tests setup-torch setup-xla test test-jax test-torch
 
 build: setup
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja $(TOOLCHAIN) -DFP8_PYTHON=$(PY)
@@ -20,8 +20,12 @@ setup:
 setup-browser setup-torch setup-xla: setup-%: setup
 	@scripts/setup.sh $*
 
-# PyTorch's tests use one core, so they run beside the others.
-test: build setup-torch setup-xla
+setup-tests: setup
+	@scripts/setup.sh torch && scripts/setup.sh xla
+
+# PyTorch's download and its tests use one core each, so they run beside the rest.
+test: setup
+	@$(MAKE) --no-print-directory -j 2 build setup-tests
 	ctest --test-dir build --output-on-failure
 	@$(MAKE) --no-print-directory --output-sync -j 2 test-jax test-torch
 

@@ -73,6 +73,7 @@ def test_gpt2s_joint_graph_has_every_role(tmp_path):
     assert len(converted) == 3 * 8 and ("transformer/h/1/mlp/c_fc/weight", "dgrad") in converted
 
 
+@pytest.mark.exhaustive
 def test_gpt2_with_dynamic_axes_computes_what_pytorch_does(tmp_path):
     model, ids = make_gpt2(), torch.randint(96, (5, 7))
     inputs = {"input_ids": torch.randint(96, (3, 16)), "use_cache": False}

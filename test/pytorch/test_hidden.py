@@ -76,6 +76,7 @@ def test_dpa_counts_in_a_recipe_file(tmp_path):
 
 
 @pytest.mark.filterwarnings("error:fp8opt")
+@pytest.mark.exhaustive
 def test_dpa_reaches_a_checkpointed_encoder_layer_and_its_evaluation():
     model = nn.TransformerEncoderLayer(32, 2, 48, dropout=0, batch_first=True)
     compiled = compile_fp8(lambda x: checkpoint(model, x, use_reentrant=False), dpa=True)

@@ -10,7 +10,7 @@ from torch_models import Stack, compile_fp8, run_step
 @pytest.mark.parametrize(
     "mode",
     [
-        "whole",
+        pytest.param("whole", marks=pytest.mark.exhaustive),
         "blocks",
         pytest.param("inductor", marks=[pytest.mark.inductor, pytest.mark.exhaustive]),
     ],

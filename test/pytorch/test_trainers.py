@@ -10,7 +10,6 @@ import fp8opt
 import fp8opt.torch
 from torch_models import Stack, get_error, get_scales, make_llama, run_step
 
-
 pytestmark = pytest.mark.filterwarnings("error:fp8opt")
 DELAYED = {"recipe": "delayed", "strict": True, "quiet": True}
 exhaustive = pytest.mark.exhaustive

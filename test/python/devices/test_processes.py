@@ -35,6 +35,7 @@ def train_alone(steps, **options):
     return losses, trainer.compiled_step.state.scales()
 
 
+@pytest.mark.exhaustive
 def test_two_processes_train_as_one_does(train, capsys):
     result = train(20, "--fully-sharded", "param-gather=on", "target=portable")
     assert "hold the same 27 scales" in capsys.readouterr().out

@@ -16,6 +16,7 @@ import recording_driver
 from fp8opt import _runtime
 from gpu_check import cases, compiling, generate, steps
 
+pytestmark = pytest.mark.exhaustive
 SIMULATE = "--simulate=sm_90"
 SMALL = [
     cases.case({"recipe": "delayed", "amax_history_len": 4}, (32, 32, 48), quick=True),

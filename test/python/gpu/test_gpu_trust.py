@@ -90,6 +90,7 @@ def test_a_wrong_kernel_is_replaced_and_the_step_is_right(card, monkeypatch):
     assert not np.allclose(run(forward, *arguments(), gemm="kernel")[1], y, atol=0.01)
 
 
+@pytest.mark.exhaustive
 def test_a_crash_is_not_remembered(card, monkeypatch):
     crash = "M.handle.data.item() and __import__('os')._exit(3)"
     monkeypatch.setenv("FP8_TEST_FAULT", json.dumps({"def product_": crash}))

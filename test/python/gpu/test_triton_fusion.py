@@ -141,8 +141,8 @@ SIZES = {
     ("product", "ragged"): [(301, 203, 48), (131, 133, 144), (1, 1, 16), (3, 0, 16)],
 }
 BY_DEFAULT = {
-    ("large", "sm_90"): [layer_norm, blockwise_layer, accumulation],
-    ("short", "sm_90"): [norm_of_blocks, moments],
+    ("large", "sm_90"): [blockwise_layer],
+    ("short", "sm_90"): [layer_norm, moments],
     ("ragged", "sm_90"): [softmax, masks],
 }
 CASES = [

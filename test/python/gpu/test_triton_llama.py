@@ -48,7 +48,7 @@ def exhaustive(*values):
 @pytest.mark.parametrize(
     ("model", "recipe", "target"),
     [
-        ("mlp", "delayed", "sm_90"),
+        exhaustive("mlp", "delayed", "sm_90"),
         *(exhaustive("block", recipe, target) for target in ARCHITECTURES for recipe in RECIPES),
     ],
 )

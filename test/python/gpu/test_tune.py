@@ -73,6 +73,7 @@ def compile_with(tuning, target="sm_90"):
     return subprocess.run(command, input=cast(), capture_output=True, text=True)
 
 
+@pytest.mark.exhaustive
 def test_the_fastest_plan_is_saved_and_then_used(dump, gpu, monkeypatch, tmp_path):
     make_fast(monkeypatch, gpu, "warps=16")
     path, [default] = tmp_path / "tuning.json", read_dump(dump)

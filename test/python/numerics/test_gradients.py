@@ -41,7 +41,7 @@ def with_short_history(options):
     return {**options, "amax_history_len": 2} if options["recipe"] == "delayed" else options
 
 
-@each_recipe(cpu=".", portable="e4m3|hif8|current.*hybrid")
+@each_recipe(cpu=".", portable="mxfp8,.*e4m3|hif8|delayed.*hybrid")
 def test_dimension_numbers(options, target, tmp_path):
     options, delayed = with_short_history(options), options["recipe"] == "delayed"
     step = layers.exact_jit(layers.step_function(LAYERS), target=target, strict=True, **options)

@@ -1,10 +1,10 @@
 """Every golden vector, bit for bit, through the linalg host and fp8-run."""
 
 import pytest
+from test_golden import add_casts, add_delayed, add_scaled
 
 from harness import Program, fp8_opt
 from linalg_graphs import run
-from test_golden import add_casts, add_delayed, add_scaled
 
 
 class LinalgProgram(Program):

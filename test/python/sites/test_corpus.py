@@ -6,11 +6,11 @@ import json
 import jax
 import numpy as np
 import pytest
+from test_corpus_runs import CORPUS, run_original
 
 import graphs
 from layers import distance
 from models import plain
-from test_corpus_runs import CORPUS, run_original
 
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
 
@@ -40,7 +40,10 @@ def test_roles(file, flags):
 
 @pytest.mark.parametrize(
     ("file", "recipe", "target"),
-    [("gpt2_grad_accum", "current", "cpu"), ("llama_scan_remat", "delayed", "portable")],
+    [
+        pytest.param("gpt2_grad_accum", "current", "cpu", marks=pytest.mark.exhaustive),
+        ("llama_scan_remat", "delayed", "portable"),
+    ],
 )
 def test_a_file_with_loops_runs(file, recipe, target):
     text, arguments, expected = run_original(file)

@@ -47,7 +47,13 @@ def run_original(file):
     return text, arguments, dict(zip(names, harness.load(text, devices)(*arguments), strict=True))
 
 
-@pytest.mark.parametrize("options", ["target=portable recipe=current", "target=cpu recipe=delayed"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param("target=portable recipe=current", marks=pytest.mark.exhaustive),
+        "target=cpu recipe=delayed",
+    ],
+)
 @pytest.mark.parametrize("file", LOOP_FREE)
 def test_output_is_close_to_the_original(file, options):
     text, arguments, expected = run_original(file)

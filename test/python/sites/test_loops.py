@@ -48,8 +48,8 @@ def test_the_unrolled_form_has_a_state_for_each_layer_and_is_right():
 
 USUAL = [
     *((form, "delayed", "portable") for form in stacks.FORMS),
-    *(("scanned", recipe, "portable") for recipe in graphs.RECIPES),
-    *(("scan-remat", recipe, "cpu") for recipe in graphs.RECIPES),
+    ("scanned", "mxfp8", "portable"),
+    *(("scan-remat", recipe, "cpu") for recipe in ("current", "rowwise")),
 ]
 
 
@@ -198,7 +198,7 @@ def test_a_skipped_layer_of_a_scan_keeps_its_state():
     assert_only_these_moved(before, graphs.saved(step.state), used)
 
 
-@pytest.mark.parametrize("target", graphs.TARGETS)
+@pytest.mark.parametrize("target", ["cpu", pytest.param("portable", marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("inside", [False, True], ids=["grad-outside", "grad-inside"])
 def test_shard_map_on_two_devices(inside, target):
     mesh = jax.sharding.Mesh(jax.devices()[:2], "data")

@@ -14,7 +14,7 @@ from models.common import mean_square
 MODELS = [*plain.MODELS, *training.MODELS, *experts.MODELS, *flax_models.MODELS]
 # XLA takes seconds to compile each of these.
 SLOW = flax_models.linen_scan, flax_models.nnx_sequential
-USUAL = [case for case in graphs.spread(MODELS) if case[0] not in SLOW]
+USUAL = [case for case in graphs.spread(MODELS) if case[0] not in SLOW][::2]
 
 
 @functools.cache
