@@ -1,5 +1,6 @@
 """Gloo processes on loopback train as one process does, and share their scales."""
 
+import contextlib
 import copy
 import datetime
 import functools
@@ -12,7 +13,8 @@ import torch
 from torch import distributed, nn
 from torch.distributed import checkpoint
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.distributed.fsdp._fully_shard._fsdp_collectives import DefaultAllGather
 from torch.distributed.tensor import DTensor, Shard, parallel
 
 import fp8opt.torch
@@ -30,9 +32,9 @@ def split_layers(model, mesh, by_sequence=False):
         parallel.parallelize_module(block, mesh, plan)
 
 
-def shard(model, mesh):
+def shard(model, mesh, **options):
     for module in *model.blocks, model:
-        fully_shard(module, mesh=mesh)
+        fully_shard(module, mesh=mesh, **options)
 
 
 def distribute(model, form):
@@ -121,6 +123,54 @@ def keep_scales_apart(folder):
     assert gather(get_scales(model)["blocks/0/up/weight/input"]) == [448, 224]
 
 
+def gather_codes(folder, options, dtype=torch.bfloat16, form="fsdp", sent=1):
+    """Sending codes changes no bit, and takes `sent` bytes for an element of a weight."""
+    results = []
+    for gathers in False, True:
+        torch.manual_seed(0)
+        model = Stack(width=33)
+        fp8opt.torch.compile(model, **options, param_gather=gathers)
+        mesh = init_device_mesh("cpu", (2, 1 + (form == "2x2")), mesh_dim_names=("data", "tensor"))
+        if form == "2x2":
+            split_layers(model, mesh["tensor"])
+        shard(model, mesh["data"], mp_policy=MixedPrecisionPolicy(dtype, torch.float32))
+        optimizer = torch.optim.SGD(model.parameters(), 0.05)
+        torch.manual_seed(mesh["data"].get_local_rank())
+        for _ in range(4):
+            x = torch.randn(8, 33)
+            with count_gathered_bytes() as sizes, count_reductions() as reductions:
+                with torch.autocast("cpu", torch.bfloat16):
+                    loss = model(x).square().mean()
+                loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        weights = {name: p.full_tensor() for name, p in model.named_parameters()}
+        with torch.no_grad():
+            weights["output"] = model(x)
+        model.blocks[0].unshard()
+        weights["unsharded"] = model.blocks[0].down.weight.detach().clone()
+        if form == "2x2":
+            weights["unsharded"] = weights["unsharded"].to_local()
+        results.append((weights, sum(sizes), reductions.call_count))
+    (wide, _, earlier), (narrow, size, count) = results
+    torch.testing.assert_close(narrow, wide, rtol=0, atol=0)
+    # Two blocks in two passes. The 33 rows of `down` are padded to 34, and the bias stays wide.
+    whole = 4 * (48 * (33 + 34) * sent + 48 * dtype.itemsize)
+    assert (size, count) == (whole // (1 + (form == "2x2")), earlier + (sent == 1))
+
+
+@contextlib.contextmanager
+def count_gathered_bytes():
+    sizes, gather = [], DefaultAllGather.__call__
+
+    def count(self, output_tensor, *args, **kwargs):
+        sizes.append(output_tensor.nbytes)
+        return gather(self, output_tensor, *args, **kwargs)
+
+    with mock.patch.object(DefaultAllGather, "__call__", count):
+        yield sizes
+
+
 def run_rank(rank, size, folder, jobs):
     from conftest import interpret
 
@@ -154,6 +204,21 @@ def test_two_ranks(tmp_path):
         assert_loads_in_one_process(tmp_path, form)
 
 
+def test_fsdp_gathers_codes(tmp_path):
+    spawn(2, tmp_path, [(gather_codes, DELAYED)])
+
+
+@pytest.mark.exhaustive
+def test_other_gathers(tmp_path):
+    jobs = [
+        (gather_codes, {"recipe": "current"}, torch.float32),
+        (gather_codes, {"recipe": "current", "pow2": True, "format": "e5m2"}),
+        (gather_codes, {"recipe": "rowwise"}, torch.bfloat16, "fsdp", 2),
+        (gather_codes, {"keep_gemms": "dgrad"}, torch.bfloat16, "fsdp", 2),
+    ]
+    spawn(2, tmp_path, jobs)
+
+
 @pytest.mark.exhaustive
 def test_other_recipes_on_two_ranks(tmp_path):
     recipes = [{"recipe": name, "strict": True} for name in ("current", "rowwise", "mxfp8")]
@@ -163,5 +228,7 @@ def test_other_recipes_on_two_ranks(tmp_path):
 
 @pytest.mark.exhaustive
 def test_a_mesh_of_data_and_tensor_parallelism(tmp_path):
-    spawn(4, tmp_path, [(train_alike, "2x2", DELAYED)])
+    spawn(
+        4, tmp_path, [(train_alike, "2x2", DELAYED), (gather_codes, DELAYED, torch.bfloat16, "2x2")]
+    )
     assert_loads_in_one_process(tmp_path, "2x2")

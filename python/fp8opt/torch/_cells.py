@@ -142,6 +142,11 @@ class Record:
     peers: Any = None
     # What those ranks all call it.
     name: str = ""
+    # The type in which FP8 products take it in training, and whether anything else reads it then.
+    product_type: Any = None
+    is_read_wide: bool = False
+    # Under `param-gather`: empty if FSDP2 sends its codes, and else why it does not.
+    gather: str | None = None
     # For training and for evaluation: the number of the last call that used it, and how it did.
     uses: dict[bool, tuple[int, list[Use]]] = dataclasses.field(default_factory=dict)
 

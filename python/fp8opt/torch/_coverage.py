@@ -13,7 +13,7 @@ from fp8opt.torch import _names, _target
 from fp8opt.torch._call import Call
 from fp8opt.torch._cells import Record, Use, get_record
 from fp8opt.torch._describe import spell_products
-from fp8opt.torch._module import Module
+from fp8opt.torch._module import Module, Op
 from fp8opt.torch._owners import list_records
 from fp8opt.torch._peers import get_rank
 from fp8opt.torch._uses import Product
@@ -44,6 +44,9 @@ def list_weights(model: nn.Module) -> list[dict[str, Any]]:
         if parameter.dim() > 1 or record.uses:
             kinds = {kind: _describe(record, flag) for kind, flag in _KINDS.items()}
             weights.append({"name": name, "shape": list(parameter.shape), **kinds})
+            if record.gather is not None:
+                why = {"reason": record.gather} if record.gather else {}
+                weights[-1]["gather"] = {"converted": not why, **why}
     for kind in _KINDS:
         if any(each[kind] for each in weights):
             unused = {"converted": False, "work": 0, "reason": "no product has read it"}
@@ -99,6 +102,19 @@ def ask_options(
     call: Call, wanted: Sequence[str], options: Mapping[str, str]
 ) -> list[dict[str, Any]]:
     """For each wanted weight, the report's entry for a plain product with it."""
+    return json.loads(_probe(call, wanted, options).attributes["fp8.report"])["gemms"]
+
+
+def find_weight_casts(
+    call: Call, wanted: Sequence[str], options: Mapping[str, str]
+) -> list[Op | None]:
+    """For each wanted weight, its `fp8.quantize` in such a product."""
+    module = _probe(call, wanted, options)
+    casts = {op.operands[0]: op for op in module.ops if op.name == "quantize"}
+    return [casts.get(argument) for argument in module.arguments[: len(wanted)]]
+
+
+def _probe(call: Call, wanted: Sequence[str], options: Mapping[str, str]) -> Module:
     named = _names.list_parameters(call.model)
     parameters = [named[name] for name in wanted]
     names = _names.find_names(parameters, _names.find_models(), wanted)
@@ -114,8 +130,8 @@ def ask_options(
     dropped = "strict", "keep-first", "keep-last", "weights", "param-gather"
     settings = {key: value for key, value in options.items() if key not in dropped}
     settings = _target.without_kernels(_target.add_options(settings, parameters[0].device))
-    result = Module(compile_module(text, settings, as_op_list=True, may_be_wide=True))
-    return json.loads(result.attributes["fp8.report"])["gemms"]
+    settings["target"] = "dialect"
+    return Module(compile_module(text, settings, as_op_list=True, may_be_wide=True))
 
 
 def check(call: Call, missed: Sequence[tuple[str, str]], options: Mapping[str, str]) -> None:

@@ -25,7 +25,7 @@ from fp8opt.torch._module import Module
 from fp8opt.torch._rebuild import Rebuilder
 from fp8opt.torch._rules import PRODUCTS, get_packet
 from fp8opt.torch._update import find_updates
-from fp8opt.torch._uses import find_products
+from fp8opt.torch._uses import find_product_type, find_products
 from fp8opt.torch._writer import get_value, is_tangent
 
 # A graph with convolutions alone gets fp8-opt's warning that nothing was converted.
@@ -54,6 +54,8 @@ class Graph:
         self._bindings: dict[tuple[int, ...], _Bound] = {}
         # For each of the positions, if a product reads it.
         self._uses: dict[int, Use] = {}
+        # For each of the positions, its type if FP8 products alone read it.
+        self._types: dict[int, torch.dtype | None] = {}
         self._differentiates = _differentiates(module)
         self._ticket_position = len(inputs)
         # What stands for the ticket where no op reads it.
@@ -86,6 +88,7 @@ class Graph:
         self._positions = [self._positions[k] for k in kept]
         self._names = self._names._replace(own=[self._names.own[k] for k in kept])
         read = find_products(module.graph, [sources[position] for position in self._positions])
+        types = [find_product_type(sources[position]) for position in self._positions]
         self._is_training |= any(map(is_tangent, module.graph.nodes))
         if products:
             self._convert(module, products, sources)
@@ -95,7 +98,9 @@ class Graph:
             if (found := split_site(gemm["site"] or "", set(paths))) and "/attn" not in found[1]:
                 gemms[found[0]].append(gemm)
         why = "its graph takes derivatives itself" if self._differentiates else ""
-        for position, path, own in zip(self._positions, paths, read, strict=True):
+        for position, path, own, dtype in zip(self._positions, paths, read, types, strict=True):
+            is_narrow = gemms[path] and all(gemm["converted"] for gemm in gemms[path])
+            self._types[position] = dtype if is_narrow else None
             if own or gemms[path]:
                 self._uses[position] = describe_use(own, gemms[path], why)
 
@@ -143,7 +148,7 @@ class Graph:
 
     def start_call(self, args: Sequence[Any]) -> torch.Tensor:
         """Returns the call's ticket. DistributedDataParallel makes one call on fake tensors."""
-        if not (self.compiled or self._uses) or torch._guards.active_fake_mode():
+        if not (self.compiled or self._uses or self._gathers) or torch._guards.active_fake_mode():
             return self.blank
         bound, call = self._bind(args), _call.get_current()
         # Checkpointing repeats what has been counted.
@@ -164,8 +169,8 @@ class Graph:
             for model in _names.find_models():
                 _owners.link(model)
             uses = [(get_record(args[position]), use) for position, use in self._uses.items()]
-            if self._gathers and any(map(_owners.list_fsdp_parameters, _names.find_models())):
-                raise Error("option 'param-gather' cannot act on FSDP2 yet; leave it out")
+            if self._gathers:
+                self._note_readers(args)
             binding = None
             if self.compiled:
                 if self._bindings and self._options.keys() & {"include", "exclude", "layers"}:
@@ -176,6 +181,16 @@ class Graph:
             for parameter in parameters:
                 weakref.finalize(parameter, self._bindings.pop, key, None).atexit = False
         return self._bindings[key]
+
+    def _note_readers(self, args: Sequence[Any]) -> None:
+        if not (call := _call.get_current()):
+            if any(map(_owners.list_fsdp_parameters, _names.find_models())):
+                raise Error("under FSDP2, option 'param-gather' needs fp8opt.torch.compile(model)")
+        elif call.is_training:
+            for position, dtype in self._types.items():
+                record = get_record(args[position])
+                record.is_read_wide |= not dtype or record.product_type not in (None, dtype)
+                record.product_type = dtype
 
     def _check_same_selection(self, parameters: Sequence[torch.Tensor]) -> None:
         assert self.compiled

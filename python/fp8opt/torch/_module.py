@@ -40,7 +40,7 @@ class Module:
     def __init__(self, op_list: str) -> None:
         module = json.loads(op_list)
         self.attributes: dict[str, Any] = module["attributes"]
-        functions = module["blocks"][0]["ops"]
+        functions = [each for each in module["blocks"][0]["ops"] if each["blocks"]]
         self._bodies = {each["attributes"]["sym_name"]: each["blocks"][0] for each in functions}
         self._values: dict[int, Value] = {}
         main = self._bodies["main"]

@@ -24,7 +24,7 @@ def list_fsdp_parameters(module: nn.Module) -> list[Any]:
     """FSDP2's own objects for the parameters that `fully_shard(module)` manages."""
     if not hasattr(module, "_get_fsdp_state"):
         return []
-    state: Any = module._get_fsdp_state()  # type: ignore[operator]
+    state: Any = module._get_fsdp_state()
     groups = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
     return [each for group in groups if group for each in group.fsdp_params]
 

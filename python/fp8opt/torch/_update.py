@@ -68,10 +68,16 @@ def _build(
     ops = [op for op in ops if not sources.isdisjoint(op.results)]
     known = {*state, *(result for op in ops for result in op.results)}
     observed = list(dict.fromkeys(x for op in ops for x in op.operands if x not in known))
+    return Update(build_function(ops, [*state, *observed], results, fake_mode, device), observed)
+
+
+def build_function(
+    ops: Sequence[Op], arguments: list[Value], results: list[Value], fake_mode: Any, device: Any
+) -> fx.GraphModule:
     root: Any = torch.nn.Module()
     emit = Emitter(root, fake_mode, device)
     values: dict[Value, Operand] = {}
-    for index, value in enumerate([*state, *observed]):
+    for index, value in enumerate(arguments):
         values[value] = node = emit.graph.placeholder(f"x{index}")
         shape: Any = value.type.shape
         with fake_mode:
@@ -89,4 +95,4 @@ def _build(
             made = [translate(emit, op, [values[value] for value in op.operands])]
         values.update(zip(op.results, made, strict=True))
     emit.graph.output(list(map(get_node, results)))
-    return Update(fx.GraphModule(root, emit.graph), observed)
+    return fx.GraphModule(root, emit.graph)

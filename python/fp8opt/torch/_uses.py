@@ -21,6 +21,9 @@ _PRODUCT = re.compile(
 # Their first operand is only added.
 _ADDS = re.compile(r"b?addb?m[mv]")
 _LOOKUP = re.compile(r"embedding|index|gather|take")
+_MOVES = re.compile(
+    r"(t|transpose|permute|_?(unsafe_)?view|reshape|alias|detach|_to_copy|convert_element_type)$"
+)
 # The attribute that holds the parameters which an eager tensor is made of.
 _MARK = "_fp8opt_weights"
 
@@ -93,6 +96,20 @@ def find_products(graph: fx.Graph, weights: Sequence[fx.Node]) -> list[list[Prod
     return list(found.values())
 
 
+def find_product_type(weight: fx.Node) -> torch.dtype | None:
+    """The type in which matrix products read a weight. None if anything else does, or several."""
+    types, pending = set(), [weight]
+    while pending:
+        node = pending.pop()
+        for user in node.users:
+            op = getattr(user.target, "__name__", "").partition(".")[0]
+            if _MOVES.match(op):
+                pending.append(user)
+            else:
+                types.add(get_value(node).dtype if op in ("mm", "addmm") else None)
+    return types.pop() if len(types) == 1 else None
+
+
 class Watcher(dispatch.TorchDispatchMode):
     """Notes the products with parameters that run outside of our graphs."""
 
@@ -101,6 +118,8 @@ class Watcher(dispatch.TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.products: list[tuple[torch.Tensor, Product]] = []
+        # The parameters whose values any op has used.
+        self.read: dict[int, torch.Tensor] = {}
         self.is_paused = False
 
     @classmethod
@@ -116,15 +135,15 @@ class Watcher(dispatch.TorchDispatchMode):
             for x in pytree.tree_leaves(args)
             if isinstance(x, torch.Tensor)
         ]
-        products, weights = _follow(func.__name__.partition(".")[0], operands, result)
+        op = func.__name__.partition(".")[0]
+        if not _MOVES.match(op):
+            self.read.update((id(w), w) for _, weights in operands for w in weights)
+        products, weights = _follow(op, operands, result)
         self.products += products
         for x in pytree.tree_leaves(result) if weights else ():
             if isinstance(x, torch.Tensor) and not isinstance(x, torch.nn.Parameter):
-                self._mark(x, weights)
+                setattr(x, _MARK, _Weights(weights))
         return result
-
-    def _mark(self, tensor: torch.Tensor, weights: Sequence[torch.Tensor]) -> None:
-        setattr(tensor, _MARK, _Weights(weights))
 
 
 class _Weights(list[torch.Tensor]):
