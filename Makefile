@@ -44,6 +44,7 @@ demo: build
 accept: build $(if $(ARGS),,setup-browser setup-torch setup-xla fuzz sanitize)
 	@$(PY) -m examples.accept $(ARGS)
 	$(if $(ARGS),,@$(TORCH_PY) -m examples.pytorch)
+	$(if $(ARGS),,@$(TORCH_PY) -m examples.trainer)
 	$(if $(ARGS),,$(PY) -m pytest -q $(PARALLEL) -m exhaustive)
 	$(if $(ARGS),,$(PY) -m pytest -q -m exhaustive test/xla)
 	$(if $(ARGS),,$(TORCH_PY) -m pytest -q -m exhaustive test/pytorch)

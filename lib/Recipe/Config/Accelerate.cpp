@@ -21,9 +21,8 @@ static Expected<std::string> convertBackend(const Node &value) {
   if (isOneOf(value.text, "MSAMP|MS-AMP"))
     return "MSAMP";
   if (isOneOf(value.text, "AO"))
-    return makeError("AO is not supported; use TE, or drop config= and set "
-                     "recipe=current or recipe=rowwise");
-  return makeError("takes TE or MSAMP, but got {0}", value.describe());
+    return "AO";
+  return makeError("takes TE, MSAMP or AO, but got {0}", value.describe());
 }
 
 /// Three booleans: a list, or text such as `(false, false, true)`.
@@ -74,13 +73,9 @@ static constexpr Key keys[] = {
      convertSwitch},
     {"opt_level|optimization_level|fp8_opt_level|fp8_optimization_level", "O2",
      "", "O1|O2"},
-};
-
-static constexpr Unsupported unsupported[] = {
-    {"enable_fsdp_float8_all_gather|fp8_enable_fsdp_float8_all_gather|"
-     "pad_inner_dim|fp8_pad_inner_dim",
-     "it is for backend AO, which is not supported either; remove it and use "
-     "backend TE"},
+    {"enable_fsdp_float8_all_gather|fp8_enable_fsdp_float8_all_gather", "on",
+     "", "", convertSwitch},
+    {"pad_inner_dim|fp8_pad_inner_dim", "on", "", "", convertSwitch},
 };
 
 static Expected<std::string> readZeroStage(const Node &root) {
@@ -123,9 +118,27 @@ static Expected<Options> readMSAMP(const Node &root, Settings &settings) {
   return options;
 }
 
+/// torchao's default recipe. The other backends' keys are ignored, as in
+/// accelerate, and products are padded wherever a library needs that.
+static Expected<Options> readTorchAO(const Node &root, Settings &settings) {
+  for (StringRef name : {"enable_fsdp_float8_all_gather", "pad_inner_dim"})
+    if (Error error = settings.check(name))
+      return error;
+  Options options = cantFail(Options::parse("recipe=current format=hybrid"));
+  const Entry *type = root.find("distributed_type");
+  if (type && isOneOf(type->value->text, "FSDP") &&
+      settings.isOn("enable_fsdp_float8_all_gather"))
+    cantFail(options.set("param-gather", "on"));
+  return options;
+}
+
 static Expected<Options> readTransformerEngine(Settings &settings) {
   if (Error error = settings.check())
     return error;
+  for (StringRef name : {"enable_fsdp_float8_all_gather", "pad_inner_dim"})
+    if (Error error = settings.requireDefault(
+            name, "is for backend AO alone; remove it, or set that backend"))
+      return error;
   if (Error error = settings.requireDefault(
           "opt_level", "is for backend MSAMP alone; remove it, or set that "
                        "backend"))
@@ -158,11 +171,13 @@ Expected<Options> config::readAccelerate(const Node &root) {
   if (top.get("mixed_precision") != "fp8" && !isMalformed)
     return withoutFP8();
 
-  Settings settings(keys, Settings::Others::Refuse, unsupported);
+  Settings settings(keys, Settings::Others::Refuse);
   if (Error error = settings.collect(section))
     return error;
   if (Error error = settings.check("backend"))
     return error;
+  if (settings.get("backend") == "AO")
+    return readTorchAO(root, settings);
   return settings.get("backend") == "MSAMP" ? readMSAMP(root, settings)
                                             : readTransformerEngine(settings);
 }

@@ -45,11 +45,21 @@ TEST(Accelerate, KeysAndAliases) {
                 accelerateDefaults, "keep-gemms=wgrad");
 }
 
+TEST(Accelerate, TorchAO) {
+  const char *recipe = "recipe=current format=hybrid";
+  std::string sharded = "distributed_type: FSDP\n";
+  expectOptions(accelerate("backend: AO, margin: 2"), recipe, "");
+  expectOptions(sharded + accelerate("backend: ao"), recipe, "param-gather=on");
+  expectOptions(sharded + accelerate("backend: AO, pad_inner_dim: false, "
+                                     "enable_fsdp_float8_all_gather: false"),
+                recipe, "");
+}
+
 TEST(Accelerate, BadKeysAndValues) {
   const char *cases[][2] = {
-      {"backend: AO", "'backend' AO is not supported"},
-      {"backend: apex", "takes TE or MSAMP, but got 'apex'"},
-      {"pad_inner_dim: true", "'pad_inner_dim' is not supported"},
+      {"backend: apex", "takes TE, MSAMP or AO, but got 'apex'"},
+      {"pad_inner_dim: false", "'pad_inner_dim' is for backend AO alone"},
+      {"backend: AO, pad_inner_dim: 16", "takes true or false"},
       {"fp8_format: hif8", "takes one of HYBRID, E4M3, E5M2"},
       {"margin: 1.5", "'margin' takes an integer"},
       {"margin: true", "'margin' takes an integer"},
