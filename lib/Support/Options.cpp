@@ -158,7 +158,7 @@ static Expected<Options> parseOptions(StringRef text, bool isLayer) {
 
 static Expected<SmallVector<Options::Layer, 0>> parseLayers(StringRef text) {
   SmallVector<Options::Layer, 0> layers;
-  while (!(text = text.ltrim()).empty()) {
+  while (!(text = text.ltrim(" \t\r\n,")).empty()) {
     Options::Layer &layer = layers.emplace_back();
     if (text.front() == '"' || text.front() == '\'') {
       if (llvm::Error error =
@@ -186,7 +186,12 @@ static Expected<SmallVector<Options::Layer, 0>> parseLayers(StringRef text) {
 }
 
 std::string Options::Layer::str() const {
-  return quote(pattern) + "=" + quote(options.str());
+  auto isPlain = [](StringRef text, StringRef special) {
+    return text.find_first_of(special) == StringRef::npos;
+  };
+  std::string inner = options.str();
+  return (isPlain(pattern, " \t\r\n\v\f,=\"'") ? pattern : quote(pattern)) +
+         "=" + (isPlain(inner, "{}\"'") ? "{" + inner + "}" : quote(inner));
 }
 
 static Expected<std::string> checkLayers(StringRef value) {

@@ -35,7 +35,8 @@ struct MarkSites final
     if (!weights)
       return emitError(module.getLoc(), toString(weights.takeError()));
     auto entries = getEntries();
-    if (entries.empty())
+    // Names that were attributes may have lost their locations on the way here.
+    if (entries.empty() || failed(takeNames(module)))
       return failure();
     for (func::FuncOp entry : entries)
       Sites::find(entry, *getHost(), *weights).mark(entry, *getHost());

@@ -378,7 +378,8 @@ def describe_uncalibrated(state: State, graph: Layout) -> str | None:
     more = f" and {len(names) - 8} more" if len(names) > 8 else ""
     return (
         f"no calibration for {', '.join(names[:8])}{more}: these scales were never updated. "
-        "Pass the state of a train step, or of a run with calibrate=True"
+        "Pass the state of a train step with the same recipe and `layers`, or of a run with "
+        "calibrate=True"
     )
 
 

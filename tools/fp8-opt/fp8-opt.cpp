@@ -62,12 +62,11 @@ static int run(StringRef inputPath, StringRef outputPath, fp8::Tool &tool,
 
   fp8::HeldOutputs outputs;
   llvm::raw_string_ostream stream(output);
-  if (listsOps)
-    config.setPassPipelineSetupFn([&stream, given = config](PassManager &pm) {
-      LogicalResult result = given.setupPassPipeline(pm);
-      pm.addPass(fp8::createListOps(stream));
-      return result;
-    });
+  config.setPassPipelineSetupFn([&, given = config](PassManager &pm) {
+    LogicalResult result = given.setupPassPipeline(pm);
+    pm.addPass(listsOps ? fp8::createListOps(stream) : fp8::createKeepNames());
+    return result;
+  });
   llvm::Error unread = fp8::prepareInput(input, name);
   bool isRefused = bool(unread);
   if (isRefused ||

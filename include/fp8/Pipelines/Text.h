@@ -27,6 +27,8 @@ void finishOutput(std::string &text);
 
 /// A pass that prints its op to `os` as JSON, for a front that has no MLIR.
 std::unique_ptr<Pass> createListOps(raw_ostream &os);
+/// A last pass that has locations printed if later passes need their names.
+std::unique_ptr<Pass> createKeepNames();
 
 /// Whether the text stops before its module does.
 bool isTruncated(StringRef text);

@@ -147,6 +147,9 @@ std::optional<Contraction> Reader::getContraction(Operation *op) const {
   Contraction other{op};
   if (name == "convolution" || name == "dynamic_conv")
     other.unsupported = kConvolution;
+  else if (name == "einsum")
+    other.unsupported = "an einsum, which `stablehlo-opt "
+                        "--stablehlo-legalize-deprecated-ops` would rewrite";
   else if (op->getName().getStringRef() == "chlo.ragged_dot")
     other.unsupported =
         "a ragged product with batch axes, dynamic sizes or no floats";

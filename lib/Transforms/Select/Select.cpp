@@ -34,6 +34,8 @@ static LogicalResult refuseLateOptions(ModuleOp module,
   if (options.getSwitch("stats") && !earlier.has("stats") &&
       !module->hasAttr(kStatsLayoutAttr))
     return refuse("stats");
+  if (options.getSwitch("strict") && !earlier.getSwitch("strict"))
+    return refuse("strict");
   for (StringRef name : {"entry", "weights", "include", "exclude", "layers",
                          "min-size", "keep-first", "keep-last", "keep-layers"})
     if (options.has(name) && options.getText(name) != earlier.getText(name))

@@ -93,6 +93,13 @@ StringRef SiteOp::getWeightName() {
 LogicalResult SiteOp::verify() {
   if (getBase().empty() || !llvm::json::isUTF8(getBase()))
     return emitOpError("expects a name in UTF-8");
+  // Sites are edited by hand, where a slip would otherwise do nothing.
+  for (NamedAttribute other : (*this)->getDiscardableAttrs())
+    if (StringRef name = other.getName();
+        !name.contains('.') || name == RecipeAttr::kAttrName)
+      return emitOpError() << "expects only its own attributes, such as "
+                              "'recipe' and 'reason', but got '"
+                           << name << "'";
   int64_t count = countPositions();
   if ((getPositions() && int64_t(getPositions()->size()) != count) ||
       (getLayers() && int64_t(getLayers()->size()) != count))
