@@ -7,6 +7,7 @@
 
 #include "Selection.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
+#include "fp8/Host/Names.h"
 #include "fp8/Support/Glob.h"
 #include "fp8/Transforms/Passes.h"
 

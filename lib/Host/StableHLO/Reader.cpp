@@ -148,8 +148,7 @@ std::optional<Contraction> Reader::getContraction(Operation *op) const {
   if (name == "convolution" || name == "dynamic_conv")
     other.unsupported = kConvolution;
   else if (name == "einsum")
-    other.unsupported = "an einsum, which `stablehlo-opt "
-                        "--stablehlo-legalize-deprecated-ops` would rewrite";
+    other.unsupported = "an einsum, and no dot_general";
   else if (op->getName().getStringRef() == "chlo.ragged_dot")
     other.unsupported =
         "a ragged product with batch axes, dynamic sizes or no floats";
