@@ -162,8 +162,11 @@ class Session:
         return repr(json.loads(example.code))
 
     def _verify_mlir(self, example: Example) -> str:
-        is_op = re.match(r"%|fp8\.", example.code)
-        return self._call("fp8-opt", stdin=_wrap_op(example.code) if is_op else example.code)
+        text = example.code
+        if re.match(r"%|fp8\.(?!site)", text):
+            site = 'fp8.site @s0 linear "w" {slices = array<i64: 2>}\n' if "@s0" in text else ""
+            text = site + _wrap_op(text)
+        return self._call("fp8-opt", stdin=text)
 
     def _ignore(self, example: Example) -> str:
         return ""

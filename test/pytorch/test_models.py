@@ -42,6 +42,7 @@ def test_gpt2_trains_with_every_block_weight_converted():
     assert list_converted(model) == {(site, role) for site in sites for role in ROLES}
 
 
+@pytest.mark.exhaustive
 def test_fp8_attention():
     model, ids = make_gpt2(attn_implementation="eager"), torch.randint(96, (2, 16))
     compiled = compile_fp8(model, dpa=True, keep_first=1)

@@ -197,20 +197,23 @@ def assert_loads_in_one_process(folder, form):
 
 
 def test_two_ranks(tmp_path):
-    forms = "ddp", "fsdp", "tensor", "sequence"
+    spawn(2, tmp_path, [(train_alike, "ddp", DELAYED), (train_alike, "fsdp", DELAYED)])
+    assert_loads_in_one_process(tmp_path, "fsdp")
+
+
+@pytest.mark.exhaustive
+def test_split_layers_and_uneven_ranks(tmp_path):
+    forms = "tensor", "sequence"
     jobs = [(train_alike, form, DELAYED) for form in forms]
     spawn(2, tmp_path, [*jobs, (skip_a_block_on_one_rank,), (keep_scales_apart,)])
     for form in forms:
         assert_loads_in_one_process(tmp_path, form)
 
 
-def test_fsdp_gathers_codes(tmp_path):
-    spawn(2, tmp_path, [(gather_codes, DELAYED)])
-
-
 @pytest.mark.exhaustive
-def test_other_gathers(tmp_path):
+def test_fsdp_gathers_codes(tmp_path):
     jobs = [
+        (gather_codes, DELAYED),
         (gather_codes, {"recipe": "current"}, torch.float32),
         (gather_codes, {"recipe": "current", "pow2": True, "format": "e5m2"}),
         (gather_codes, {"recipe": "rowwise"}, torch.bfloat16, "fsdp", 2),

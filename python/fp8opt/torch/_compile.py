@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import nn
+from torch.fx._symbolic_trace import is_fx_symbolic_tracing
 
 from fp8opt._errors import Error
 from fp8opt.torch import _call, _checkpoints
@@ -85,11 +86,13 @@ def _get_running_name() -> str:
 
 
 def _forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-    # A graph for another backend, or for other options, has to break here.
-    if torch.compiler.is_exporting() or (
-        torch.compiler.is_dynamo_compiling()
-        and self._fp8opt.compilation.name == _get_running_name()
-    ):
+    if torch.compiler.is_dynamo_compiling():
+        # A graph for another backend, or for other options, has to break here.
+        is_inlined = self._fp8opt.compilation.name == _get_running_name()
+    else:
+        is_inlined = is_fx_symbolic_tracing()
+    # An export is of the model itself.
+    if is_inlined or torch.compiler.is_exporting():
         return run_own_forward(self, *args, **kwargs)
     return _enter(self, args, kwargs)
 

@@ -101,9 +101,8 @@ def test_a_crash_is_not_remembered(card, monkeypatch):
     assert run(forward, *arguments(), gemm="kernel")[0].report["notes"] == []
 
 
-@pytest.mark.parametrize(
-    "recipe", ["delayed", pytest.param("rowwise", marks=pytest.mark.exhaustive)]
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("recipe", ["delayed", "rowwise"])
 def test_every_kind_of_kernel_has_a_portable_form(card, monkeypatch, recipe):
     monkeypatch.setenv("FP8_TEST_FAULT", json.dumps({"def ": "tl.store(out0, tl.load(out0 - 1))"}))
     kernel, x = arguments(tokens=21)

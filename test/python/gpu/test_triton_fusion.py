@@ -141,8 +141,8 @@ SIZES = {
     ("product", "ragged"): [(301, 203, 48), (131, 133, 144), (1, 1, 16), (3, 0, 16)],
 }
 BY_DEFAULT = {
-    ("large", "sm_90"): [blockwise_layer],
-    ("short", "sm_90"): [layer_norm, moments],
+    ("large", "sm_90"): [layer_norm, blockwise_layer],
+    ("short", "sm_90"): [moments],
     ("ragged", "sm_90"): [softmax, masks],
 }
 CASES = [
@@ -215,8 +215,10 @@ def test_machine_code_is_sound(build, case):
     [
         (layer_norm, "large", "32xall"),
         pytest.param(norm_of_rows, "large", "1xall step=4096", marks=pytest.mark.exhaustive),
-        (norm_of_blocks, "short", "128x512 step=64 strip="),
-        (accumulation, "large", "descriptors persistent"),
+        pytest.param(
+            norm_of_blocks, "short", "128x512 step=64 strip=", marks=pytest.mark.exhaustive
+        ),
+        pytest.param(accumulation, "large", "descriptors persistent", marks=pytest.mark.exhaustive),
     ],
 )
 def test_plan_suits_the_body(build, body, sizes, words):

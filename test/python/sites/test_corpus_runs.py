@@ -20,6 +20,7 @@ LOOP_FREE = [
     "gpt2_named_sharding",
     "mlp_shard_map",
 ]
+SLOW = "gpt2_train.custom", "gpt2_named_sharding"
 
 
 def random_argument(rng, argument):
@@ -54,7 +55,9 @@ def run_original(file):
         "target=cpu recipe=delayed",
     ],
 )
-@pytest.mark.parametrize("file", LOOP_FREE)
+@pytest.mark.parametrize(
+    "file", [pytest.param(f, marks=[pytest.mark.exhaustive] * (f in SLOW)) for f in LOOP_FREE]
+)
 def test_output_is_close_to_the_original(file, options):
     text, arguments, expected = run_original(file)
     compiled = harness.fp8_opt(text, f"--fp8-pipeline={options} min-size=0 strict=on")

@@ -30,13 +30,17 @@ def test_a_symbolic_batch(shape, recipe, target):
     assert_same_as_static(MLP, plain.mlp().params, shape, recipe=recipe, target=target)
 
 
-@pytest.mark.parametrize(("recipe", "target"), [("delayed", "cpu"), ("blockwise", "portable")])
+@pytest.mark.parametrize(
+    ("recipe", "target"),
+    [("delayed", "cpu"), pytest.param("blockwise", "portable", marks=pytest.mark.exhaustive)],
+)
 def test_a_symbolic_batch_in_a_scan(recipe, target):
     function, params = stacks.gradients(stacks.scanned), stacks.make_params()
     assert_same_as_static(function, params, f"b,{WIDTH}", recipe=recipe, target=target)
 
 
 @pytest.mark.parametrize(("recipe", "target"), [("current", "cpu"), ("mxfp8", "portable")])
+@pytest.mark.exhaustive
 def test_a_symbolic_sequence_in_attention(recipe, target):
     def layer(x, w):
         q, k, v = ((x @ w[name]).reshape(*x.shape[:2], 4, 16) for name in "qkv")
