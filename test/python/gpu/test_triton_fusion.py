@@ -226,6 +226,7 @@ def test_plan_suits_the_body(build, body, sizes, words):
     assert words in build(body, form, sizes, "sm_90")[1].record["plan"]
 
 
+@pytest.mark.exhaustive
 def test_product_accumulates_in_place(build):
     text, kernel = build(accumulation, "product", "large", "sm_90")
     sizes = 2, 144, 528, 128
