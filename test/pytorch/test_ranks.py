@@ -156,7 +156,8 @@ def gather_codes(folder, options, dtype=torch.bfloat16, form="fsdp", sent=1):
     torch.testing.assert_close(narrow, wide, rtol=0, atol=0)
     # Two blocks in two passes. The 33 rows of `down` are padded to 34, and the bias stays wide.
     whole = 4 * (48 * (33 + 34) * sent + 48 * dtype.itemsize)
-    assert (size, count) == (whole // (1 + (form == "2x2")), earlier + (sent == 1))
+    expected = whole // (1 + (form == "2x2")), earlier + (sent == 1)
+    assert (size, count) == expected, (options, size, count, expected)
 
 
 @contextlib.contextmanager
@@ -217,7 +218,7 @@ def test_fsdp_gathers_codes(tmp_path):
         (gather_codes, {"recipe": "current"}, torch.float32),
         (gather_codes, {"recipe": "current", "pow2": True, "format": "e5m2"}),
         (gather_codes, {"recipe": "rowwise"}, torch.bfloat16, "fsdp", 2),
-        (gather_codes, {"keep_gemms": "dgrad"}, torch.bfloat16, "fsdp", 2),
+        (gather_codes, {"keep_gemms": "fprop"}, torch.bfloat16, "fsdp", 2),
     ]
     spawn(2, tmp_path, jobs)
 

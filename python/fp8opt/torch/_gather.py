@@ -30,7 +30,7 @@ class _Route:
         self.scaling: tuple[torch.Tensor, ...] = ()
         # The memory of the gathered parameter, which the first gather has allocated.
         (self._whole,) = managed.all_gather_outputs
-        managed.__class__, managed._fp8opt = _add_methods(type(managed)), self
+        managed.__class__, managed._fp8opt = _add_methods(managed.__class__), self
         managed.all_gather_outputs = []
         managed._init_extensions()
         managed._unsharded_inner_tensors = [self._whole]
@@ -107,7 +107,7 @@ class Gatherer:
 
     def plan(self, call: _call.Call, options: Mapping[str, str]) -> None:
         names = {id(get_record(p)): name for name, p in list_parameters(call.model).items()}
-        candidates = {}
+        candidates: dict[str, tuple[Any, Record]] = {}
         for managed in _list_managed(call.model):
             record = get_record(managed.sharded_param)
             if any(not use.reason for use in record.get_uses(True)):
