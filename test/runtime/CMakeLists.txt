@@ -5,7 +5,7 @@ find_package(nlohmann_json 3 REQUIRED)
 set(internals ${PROJECT_SOURCE_DIR}/runtime/lib)
 add_executable(fp8rt-test KernelTest.cpp StateTest.cpp StatsTest.cpp StepTest.cpp
   ${internals}/Json.cpp ${internals}/Signature.cpp)
-target_include_directories(fp8rt-test PRIVATE ${internals})
+target_include_directories(fp8rt-test PRIVATE ${internals} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(fp8rt-test PRIVATE fp8rt GTest::gtest_main nlohmann_json::nlohmann_json)
 set_target_properties(fp8rt-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(fp8rt-test PRIVATE -O0)
