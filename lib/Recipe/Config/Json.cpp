@@ -2,9 +2,18 @@
 // RapidJSON tells where each value is, and takes comments and trailing commas.
 
 #include "Tree.h"
+
+// RapidJSON 1.1 adds to a null pointer to learn that its empty stack must grow.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), \
+                             apply_to = function)
+#endif
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 using namespace mlir;
 using namespace mlir::fp8::config;
