@@ -94,8 +94,9 @@ class Graph:
             self._convert(module, products, sources)
         paths = [name.replace(".", "/") for name in self._names.own]
         gemms = collections.defaultdict(list)
+        known = set(paths)
         for gemm in self.compiled.report["gemms"] if self.compiled else ():
-            if (found := split_site(gemm["site"] or "", set(paths))) and "/attn" not in found[1]:
+            if (found := split_site(gemm["site"] or "", known)) and "/attn" not in found[1]:
                 gemms[found[0]].append(gemm)
         why = "its graph takes derivatives itself" if self._differentiates else ""
         for position, path, own, dtype in zip(self._positions, paths, read, types, strict=True):
