@@ -8,7 +8,7 @@ target_sources(fp8rt PRIVATE lib/cuda/CudaLauncher.cpp lib/cuda/Descriptor.cpp l
   lib/cuda/Program.cpp)
 target_sources(fp8rt PRIVATE lib/cpu/CpuLauncher.cpp lib/cpu/ThreadPool.cpp)
 target_sources(fp8rt PRIVATE lib/Module.cpp lib/SharedObject.cpp lib/Step.cpp)
-target_sources(fp8rt PRIVATE lib/Report.cpp lib/Stats.cpp)
+target_sources(fp8rt PRIVATE lib/Report.cpp lib/Stats.cpp lib/Torch.cpp)
 target_include_directories(fp8rt PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   PRIVATE lib)
 target_link_libraries(fp8rt PRIVATE FP8Files FP8Report nlohmann_json::nlohmann_json
@@ -16,8 +16,8 @@ target_link_libraries(fp8rt PRIVATE FP8Files FP8Report nlohmann_json::nlohmann_j
 set_target_properties(fp8rt PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_link_options(fp8rt PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/lib/Exports.map)
 if(FP8_SANITIZE MATCHES undefined)
-  # These call the driver by types of our own, which agree with cuda.h's only in their ABI.
-  file(GLOB callers lib/cuda/*.cpp)
+  # These call other libraries by types of our own, which agree with theirs only in their ABI.
+  file(GLOB callers lib/cuda/*.cpp lib/Torch.cpp)
   set_source_files_properties(${callers} PROPERTIES COMPILE_OPTIONS -fno-sanitize=function)
 endif()
 

@@ -71,6 +71,11 @@ public:
 
   void launch(void *const *buffers, const int64_t *sizes,
               void *) const override {
+    if (const Team *team = TeamScope::getTeam()) {
+      Call call{task, buffers, sizes, team->size};
+      return ThreadPool::runOn(*team, &Call::run, &call,
+                               begin(buffers, sizes, call.threads));
+    }
     ThreadPool &pool = ThreadPool::get();
     Call call{task, buffers, sizes, pool.getNumThreads()};
     pool.run(&Call::run, &call, begin(buffers, sizes, call.threads));

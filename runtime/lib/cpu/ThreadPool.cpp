@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <utility>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
@@ -140,6 +141,30 @@ void ThreadPool::run(Task task, const void *context, int64_t count) {
   publish(batch);
   batch.drain(scratch);
   retire(batch);
+}
+
+static thread_local const Team *lentTeam = nullptr;
+
+TeamScope::TeamScope(Team team)
+    : team(team), outer(std::exchange(lentTeam, &this->team)) {}
+
+TeamScope::~TeamScope() { lentTeam = outer; }
+
+const Team *TeamScope::getTeam() { return lentTeam; }
+
+void ThreadPool::runOn(const Team &team, Task task, const void *context,
+                       int64_t count) {
+  Batch batch{task, context, count};
+  auto work = [](int64_t, int64_t, void *shared) {
+    if (void *scratch = getScratch())
+      static_cast<Batch *>(shared)->drain(scratch);
+  };
+  if (count <= 1)
+    work(0, 1, &batch);
+  else
+    team.run(int(std::min<int64_t>(team.size, count)), work, &batch);
+  if (batch.next < count)
+    throw std::bad_alloc();
 }
 
 void ThreadPool::publish(Batch &batch) {

@@ -12,6 +12,30 @@
 
 namespace fp8rt {
 
+/// Threads that a host lends.
+struct Team {
+  using Work = void (*)(int64_t first, int64_t end, void *context);
+
+  int size;
+  /// Calls `work` on up to `size` threads, and waits for them. May throw.
+  void (*run)(int size, Work work, void *context);
+};
+
+/// While it lives, its thread's launches run on the team.
+class TeamScope {
+public:
+  explicit TeamScope(Team team);
+  TeamScope(const TeamScope &) = delete;
+  ~TeamScope();
+
+  /// Null outside of a scope.
+  static const Team *getTeam();
+
+private:
+  Team team;
+  const Team *outer;
+};
+
 /// Runs batches of independent tasks. The caller works too, and never waits for
 /// a worker that has taken no task, so a batch finishes even when every worker
 /// is busy or asleep.
@@ -36,6 +60,8 @@ public:
   /// Several threads may call this at once. Only a thread's first call
   /// allocates.
   void run(Task task, const void *context, int64_t count);
+  static void runOn(const Team &team, Task task, const void *context,
+                    int64_t count);
 
 private:
   struct Batch;
