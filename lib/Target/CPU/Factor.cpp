@@ -90,10 +90,42 @@ static Expr decodeByTable(Expr codes, Format format, Order order) {
   return shuffle(low, high, 128, getSource).as(e.i16);
 }
 
+/// E5M2 is the high byte of an f16. E4M3 has the bits of one that is 256 times
+/// smaller, but for the top bit of the exponent, which only NaN sets.
+static Expr decodeThroughF16(Expr codes, Format format) {
+  Emitter &e = codes.getEmitter();
+  Expr bits = e.wrap(arith::ExtSIOp::create(
+      e, VectorType::get(codes.getLanes(), e.i16), codes));
+  bits = bits << (format == Format::E5M2 ? 8 : 7);
+  if (format == Format::E4M3) {
+    // That bit now repeats the sign, and adding 1 to a NaN's code flips it.
+    Value flip = (bits + 0x80) & 0x4000;
+    bits = e.wrap(arith::XOrIOp::create(e, bits, flip));
+  }
+  return bits.as(e.getF16Type()).to(e.f32);
+}
+
+bool Factor::goesThroughF16() const {
+  return !e.isa.hasBf16Dot() && e.isa.hasF16() && getInfo(format).isNative();
+}
+
+float Factor::getFreeGain() const {
+  return goesThroughF16() && format == Format::E4M3 ? 1.0f / 256 : 1;
+}
+
+void Factor::shareGain(Factor &other) {
+  gain = getFreeGain();
+  other.gain = 1 / gain;
+}
+
 Expr Factor::decode(Expr codes, Order order) const {
   if (e.isa.hasBf16Dot())
     return decodeByTable(codes, format, order);
-  return e.wrap(buildDecode(e, codes, format, Casts::Emulated));
+  Expr values = goesThroughF16()
+                    ? decodeThroughF16(codes, format)
+                    : e.wrap(buildDecode(e, codes, format, Casts::Emulated));
+  float factor = gain / getFreeGain();
+  return factor == 1 ? values : values * e.real(factor, values.getLanes());
 }
 
 bool Factor::canFoldScales() const {

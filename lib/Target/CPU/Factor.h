@@ -44,7 +44,10 @@ public:
 
   /// A row past the last repeats the last, so that micro-tiles need no edges.
   Pointer getCodes(Expr row, Expr k) const;
-  /// The values of a vector of codes, as Packing::element.
+  /// Decoding may leave a power of two in the values, which then costs this
+  /// operand no multiplication. The other one's values make up for it.
+  void shareGain(Factor &other);
+  /// The values of a vector of codes, times the gain, as Packing::element.
   Expr decode(Expr codes, Order order) const;
   /// Decodes `count` codes, and pads them with zeros to a multiple of `step`.
   /// Given the row's widened `scales`, it folds those that it can into the
@@ -68,6 +71,8 @@ public:
                    Pointer extreme, bool folds = false) const;
 
 private:
+  bool goesThroughF16() const;
+  float getFreeGain() const;
   Pointer getScales(Expr row) const;
   Expr foldScales(Expr values, Pointer scales, Expr k) const;
   Expr isAllZero(Pointer codes, Expr count) const;
@@ -78,6 +83,7 @@ private:
   BlockShape block;
   Pointer codes, scales;
   Expr numRows, firstRow, scalesPerRow;
+  float gain = 1;
 };
 
 /// Whether an inverse scale is beyond 2^`limit` or its inverse, or NaN. The

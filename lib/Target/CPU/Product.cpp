@@ -94,6 +94,7 @@ FailureOr<Expr> emitProduct(KernelOp kernel, Emitter &begin, Emitter &e) {
                    {e, dot.getRhs(), dot.getRhsScaleInv(),
                     dot.getRhsBlockAttr(), place.batch, place.cols},
                    place};
+  tile.rhs.shareGain(tile.lhs);
   (streamRows ? emitStreamSums : emitPanelSums)(e, tile, Epilogue(e, tile));
 
   clearSharedAmaxes(begin, kernel);
