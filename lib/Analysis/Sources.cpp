@@ -200,6 +200,8 @@ Source Sources::compute(Operation *op) {
 
   auto parts = llvm::map_to_vector<3>(
       host.getInputs(op), [&](Value input) { return getValue(input, op); });
+  if (isa<DequantizeOp>(op))
+    return parts.front();
   if (std::optional<int64_t> start = host.getFixedStart(result)) {
     Source &part = parts.front();
     if (part.kind == Kind::Activation)

@@ -73,6 +73,8 @@ static Options getDefaults(const RecipeRow &row) {
 
 static bool hasOption(const RecipeRow &row, StringRef name) {
   Options defaults = getDefaults(row);
+  if (name == "weight-only")
+    return true;
   if (name == "amax-axes")
     return defaults.has("reduce-amax");
   for (StringRef role : {"input-", "weight-", "grad-"})
@@ -189,8 +191,14 @@ Expected<Recipe> Recipe::get(const Options &options) {
          llvm::zip_equal(recipe.operands[i], kOperands[i])) {
       operand = getTensor(row, resolved, role);
       operand.isWide = llvm::is_contained(resolved.getList("keep-gemms"), gemm);
+      operand.isWide |=
+          role != TensorRole::Weight && resolved.getSwitch("weight-only");
     }
   }
+  // The gradient is then that of the very weight which the forward pass used.
+  if (resolved.getSwitch("weight-only"))
+    recipe.operands[unsigned(Gemm::Dgrad)][1].block =
+        recipe[TensorRole::Weight].block.transposed();
   recipe.enabled = resolved.getSwitch("enabled");
   recipe.calibrate = resolved.getSwitch("calibrate");
   recipe.keepEval = resolved.getSwitch("keep-eval");

@@ -61,6 +61,8 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
        "blockwise"},
       {"keep-gemms", recipe, K::Choices, "fprop|dgrad|wgrad",
        "Products that stay in high precision. Default: none"},
+      {"weight-only", recipe, K::Switch, "",
+       "Only weights are FP8; products widen them. Default: off"},
       {"keep-eval", recipe, K::Switch, "",
        "A graph with no gradients stays in high precision. Default: off"},
       {"dpa", recipe, K::Switch, "",

@@ -9,6 +9,7 @@
 // fp8.expansion %y of %each for %original
 
 #include "Selection.h"
+#include "StoredWeights.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
@@ -75,7 +76,8 @@ struct Prepare final : fp8::impl::WithOptions<fp8::impl::PrepareBase<Prepare>> {
     if (!merged)
       return emitError(module.getLoc(), toString(merged.takeError()));
     const Host *host = getHost();
-    if (!host || failed(markEntries(module, *host, merged->getList("entry"))))
+    if (!host || failed(readDequantizeComposites(module)) ||
+        failed(markEntries(module, *host, merged->getList("entry"))))
       return failure();
     OpPassManager calls(ModuleOp::getOperationName());
     calls.addPass(createReadScopes());
@@ -86,6 +88,7 @@ struct Prepare final : fp8::impl::WithOptions<fp8::impl::PrepareBase<Prepare>> {
       return failure();
     for (func::FuncOp entry : getEntries()) {
       hoistFixedSlices(entry, *host);
+      findDequantizations(entry, *host);
       expandRaggedProducts(entry, *host);
     }
     return success();

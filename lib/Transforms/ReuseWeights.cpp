@@ -20,6 +20,9 @@ namespace mlir::fp8 {
 using namespace mlir;
 using namespace mlir::fp8;
 
+/// On an argument that only scales a weight, as a master weight's scale does.
+constexpr StringLiteral kScaleAttr = "fp8.weight_scale";
+
 namespace {
 class Packer {
 public:
@@ -27,6 +30,11 @@ public:
     for (BlockArgument argument : entry.getArguments())
       if (entry.getArgAttr(argument.getArgNumber(), kStateAttr))
         state.push_back(argument);
+      else if (entry.getArgAttr(argument.getArgNumber(), kScaleAttr))
+        scales.push_back(argument);
+    for (SiteOp site : entry->getParentRegion()->getOps<SiteOp>())
+      if (site.getTrained() && site.getArgument())
+        trained.insert(*site.getArgument());
   }
 
   void run();
@@ -42,7 +50,8 @@ private:
 
   func::FuncOp entry;
   const Host &host;
-  SmallVector<Value> state;
+  SmallVector<Value> state, scales;
+  DenseSet<uint64_t> trained;
   /// The casts that move, and the argument that each is of.
   DenseMap<Operation *, unsigned> casts;
   /// Those and all that they are computed from.
@@ -67,7 +76,7 @@ LogicalResult Packer::addCast(QuantizeOp op) {
                              host.getInputs(slice[i]))) {
       if (Operation *producer = operand.getDefiningOp())
         slice.insert(producer);
-      else if (!llvm::is_contained(state, operand))
+      else if (!llvm::is_contained(llvm::concat<Value>(state, scales), operand))
         arguments.insert(operand);
     }
   }
@@ -83,11 +92,14 @@ LogicalResult Packer::addCast(QuantizeOp op) {
       llvm::make_filter_range(op.getInput().getUsers(), [&](Operation *user) {
         return isa<AmaxOp>(user) && user->getParentOp() == entry;
       }));
-  for (size_t i = 0; i < moving.size(); ++i)
+  // A frozen weight is held once, even if the step needs it both ways.
+  unsigned argument = cast<BlockArgument>(arguments.front()).getArgNumber();
+  bool mayTranspose = trained.contains(argument) ||
+                      llvm::all_of(op->getUsers(), llvm::IsaPred<TransposeOp>);
+  for (size_t i = 0; mayTranspose && i < moving.size(); ++i)
     for (Operation *user : moving[i]->getUsers())
       if (isa<TransposeOp>(user) && user->getParentOp() == entry)
         moving.insert(user);
-  unsigned argument = cast<BlockArgument>(arguments.front()).getArgNumber();
   for (Operation *each : moving)
     casts[each] = argument;
   needed.insert_range(slice);
@@ -185,6 +197,7 @@ void Packer::run() {
     return;
   auto getArgument = [&](unsigned i) -> Value { return entry.getArgument(i); };
   SmallVector<Value> inputs = llvm::map_to_vector(weights, getArgument);
+  inputs.append(scales);
   inputs.append(state);
   IRMapping inPack, inUnpack;
   func::FuncOp pack = addFunction("pack", inputs, inPack);

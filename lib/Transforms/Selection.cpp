@@ -22,6 +22,10 @@ Gemm fp8::getGemm(const Product &product) {
                                        : Gemm::Wgrad;
 }
 
+bool fp8::isWeightOnly(const Recipe &recipe) {
+  return recipe.resolved.getSwitch("weight-only");
+}
+
 static std::string findObstacle(const Product &product,
                                 const Decision &decision) {
   Operation *op = product.dot.op;
@@ -45,11 +49,27 @@ static std::string findObstacle(const Product &product,
   return "";
 }
 
+/// A product takes blocks of one length along the axis that it sums.
+static std::string findMisfit(const StoredWeight &stored,
+                              const Product &product, const Recipe &recipe) {
+  if (!stored.op)
+    return "its weight arrives in FP8, in a form whose codes it cannot take";
+  BlockShape wanted = recipe.get(getGemm(product), TensorRole::Weight).block;
+  bool fits = stored.block.cols == wanted.cols &&
+              stored.block.isLocal() == wanted.isLocal() &&
+              stored.block.isPerTensor() == wanted.isPerTensor();
+  return fits || isWeightOnly(recipe)
+             ? ""
+             : "its weight arrives in FP8, with scales that do not run along "
+               "the axis that it sums";
+}
+
 static Decision decide(const Product &product, const Recipe &recipe,
-                       bool hasGradients) {
+                       bool hasGradients, const Host &host) {
   const Site &site = *product.site;
   Decision decision;
   decision.recipe = &recipe;
+  decision.stored = StoredWeight::find(product, host);
   if (auto slices = site.op.getWideSlices(); slices && !slices->empty()) {
     decision.keptSlices.resize(site.positions.size());
     for (int64_t slice : *slices)
@@ -66,7 +86,13 @@ static Decision decide(const Product &product, const Recipe &recipe,
              site.op.getWideBackward()) {
     decision.reason = "NVTE_FP8_DPA_BWD is 0";
   } else if (!site.isAttention() && recipe.keeps(gemm)) {
-    decision.reason = "keep-gemms names it";
+    bool isNamed = gemm != Gemm::Wgrad || !isWeightOnly(recipe);
+    decision.reason = isNamed ? "keep-gemms names it" : "weight-only is on";
+  } else if (decision.stored &&
+             !(decision.reason = findMisfit(*decision.stored, product, recipe))
+                  .empty()) {
+    // No one form of codes can serve both passes of every recipe.
+    decision.isObstructed = gemm == Gemm::Fprop;
   } else if (!(decision.reason = findObstacle(product, decision)).empty()) {
     decision.isObstructed = !reason;
   } else if (recipe.calibrate) {
@@ -100,7 +126,8 @@ void Selection::writeOptions(ModuleOp module, const Options &options) {
   module->setAttr(kSelectionAttr, stored.getDictionary(module.getContext()));
 }
 
-FailureOr<Selection> Selection::read(const Sites &sites, ModuleOp module) {
+FailureOr<Selection> Selection::read(const Sites &sites, ModuleOp module,
+                                     const Host &host) {
   Selection selection;
   selection.options = ModuleOptions(readOptions(module).value_or(Options()));
   auto getRecipe = [&](RecipeAttr attr, Location loc) -> const Recipe * {
@@ -129,7 +156,7 @@ FailureOr<Selection> Selection::read(const Sites &sites, ModuleOp module) {
     const Recipe *recipe = getRecipe(op.getRecipeAttr(), op.getLoc());
     if (!recipe)
       return failure();
-    decision = decide(product, *recipe, sites.hasGradients);
+    decision = decide(product, *recipe, sites.hasGradients, host);
   }
   return selection;
 }

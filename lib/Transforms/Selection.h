@@ -3,6 +3,7 @@
 #ifndef FP8_LIB_TRANSFORMS_SELECTION_H
 #define FP8_LIB_TRANSFORMS_SELECTION_H
 
+#include "StoredWeights.h"
 #include "fp8/Analysis/Sites.h"
 #include "fp8/Recipe/Recipe.h"
 #include "fp8/Support/ModuleOptions.h"
@@ -25,6 +26,7 @@ struct Decision {
   /// The slices of a converted product that stay in high precision; may be
   /// empty.
   BitVector keptSlices;
+  std::optional<StoredWeight> stored;
 };
 
 struct Selection {
@@ -32,7 +34,8 @@ struct Selection {
   static std::optional<Options> readOptions(ModuleOp module);
   static void writeOptions(ModuleOp module, const Options &options);
   /// A failure has been diagnosed.
-  static FailureOr<Selection> read(const Sites &sites, ModuleOp module);
+  static FailureOr<Selection> read(const Sites &sites, ModuleOp module,
+                                   const Host &host);
 
   const Decision &operator[](const Product &product) const {
     return decisions.at(product.dot.op);
@@ -60,6 +63,8 @@ FailureOr<Entries> readEntries(ArrayRef<func::FuncOp> functions,
 
 /// Attention's backward products count as dgrad, and its others as fprop.
 Gemm getGemm(const Product &product);
+
+bool isWeightOnly(const Recipe &recipe);
 
 /// Fails, after a diagnostic, for the final output of fp8-opt.
 LogicalResult checkIsNotCompiled(ModuleOp module);

@@ -28,7 +28,7 @@ func.func @main(%w: !m {fp8.optimizer = "parameter"}, %m: !m {fp8.optimizer = "f
 // -----
 
 !m = tensor<16x16xf32>
-// expected-error @+1 {{expected 'fp8.optimizer' to be "parameter", "first_moment" or "second_moment", but argument 1 has "mu"}}
+// expected-error @+1 {{expected 'fp8.optimizer' to be "parameter", "weight", "first_moment" or "second_moment", but argument 1 has "mu"}}
 func.func @main(%x: !m, %w: !m {fp8.optimizer = "mu"}) -> !m {
   %y = "stablehlo.dot"(%x, %w) : (!m, !m) -> !m
   return %y : !m

@@ -10,8 +10,8 @@
 
 namespace mlir::fp8 {
 
-/// On an argument: "parameter", "first_moment" or "second_moment". The n-th
-/// arguments of each kind belong together.
+/// On an argument: "parameter", "weight", "first_moment" or "second_moment".
+/// The n-th arguments of each kind belong together.
 constexpr StringLiteral kOptimizerAttr = "fp8.optimizer";
 
 /// A tensor that a step takes, and returns for the next one.

@@ -121,7 +121,8 @@ Matcher::findNamed(const Options &options, StringRef option, StringRef mark) {
                                             : name.top + "/" + name.path;
     auto attribute = entry.getArgAttrOfType<StringAttr>(i, kOptimizerAttr);
     if (globs->match({whole, name.top, index, "arg" + index}, {}) ||
-        (attribute && attribute == mark))
+        (attribute && attribute == mark) ||
+        (attribute && attribute == "weight" && mark == "parameter"))
       named.push_back(argument);
   }
   if (llvm::Error error = globs->checkAllMatched("float tensor argument"))
@@ -131,15 +132,15 @@ Matcher::findNamed(const Options &options, StringRef option, StringRef mark) {
 
 LogicalResult Matcher::addNamed(const Options &options) {
   constexpr StringLiteral marks[] = {"parameter", "first_moment",
-                                     "second_moment"};
+                                     "second_moment", "weight"};
   for (unsigned i : llvm::seq(entry.getNumArguments())) {
     Attribute attribute = entry.getArgAttr(i, kOptimizerAttr);
     auto mark = dyn_cast_if_present<StringAttr>(attribute);
     if (attribute && (!mark || !llvm::is_contained(marks, mark.strref())))
       return emitError(entry.getLoc())
              << "expected '" << kOptimizerAttr << "' to be \"parameter\", "
-             << "\"first_moment\" or \"second_moment\", but argument " << i
-             << " has " << attribute;
+             << "\"weight\", \"first_moment\" or \"second_moment\", but "
+             << "argument " << i << " has " << attribute;
   }
   auto weights = findNamed(options, "parameters", marks[0]),
        firsts = findNamed(options, "first-moments", marks[1]),

@@ -48,6 +48,11 @@ Value fp8::findWhole(const Host &host, Value part) {
 WeightUses WeightUses::find(const Host &host, BlockArgument argument,
                             OpOperand *only) {
   WeightUses uses;
+  // Its products are in another module.
+  auto entry = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  auto role = entry.getArgAttrOfType<StringAttr>(argument.getArgNumber(),
+                                                 kOptimizerAttr);
+  uses.isKept = role && role == "weight";
   ArrayRef<int64_t> shape = typeOf(argument).getShape();
   DenseSet<int64_t> fixed;
   auto addLayers = [&](int64_t axes) {

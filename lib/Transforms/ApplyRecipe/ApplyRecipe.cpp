@@ -76,7 +76,7 @@ static LogicalResult apply(ModuleOp module, ArrayRef<func::FuncOp> functions,
   for (EntrySites &entry : *entries) {
     carryIndices(host.makeBuilder(&entry.function.front().back()).get(), host,
                  entry.sites);
-    FailureOr<Selection> selection = Selection::read(entry.sites, module);
+    FailureOr<Selection> selection = Selection::read(entry.sites, module, host);
     if (failed(selection))
       return failure();
     entry.selection = std::move(*selection);

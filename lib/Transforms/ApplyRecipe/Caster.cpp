@@ -14,23 +14,6 @@ static bool hasStep(ArrayRef<Step> path, View::Kind kind) {
   return llvm::any_of(path, [&](const Step &step) { return step.is(kind); });
 }
 
-/// A weight is quantized once, where it is defined, with all its slices.
-bool Caster::canHoist(const Product &product, ArrayRef<Step> path,
-                      const Origin &origin) const {
-  Operation *op = product.dot.op;
-  return !hasStep(path, View::Kind::Fence) && isInScope(origin.root, op) &&
-         typeOf(origin.root).hasStaticShape() &&
-         origin.slices.size() <= product.slices.size() &&
-         // The path's own indices choose the codes, so that a wrong site
-         // cannot.
-         llvm::equal(origin.slices,
-                     ArrayRef(product.slices).take_back(origin.slices.size()),
-                     [&](Slice own, Slice ofSite) {
-                       return own.count == ofSite.count &&
-                              isInScope(own.index, op);
-                     });
-}
-
 bool Caster::feedsOnlyConverted(Value value) const {
   return llvm::all_of(value.getUsers(), [&](Operation *user) {
     if (auto found = selection.decisions.find(user);
@@ -144,8 +127,11 @@ Matrix Caster::place(const Product &product, unsigned side,
   if (matrix.isTransposed)
     std::swap(rows, cols);
   b.setInsertionPoint(matrix.anchor);
+  Value root = matrix.isWeight && selection[product].stored
+                   ? selection[product].stored->op->getOperand(0)
+                   : applyConversions(b, origin->root, path);
   matrix.value =
-      buildMatrix(applyConversions(b, origin->root, path), batch, rows, cols,
+      buildMatrix(root, batch, rows, cols,
                   !matrix.stacked.empty() || !product.dot.batch[side].empty());
   return matrix;
 }
@@ -242,6 +228,23 @@ static ScaleOp buildDelayedScale(HostBuilder &b, const TensorRecipe &recipe,
       b.getF32FloatAttr(isWeight ? std::min(target, largest) : target),
       /*epsilon=*/nullptr, recipe.pow2,
       isWeight ? b.getF32FloatAttr(largest) : nullptr);
+}
+
+Quantized Caster::takeCodes(const Product &product, const Matrix &matrix) {
+  auto [op, block] = *selection[product].stored;
+  b.setInsertionPoint(matrix.anchor);
+  Value codes = matrix.value, scaleInv = op.getScaleInv();
+  if (typeOf(codes).getRank() == 3 && !op.getBlockAttr())
+    scaleInv = b.broadcast(scaleInv, b.getSizes(ArrayRef<int64_t>{
+                                         typeOf(codes).getDimSize(0), 1, 1}));
+  if (matrix.isTransposed) {
+    codes = TransposeOp::create(b, codes);
+    scaleInv =
+        block.isPerTensor() ? scaleInv : TransposeOp::create(b, scaleInv);
+  }
+  codes = bringToProduct(codes, product, matrix, /*isPerTensor=*/false);
+  return {codes, bringToProduct(scaleInv, product, matrix, block.isPerTensor()),
+          block.getAttr(b.getContext(), typeOf(codes).getRank())};
 }
 
 Quantized Caster::quantize(const Product &product, const Matrix &matrix,

@@ -25,7 +25,8 @@ struct Scaling {
   TensorRole role = {};
 };
 
-/// An operand as a wide matrix, in the orientation that memory has it.
+/// An operand as a matrix, in the orientation that memory has it. It is wide,
+/// unless it is a weight that arrives in FP8.
 struct Matrix {
   Value value;
   /// The op before which its casts go.
@@ -59,13 +60,13 @@ public:
   /// Records as well. The result is [free, contracted], and ready at `product`.
   Quantized quantize(const Product &product, const Matrix &matrix,
                      const Scaling &scaling);
+  /// The same for a weight that arrives in FP8.
+  Quantized takeCodes(const Product &product, const Matrix &matrix);
 
   /// The row-major position of the chosen slice; null if there are no slices.
   Value buildIndex(ArrayRef<Slice> slices);
 
 private:
-  bool canHoist(const Product &product, ArrayRef<Step> path,
-                const Origin &origin) const;
   bool paysToStack(ArrayRef<Step> path, const Origin &origin) const;
   bool feedsOnlyConverted(Value value) const;
   Value buildMatrix(Value root, Pieces batch, Pieces rows, Pieces cols,

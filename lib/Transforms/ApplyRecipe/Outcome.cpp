@@ -54,10 +54,17 @@ static SmallVector<std::optional<int64_t>> getShape(const Contraction &dot) {
 }
 
 static SmallVector<Format, 2> getFormats(const Product &product,
-                                         const Recipe &recipe) {
-  return llvm::map_to_vector<2>(product.tensors, [&](TensorRole role) {
-    return recipe.get(getGemm(product), role).format;
-  });
+                                         const Decision &decision) {
+  SmallVector<Format, 2> formats;
+  for (TensorRole role : product.tensors) {
+    const TensorRecipe &tensor = decision.recipe->get(getGemm(product), role);
+    if (role == TensorRole::Weight && decision.stored)
+      formats.push_back(
+          getFormat(decision.stored->op->getOperand(0).getType()));
+    else if (!tensor.isWide || product.site->isAttention())
+      formats.push_back(tensor.format);
+  }
+  return formats;
 }
 
 /// An entry of the report's `gemms`.
@@ -83,13 +90,15 @@ static Record describe(const Product &product, const Selection &selection,
     return gemm.set("reason", decision.reason);
 
   const Recipe &recipe = *decision.recipe;
-  SmallVector<Format, 2> formats = getFormats(product, recipe);
+  SmallVector<Format, 2> formats = getFormats(product, decision);
   gemm.set("formats", llvm::map_range(formats, stringifyFormat))
       .set("split_accumulator", recipe.splitsAccumulator(getGemm(product)));
   if (std::optional<Gpu> gpu = selection.options.gpu;
       llvm::any_of(formats, [](Format f) { return !getInfo(f).isNative(); }) ||
       (gpu && recipe.isEmulatedOn(*gpu)))
     gemm.set("emulated", true);
+  if (decision.stored)
+    gemm.set("stored", true);
   if (!decision.keptSlices.empty())
     gemm.set("kept_slices", decision.keptSlices.set_bits());
   if (host.isPartitioned(product.dot.op))
@@ -132,7 +141,7 @@ static void beginReport(ModuleOp module, const Host &host,
       gemms.push_back(gemm);
       if (const Decision &decision = selection[product];
           decision.isConverted()) {
-        for (Format format : getFormats(product, *decision.recipe))
+        for (Format format : getFormats(product, decision))
           if (!getInfo(format).isNative())
             emulated.insert(stringifyFormat(format));
         isAmaxGlobal |= host.isPartitioned(product.dot.op);

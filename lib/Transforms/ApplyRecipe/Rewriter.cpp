@@ -206,10 +206,12 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
   shape.back() = cast<ShapedType>(rhs.codes.getType()).getShape().end()[-2];
   b.setInsertionPoint(product.dot.op);
   // Only blocks along K gain from it.
-  bool isPow2 = llvm::all_of(product.tensors, [&](TensorRole role) {
-    const TensorRecipe &tensor = decision.recipe->get(getGemm(product), role);
-    return tensor.pow2 && tensor.block.isLocal();
-  });
+  bool isPow2 =
+      !decision.stored && llvm::all_of(product.tensors, [&](TensorRole role) {
+        const TensorRecipe &tensor =
+            decision.recipe->get(getGemm(product), role);
+        return tensor.pow2 && tensor.block.isLocal();
+      });
   Value matrix = DotOp::create(
       b, RankedTensorType::get(shape, element), lhs.codes, lhs.scaleInv,
       rhs.codes, rhs.scaleInv, lhs.block, rhs.block,
@@ -217,6 +219,37 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
   if (auto number = numbers.find(&product); number != numbers.end())
     matrix.setLoc(markGemm(matrix.getLoc(), number->second));
   return {&product, matrix, replaced};
+}
+
+/// Under weight-only, the host multiplies.
+Rewriter::Result Rewriter::multiplyWidened(const Product &product) {
+  Operation *op = product.dot.op;
+  unsigned side = product.tensors[1] == TensorRole::Weight;
+  Value operands[2];
+  Matrix other = place(product, 1 - side, /*mayMove=*/false);
+  auto axes = llvm::to_vector(llvm::seq(typeOf(other.value).getRank()));
+  if (other.isTransposed)
+    std::swap(axes.end()[-2], axes.end()[-1]);
+  Type element = getElementTypeOrSelf(op->getOperand(1 - side));
+  operands[1 - side] = b.convert(b.transpose(other.value, axes), element);
+
+  Quantized weight = prepare(product, side);
+  b.setInsertionPoint(op);
+  operands[side] =
+      DequantizeOp::create(b, typeOf(weight.codes).clone(element), weight.codes,
+                           weight.scaleInv, weight.block);
+  return {&product,
+          b.matmul(operands[0], operands[1], product.dot.isPrecise,
+                   getElementTypeOrSelf(op->getResult(0))),
+          op->getResult(0)};
+}
+
+Quantized Rewriter::prepare(const Product &product, unsigned side) {
+  if (selection[product].stored && product.tensors[side] == TensorRole::Weight)
+    return caster.takeCodes(product, place(product, side, /*mayMove=*/true));
+  Scaling scaling = getScaling(product, side);
+  return caster.quantize(product, place(product, side, /*mayMove=*/true),
+                         scaling);
 }
 
 void Rewriter::commit(const Result &result) {
@@ -262,19 +295,20 @@ void Rewriter::commit(const Result &result) {
 void Rewriter::rewriteLayer(const Site &site) {
   for (const Product *product : site.products) {
     const Decision &decision = selection[*product];
-    if (!decision.isConverted() && !decision.calibrates)
-      continue;
-    Quantized operands[2];
-    for (unsigned side : {0, 1}) {
-      Scaling scaling = getScaling(*product, side);
-      Matrix matrix = place(*product, side, /*mayMove=*/true);
-      if (decision.calibrates)
-        caster.record(*product, matrix, scaling);
-      else
-        operands[side] = caster.quantize(*product, matrix, scaling);
+    if (decision.calibrates) {
+      for (unsigned side : {0, 1}) {
+        if (decision.stored && product->tensors[side] == TensorRole::Weight)
+          continue;
+        Scaling scaling = getScaling(*product, side);
+        caster.record(*product, place(*product, side, /*mayMove=*/true),
+                      scaling);
+      }
+    } else if (decision.isConverted() && isWeightOnly(*decision.recipe)) {
+      commit(multiplyWidened(*product));
+    } else if (decision.isConverted()) {
+      Quantized lhs = prepare(*product, 0);
+      commit(multiply(*product, lhs, prepare(*product, 1)));
     }
-    if (decision.isConverted())
-      commit(multiply(*product, operands[0], operands[1]));
   }
 }
 

@@ -42,6 +42,8 @@ private:
   bool mayRecord(const Product &product) const;
   Matrix place(const Product &product, unsigned side, bool mayMove);
   Result multiply(const Product &product, Quantized lhs, Quantized rhs);
+  Result multiplyWidened(const Product &product);
+  Quantized prepare(const Product &product, unsigned side);
   void commit(const Result &result);
 
   // Attention.cpp

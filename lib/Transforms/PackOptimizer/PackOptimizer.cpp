@@ -7,6 +7,7 @@
 
 #include "Rounding.h"
 #include "Signature.h"
+#include "fp8/Analysis/Fragment.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -309,6 +310,9 @@ struct PackOptimizer final
         findParameters(entry, host, options.given);
     if (failed(parameters))
       return failure();
+    // The front runs the optimizer in a module of its own.
+    if (parameters->empty() && module->hasAttr(kTrainingAttr))
+      return success();
     if (parameters->empty() &&
         llvm::any_of(module.getOps<SiteOp>(),
                      [](SiteOp site) { return site.getTrained(); }))

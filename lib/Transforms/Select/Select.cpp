@@ -47,7 +47,7 @@ static LogicalResult
 checkStrictly(Sites &sites, ModuleOp module, const Host &host,
               const DenseSet<const Product *> &obstructed) {
   carryIndices(/*b=*/nullptr, host, sites);
-  FailureOr<Selection> selection = Selection::read(sites, module);
+  FailureOr<Selection> selection = Selection::read(sites, module, host);
   if (failed(selection))
     return failure();
   LogicalResult result = success();

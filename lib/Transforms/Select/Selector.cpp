@@ -67,6 +67,8 @@ struct Choice {
   BitVector disabled;
   /// No default may keep it wide.
   bool isForced = false;
+  /// Its weight arrives in FP8.
+  bool isStored = false;
 };
 
 class Selector {
@@ -80,6 +82,7 @@ private:
   llvm::Error readPatterns();
   llvm::Expected<const Resolved &> resolve(const Options &inner);
   llvm::Expected<Choice> choose(const Site &site, Operation *first);
+  llvm::Error fitRecipe(const StoredWeight &stored, Choice &choice);
   std::string findWish(const Site &site, const Choice &choice);
   std::string findObstacle(const Site &site, bool isForced) const;
   void decide(const Site &site, const Choice &choice);
@@ -162,6 +165,32 @@ llvm::Expected<Choice> Selector::choose(const Site &site, Operation *first) {
   return choice;
 }
 
+/// The recipe whose products take such blocks of a weight.
+static StringRef findRecipe(BlockShape block) {
+  if (block.cols == BlockShape::kWhole)
+    return block.isPerTensor() ? "current" : "rowwise";
+  return block.cols == 32 ? "mxfp8" : "blockwise";
+}
+
+/// Codes cannot change, so they choose the recipe where the two disagree.
+llvm::Error Selector::fitRecipe(const StoredWeight &stored, Choice &choice) {
+  const Recipe &recipe = choice.resolved->recipe;
+  choice.isStored = true;
+  StringRef wanted = findRecipe(stored.block);
+  if (!stored.op || !recipe.enabled || isWeightOnly(recipe) ||
+      wanted == findRecipe(recipe[TensorRole::Weight].block))
+    return llvm::Error::success();
+  Options fitted;
+  cantFail(fitted.set("recipe", wanted));
+  for (const auto &[name, value] : recipe.resolved)
+    if (StringRef(name).starts_with("keep-"))
+      cantFail(fitted.set(name, value));
+  llvm::Expected<const Resolved &> resolved = resolve(fitted);
+  if (resolved)
+    choice.resolved = &*resolved;
+  return resolved.takeError();
+}
+
 /// Why options keep the site wide; empty if they do not. Notes the slices that
 /// they keep.
 std::string Selector::findWish(const Site &site, const Choice &choice) {
@@ -211,12 +240,13 @@ void Selector::decide(const Site &site, const Choice &choice) {
   // Beside include, a site is either named or left out already.
   bool isForced = choice.isForced || !include.empty();
   StringRef kind = stringifySiteKind(site.kind);
-  bool isKeptKind = !isForced && llvm::is_contained(options.keepLayers, kind);
+  bool isSpared = !isForced && !choice.isStored;
+  bool isKeptKind = isSpared && llvm::is_contained(options.keepLayers, kind);
   std::string reason = findWish(site, choice);
   if (reason.empty() && !(reason = findObstacle(site, isForced)).empty() &&
       !isKeptKind)
     obstructed.insert_range(site.products);
-  if (options.gpu && reason.empty() && !isForced)
+  if (options.gpu && reason.empty() && isSpared)
     reason = findSlowdown(site, choice.resolved->recipe, *options.gpu, host,
                           options);
   if (reason.empty() && isKeptKind) {
@@ -264,6 +294,9 @@ LogicalResult Selector::select(const Sites &sites) {
     llvm::Expected<Choice> choice = choose(site, op);
     if (!choice)
       return refuse(op, choice.takeError());
+    if (auto stored = StoredWeight::find(site.getFirst(), host))
+      if (llvm::Error error = fitRecipe(*stored, *choice))
+        return refuse(op, std::move(error));
     decide(site, *choice);
   }
   for (const Product &product : sites.products) {
