@@ -4,6 +4,9 @@ TORCH_PY := $(CURDIR)/.venv-torch/bin/python
 TOOLCHAIN := $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR),\
   -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22)
 
+# PyTorch is installed without bytecode. If none were kept, each import would take four times as long.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Most tests wait for a compiler that uses one core. The tests of a file share what they compile.
 PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 
@@ -78,6 +81,7 @@ lint: build
 bench: build setup-torch
 	@PYTHONPATH=python:test:test/python/support $(PY) -m benchmarks
 	@$(TORCH_PY) -m benchmarks.pytorch
+	@$(TORCH_PY) -m benchmarks.serving
 
 # A Python whose JAX and PyTorch can use a GPU.
 GPU_PYTHON ?= python3

@@ -12,8 +12,13 @@ from benchmarks import kernels, timing
 from benchmarks.bodies import Block, Copy
 
 SIDE = 8192
-# The share of memcpy's bandwidth that the first case must reach.
-TARGET = 0.7
+# The share of memcpy's bandwidth that a case must reach.
+TARGETS = {
+    "quantize + amax": 0.7,
+    "quantize + amax, transposed": 0.55,
+    "MXFP8, by rows and by columns": 0.55,
+    "blockwise, by rows and by columns": 0.55,
+}
 
 
 def _both_ways(length: int, rule: str) -> list[Copy]:
@@ -79,7 +84,8 @@ def main() -> None:
     timing.print_header(title, "", "ms", "GB/s", "of memcpy", "target")
     for name, time in times.items():
         share = speeds[name] / speeds["memcpy"]
-        verdict = timing.judge(f"{TARGET:.0%}", share >= TARGET) * (name == "quantize + amax")
+        target = TARGETS.get(name)
+        verdict = timing.judge(f"{target:.0%}", share >= target) if target else ""
         timing.print_row(
             name, f"{time * 1e3:.1f}", f"{speeds[name] / 1e9:.1f}", f"{share:.0%}", verdict
         )

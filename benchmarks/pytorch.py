@@ -35,18 +35,18 @@ class _Block(nn.Module):
 
 
 class _Trainer:
-    def __init__(self, block: nn.Module, x: torch.Tensor, prepare: Callable[[Any], Any]) -> None:
-        self.model, self._x = prepare(copy.deepcopy(block)), x
-        # Delayed scaling has no scales in its first pass.
-        for _ in range(2):
-            self._differentiate()
+    def __init__(
+        self, block: nn.Module, x: torch.Tensor, prepare: Callable[[Any], Any], wide: str
+    ) -> None:
+        self.model, self._x, self._is_bf16 = prepare(copy.deepcopy(block)), x, wide == "BF16"
+        self._differentiate()
         self.gradient = torch.cat([p.grad.ravel() for p in self.model.parameters() if p.dim() > 1])
         self._optimizer = torch.optim.AdamW(self.model.parameters(), 1e-4, fused=True)
         self()
 
     def _differentiate(self) -> None:
         self.model.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, self._is_bf16):
             loss = self.model(self._x)
         loss.backward()
 
@@ -63,29 +63,48 @@ def _emulate(recipe: str, compiles: bool) -> Callable[[Any], Any]:
 
 
 def _compile(recipe: str) -> Callable[[Any], Any]:
-    return lambda model: torch.compile(model, backend="fp8", options={"recipe": recipe})
+    return lambda model: fp8opt.torch.compile(model, recipe=recipe, quiet=True)
+
+
+def _count_held_bytes(block: nn.Module, x: torch.Tensor) -> float:
+    """Of the parameters and the optimizer's state at O2, for each parameter."""
+    model = fp8opt.torch.compile(copy.deepcopy(block), msamp_level="O2", quiet=True)
+    optimizer = fp8opt.torch.AdamW(model.parameters())
+    model(x).backward()
+    optimizer.step()
+    tensors = [
+        *model.parameters(),
+        *(x for each in optimizer.state.values() for x in each.values()),
+    ]
+    parts = [part for x in tensors for part in ([x.held, x.scale] if hasattr(x, "held") else [x])]
+    return sum(part.nbytes for part in parts) / sum(p.numel() for p in model.parameters())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks.pytorch", description=__doc__)
     parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
     parser.add_argument("--seconds", type=float, default=15, help="for all rivals together")
+    parser.add_argument("--no-torchao", action="store_true", help="it takes minutes to compile")
     arguments = parser.parse_args()
     torch.manual_seed(0)
     block, x = _Block(), torch.randn(BATCH, LENGTH, WIDTH)
-    ways: dict[str, Callable[[Any], Any]] = {
-        "eager BF16": lambda model: model,
-        "Inductor BF16": torch.compile,
+    torch._dynamo.config.recompile_limit = 16
+    torch._dynamo.config.fail_on_recompile_limit_hit = True
+    rivals = {
+        f"{name} {wide}": _Trainer(block, x, prepare, wide)
+        for wide in ("f32", "BF16")
+        for name, prepare in (("eager", lambda model: model), ("Inductor", torch.compile))
     }
-    for theirs in filter(None, map(RECIPES.get, arguments.recipes)):
+    peers, times = list(rivals), timing.best_times(rivals, 2)
+    # What stays wide has the type that suits this processor.
+    wide = min(peers, key=times.__getitem__).split()[1]
+    ways = {recipe: _compile(recipe) for recipe in arguments.recipes}
+    for theirs in filter(None, map(RECIPES.get, [] if arguments.no_torchao else arguments.recipes)):
         ways[f"torchao {theirs}, emulated, eager"] = _emulate(theirs, compiles=False)
         ways[f"torchao {theirs}, emulated, Inductor"] = _emulate(theirs, compiles=True)
-    peers = list(ways)
-    ways |= {recipe: _compile(recipe) for recipe in arguments.recipes}
-    with torch._dynamo.config.patch(recompile_limit=len(ways), fail_on_recompile_limit_hit=True):
-        rivals = {name: _Trainer(block, x, prepare) for name, prepare in ways.items()}
+    rivals |= {name: _Trainer(block, x, prepare, wide) for name, prepare in ways.items()}
 
-    exact = rivals["eager BF16"].gradient
+    exact = rivals["eager f32"].gradient
     for name, rival in rivals.items():
         # FP8's own rounding is about 10% of a gradient.
         timing.check(
@@ -94,17 +113,19 @@ def main() -> None:
     for recipe in arguments.recipes:
         gemms = fp8opt.torch.report(rivals[recipe].model)["gemms"]
         timing.check(sum(gemm["converted"] for gemm in gemms) == 12, f"{recipe}'s report")
-    _print_table(timing.best_times(rivals, arguments.seconds), peers)
+    _print_table(timing.best_times(rivals, arguments.seconds), peers, wide)
+    size = _count_held_bytes(block, x)
+    print(f"\nBytes for a parameter at O2: {size:.2f}; {timing.judge('5.2', size <= 5.2)}")
 
 
-def _print_table(times: dict[str, float], peers: list[str]) -> None:
-    bf16, torchao = min(times[name] for name in peers[:2]), [times[name] for name in peers[2:]]
+def _print_table(times: dict[str, float], peers: list[str], wide: str) -> None:
+    best = min(times[name] for name in peers)
     title = f"PyTorch {torch.__version__}: train step of one block, d = {WIDTH}"
-    columns = "ms", "of the best BF16 time", "of torchao's best time"
-    timing.print_header(f"{title}, {BATCH * LENGTH} tokens", "", *columns)
+    title += f", {BATCH * LENGTH} tokens, FP8 beside {wide}"
+    timing.print_header(title, "", "ms", "speed against the fastest wide form", "target")
     for name, time in times.items():
-        versus = f"{time / min(torchao):.2f}" if torchao else ""
-        timing.print_row(name, f"{time * 1e3:.0f}", f"{time / bf16:.2f}", versus)
+        verdict = timing.judge("1.0x", time <= best) * (name in RECIPES)
+        timing.print_row(name, f"{time * 1e3:.0f}", f"{best / time:.2f}x", verdict)
 
 
 if __name__ == "__main__":

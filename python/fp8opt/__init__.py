@@ -9,9 +9,11 @@ if TYPE_CHECKING:
     from fp8opt._freeze import freeze
     from fp8opt._jit import jit
     from fp8opt._load import load
+    from fp8opt._quantized import Quantized, load_weights
     from fp8opt._state import State
 
-__all__ = ["Error", "State", "autocast", "freeze", "jit", "load"]
+__all__ = ["Error", "Quantized", "State", "autocast", "freeze", "jit", "load", "load_weights"]
+_MODULES = {"Error": "_errors", "load_weights": "_quantized"}
 
 
 def __getattr__(name: str) -> Any:
@@ -22,7 +24,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'fp8opt' has no attribute '{name}'")
     if name != "Error":
         importlib.import_module("fp8opt._extras").require("jax", f"fp8opt.{name}")
-    module = "_errors" if name == "Error" else f"_{name.lower()}"
+    module = _MODULES.get(name, f"_{name.lower()}")
     globals()[name] = getattr(importlib.import_module(f"fp8opt.{module}"), name)
     return globals()[name]
 

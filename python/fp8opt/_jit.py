@@ -12,7 +12,7 @@ from typing import Any, overload
 import jax
 from jax.extend.mlir import ir
 
-from fp8opt import _choice, _gpu, _options, _packing
+from fp8opt import _choice, _gpu, _options, _packing, _quantized
 from fp8opt._arguments import Call, find_device, find_sharding, is_at_hand
 from fp8opt._compiler import compile_module, resolve_options
 from fp8opt._errors import Error, warn
@@ -71,8 +71,8 @@ class _Builder:
     ) -> None:
         outer = ("donate_argnums", "donate_argnames", "compiler_options")
         inner = {name: value for name, value in jit_options.items() if name not in outer}
-        self._export = jax.jit(function, **{**inner, "keep_unused": True})
-        self._refuse_lost_updates = functools.partial(refuse_lost_updates, function, inner)
+        self._function, self._jit_options = function, inner
+        self._widening = _quantized.widen_arguments(function)
         self._shardings = [jit_options.get(name) for name in ("in_shardings", "out_shardings")]
         self._given, self._shared = options, shared
         self._flags = jit_options.get("compiler_options") or {}
@@ -92,10 +92,12 @@ class _Builder:
 
     def build(self, call: Call, state: Layout) -> Program:
         args, kwargs = call.replace_leaves(map(_packing.stand_in, call.leaves))
-        traced = self._export.trace(*args, **kwargs)
+        function = self._widening if _quantized.has_any(call.dynamic) else self._function
+        export = jax.jit(function, **{**self._jit_options, "keep_unused": True})
+        traced = export.trace(*args, **kwargs)
         _refuse_closed_over_tracers(traced)
         _refuse_symbolic_sizes(traced)
-        self._refuse_lost_updates(args, kwargs)
+        refuse_lost_updates(function, self._jit_options, args, kwargs)
         lowered = _lower_without_sources(traced)
         callbacks = _find_callbacks(lowered)
         source = lowered.compiler_ir()

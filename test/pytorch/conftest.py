@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch._functorch.aot_autograd import make_boxed_func
 
-from fp8opt.torch import _backend
+from fp8opt.torch import _backend, _small
 
 
 def interpret(graph, _inputs, **_):
@@ -30,4 +30,5 @@ def compiler(request, monkeypatch, tmp_path_factory):
     if not request.node.get_closest_marker("inductor"):
         compile_fx = functools.partial(_backend.compile_fx, inner_compile=note_and_interpret)
         monkeypatch.setattr(_backend, "compile_fx", compile_fx)
+        monkeypatch.setattr(_small, "compile_fx", lambda graph, _: graph.forward)
     return graphs

@@ -87,7 +87,7 @@ def test_compiling_again_replaces_the_options():
     assert list_narrow(model) == NAMES[::2]
 
 
-def test_a_copy_is_compiled_and_a_file_is_plain():
+def test_a_copy_and_a_pickle_are_compiled():
     model, x = Block(), torch.randn(8, 32)
     plain = copy.deepcopy(model)
     fp8opt.torch.compile(model)
@@ -99,7 +99,9 @@ def test_a_copy_is_compiled_and_a_file_is_plain():
     assert list_narrow(other) == ["up/weight", "down/weight"]
     torch.save(model, file := io.BytesIO())
     file.seek(0)
-    assert torch.equal(torch.load(file, weights_only=False)(x), plain(x))
+    loaded = torch.load(file, weights_only=False)
+    assert_agree(run_step(loaded, x), run_step(make_twin(plain), x))
+    assert list_narrow(loaded) == ["up/weight", "down/weight"]
 
 
 def make_twin_of(compiled):

@@ -3,6 +3,7 @@
 sm_90 kernels go through libfp8rt and the recording driver to Triton's interpreter, on CPU tensors.
 """
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -27,7 +28,7 @@ def simulate():
 
     import recording_driver
     from conftest import interpret
-    from fp8opt.torch import _backend, _ops, _target
+    from fp8opt.torch import _backend, _launch, _target
     from torch_models import assert_agree, compile_fp8, get_scales, make_twin, run_step
 
     # Only its half that knows nothing of XLA is used.
@@ -36,8 +37,8 @@ def simulate():
 
     del sys.modules["jax"]
     assert not torch.cuda.is_available()
-    target, add, compile_fx = "sm_90", _ops.add_kernel, _backend.compile_fx
-    _ops.add_kernel = lambda image: simulated_gpu._remember(image) or add(image)
+    target, add, compile_fx = "sm_90", _launch.add_kernel, _backend.compile_fx
+    _launch.add_kernel = lambda image: simulated_gpu._remember(image) or add(image)
     _target.find_gpu = lambda _: target
     _backend.compile_fx = lambda *args, **kw: compile_fx(*args, **kw, inner_compile=interpret)
 
@@ -46,8 +47,21 @@ def simulate():
     model = torch.nn.Sequential(torch.nn.Linear(32, 48))
     twin, compiled = make_twin(model, **options), compile_fp8(model, **settings)
     with recording_driver.RecordingDriver(target, run=simulated_gpu._interpret) as driver:
-        stream = types.SimpleNamespace(cuda_stream=driver.create_context())
-        torch.cuda.set_device, torch.cuda.current_stream = mock.Mock(), lambda _: stream
+        stream, find, torch.cuda.set_device = (
+            driver.create_context(),
+            _launch.find_function,
+            mock.Mock(),
+        )
+
+        @ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p))
+        def get_stream(_, result):
+            result[0] = stream
+            return 0
+
+        ours = {
+            "aoti_torch_get_current_cuda_stream": ctypes.cast(get_stream, ctypes.c_void_p).value
+        }
+        _launch.find_function = lambda name: ours.get(name) or find(name)
         for size in 1, 5:
             x = size * torch.randn(16, 32)
             assert_agree(run_step(compiled, x), run_step(twin, x))
@@ -57,7 +71,7 @@ def simulate():
         x = torch.randn(1 + 16 * 32)[1:].view(16, 32).requires_grad_()
         assert_agree([compiled(x)], [twin(x)])
     assert len(driver.launches) >= 2 * 3
-    assert {launch.stream for launch in driver.launches} == {stream.cuda_stream}
+    assert {launch.stream for launch in driver.launches} == {stream}
     torch.cuda.set_device.assert_called_once()
 
 

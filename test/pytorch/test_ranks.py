@@ -6,19 +6,22 @@ import datetime
 import functools
 import json
 import os
+import resource
+import signal
 from unittest import mock
 
 import pytest
 import torch
 from torch import distributed, nn
 from torch.distributed import checkpoint
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.fsdp._fully_shard._fsdp_collectives import DefaultAllGather
 from torch.distributed.tensor import DTensor, Shard, parallel
 
 import fp8opt.torch
-from fp8opt.torch import _backend
+from fp8opt.torch import _backend, _small
 from torch_models import Stack, get_error, get_scales
 
 DELAYED = {"recipe": "delayed", "amax_history_len": 2, "strict": True, "quiet": True}
@@ -160,6 +163,82 @@ def gather_codes(folder, options, dtype=torch.bfloat16, form="fsdp", sent=1):
     assert (size, count) == expected, (options, size, count, expected)
 
 
+def start_narrow_run(form, level, seed):
+    """Only DDP makes ranks agree on their first weights."""
+    torch.manual_seed(seed + distributed.get_rank() * (form == "ddp"))
+    model, stage = Stack(width=33), 2 * (form == "fsdp")
+    fp8opt.torch.compile(model, msamp_level=level, zero_stage=stage, strict=True, quiet=True)
+    runner, _, _ = distribute(model, form)
+    return model, runner, fp8opt.torch.AdamW(model.parameters(), 1e-2)
+
+
+def train_narrow(runner, optimizer, steps, form):
+    for step in steps:
+        torch.manual_seed(2 * step + distributed.get_rank() * (form != "tensor"))
+        loss = runner(torch.randn(32, 33)).square().mean()
+        loss.backward()
+        # PyTorch cannot clip a mix of split and plain parameters.
+        if form != "tensor":
+            nn.utils.clip_grad_norm_(runner.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+    return loss.item()
+
+
+def get_whole(model):
+    state = model.state_dict()
+    return {
+        k: (x.full_tensor() if isinstance(x, DTensor) else x).tolist() for k, x in state.items()
+    }
+
+
+def hold_narrow(folder, form, level):
+    """The model learns, its ranks agree, and a run that is resumed has the same bits."""
+    model, runner, optimizer = start_narrow_run(form, level, seed=0)
+    first = train_narrow(runner, optimizer, [0], form)
+    train_narrow(runner, optimizer, [1, 2], form)
+    weights, moments = get_state_dict(model, optimizer)
+    state = {"model": weights, "optimizer": moments, "fp8": fp8opt.torch.State(model)}
+    checkpoint.save(state, checkpoint_id=folder / f"{form}{level}")
+    with count_gathered_bytes() as sizes:
+        assert train_narrow(runner, optimizer, [0], form) < 0.9 * first
+    assert all(other == get_whole(model) for other in gather(get_whole(model)))
+    weight = model.blocks[0].down.weight
+    local = weight.to_local() if isinstance(weight, DTensor) else weight
+    held = [local.held, *(optimizer.state[weight][x].held for x in ("exp_avg", "exp_avg_sq"))]
+    assert [x.element_size() for x in held] == [2, 1, 2]
+    if level == "O3":
+        assert sum(sizes) == 4 * (48 * (33 + 34) + 48 * 4)
+
+    resumed, runner, optimizer = start_narrow_run(form, level, seed=5)
+    weights, moments = get_state_dict(resumed, optimizer)
+    state = {"model": weights, "optimizer": moments, "fp8": fp8opt.torch.State(resumed)}
+    checkpoint.load(state, checkpoint_id=folder / f"{form}{level}")
+    set_state_dict(resumed, optimizer, model_state_dict=weights, optim_state_dict=moments)
+    train_narrow(runner, optimizer, [0], form)
+    assert get_whole(resumed) == get_whole(model)
+
+
+def die_while_saving(folder):
+    """The second rank is killed in the middle of its second state file."""
+    torch.manual_seed(0)
+    model = fp8opt.torch.compile(Stack(), **DELAYED)
+    runner, _, _ = distribute(model, "fsdp")
+    rank, state = distributed.get_rank(), fp8opt.torch.State(model)
+    for step in range(2):
+        runner((1 + 9 * step) * torch.randn(8, 32)).sum().backward()
+        (folder / f"step{step}.{rank}.json").write_text(json.dumps(get_scales(model)))
+        distributed.barrier()
+        if step and rank:
+            # Writing past this limit raises a signal that kills.
+            signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
+        state.save(folder / f"rank{rank}.safetensors")
+        saved = {"model": model.state_dict(), "fp8": state}
+        checkpoint.save(saved, checkpoint_id=folder / f"step{step}")
+
+
 @contextlib.contextmanager
 def count_gathered_bytes():
     sizes, gather = [], DefaultAllGather.__call__
@@ -178,6 +257,7 @@ def run_rank(rank, size, folder, jobs):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
     _backend.compile_fx = functools.partial(_backend.compile_fx, inner_compile=interpret)
+    _small.compile_fx = lambda graph, _: graph.forward
     store, timeout = distributed.FileStore(str(folder / "store"), size), datetime.timedelta(0, 300)
     distributed.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=timeout)
     for job, *arguments in jobs:
@@ -200,6 +280,29 @@ def assert_loads_in_one_process(folder, form):
 def test_two_ranks(tmp_path):
     spawn(2, tmp_path, [(train_alike, "ddp", DELAYED), (train_alike, "fsdp", DELAYED)])
     assert_loads_in_one_process(tmp_path, "fsdp")
+
+
+@pytest.mark.exhaustive
+def test_msamp_levels_on_two_ranks(tmp_path):
+    forms = {"ddp": "O2", "fsdp": "O3", "tensor": "O2"}
+    spawn(2, tmp_path, [(hold_narrow, *each) for each in forms.items()])
+
+
+@pytest.mark.exhaustive
+def test_a_rank_that_is_killed_while_saving_leaves_the_last_checkpoint_whole(tmp_path):
+    with pytest.raises(torch.multiprocessing.ProcessExitedException, match="SIGXFSZ"):
+        spawn(2, tmp_path, [(die_while_saving,)])
+    last = json.loads((tmp_path / "step0.1.json").read_text())
+    assert last != json.loads((tmp_path / "step1.1.json").read_text())
+    model = Stack()
+    fp8opt.torch.State(model).load(tmp_path / "rank1.safetensors")
+    assert get_scales(model) == last
+    fp8opt.torch.State(model).reset()
+    state = {"model": model.state_dict(), "fp8": fp8opt.torch.State(model)}
+    checkpoint.load(state, checkpoint_id=tmp_path / "step0", no_dist=True)
+    assert get_scales(model) == last
+    # The checkpoint that was cut off cannot pass for a whole one.
+    assert not (tmp_path / "step1/.metadata").exists()
 
 
 @pytest.mark.exhaustive

@@ -18,11 +18,8 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 from fp8opt import _options
 from fp8opt._compiler import resolve_options
 from fp8opt._errors import Error
-from fp8opt.torch import _hidden, _uses
+from fp8opt.torch import _hidden, _reuse, _uses
 from fp8opt.torch._graph import Graph
-
-# They change a step's arguments or its optimizer, and Inductor's graphs hold neither.
-_REFUSED = ("reuse-weights", "msamp-level", "zero-stage")
 
 
 def compile_graph(
@@ -34,7 +31,10 @@ def compile_graph(
     name: str | None = None,
 ) -> Callable[..., Any]:
     """The entry point. torch.compile refuses `mode` beside `options`, so those may hold it."""
-    return compile_with(read_settings({"mode": mode, **(options or {})}), module, inputs)
+    settings = read_settings({"mode": mode, **(options or {})})
+    if "msamp-level" in settings.options:
+        raise Error("option 'msamp-level' changes parameters, so it needs fp8opt.torch.compile")
+    return compile_with(settings, module, inputs)
 
 
 class Settings(NamedTuple):
@@ -51,9 +51,10 @@ def read_settings(options: Mapping[str, Any]) -> Settings:
     options = dict(options)
     patches = _get_mode_options(options.pop("mode", None)) | dict(options.pop("inductor", {}))
     resolved = resolve_options(_options.normalize(options))
-    for name in _REFUSED:
-        if resolved.get(name, "off") not in ("off", "0"):
-            raise Error(f"option '{name}' needs a whole step, which torch.compile does not see")
+    if resolved.get("msamp-level") == "O3":
+        resolved.setdefault("param-gather", "on")
+    if resolved.get("reuse-weights") == "on":
+        patches |= _reuse.PATCHES
     return Settings(resolved, patches)
 
 
@@ -70,9 +71,10 @@ def compile_with(
     patches["joint_custom_pre_pass"] = _Pass(graph, earlier)
     patches["freezing"] = False
     # A hit in AOTAutograd's cache would skip the pass. Inductor's own cache comes after it.
-    uncached = torch._functorch.config.patch(
-        enable_autograd_cache=False, enable_remote_autograd_cache=False, force_autograd_cache=False
-    )
+    caches = "enable_autograd_cache", "enable_remote_autograd_cache", "force_autograd_cache"
+    # Reused casts are saved for the backward pass, which must leave them whole.
+    donation = ["donated_buffer"] if resolved.get("reuse-weights") == "on" else []
+    uncached = torch._functorch.config.patch(dict.fromkeys([*caches, *donation], False))
     with uncached, _take_ticket(module):
         function: Any = compile_fx(
             module, [*inputs, graph.blank], config_patches=patches, decompositions=decompositions

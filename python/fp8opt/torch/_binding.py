@@ -26,6 +26,7 @@ from fp8opt.torch._cells import (
     is_capturing,
     refuse_capture,
 )
+from fp8opt.torch._reuse import Casts
 
 # What may follow a parameter's path in the name of a site.
 _SUFFIX = re.compile(r"(#\d+|\[\d+\]|/attn(/[a-z]+)?)*")
@@ -57,6 +58,8 @@ class Compiled(NamedTuple):
     stats_layout: str | None
     # For each group, the function from its arrays and amaxes to its next arrays.
     updates: Sequence[Callable[..., Any]] = ()
+    # Under `reuse-weights`, the function that casts the weights.
+    pack: Callable[..., Any] | None = None
 
 
 class _Slot(NamedTuple):
@@ -118,6 +121,7 @@ class Binding:
         self._peers: _peers.Peers | None = None
         self._channels: list[_peers.Channel] = []
         self._parameters = list(map(weakref.ref, parameters))
+        self.casts: Any = compiled.pack and Casts(compiled.pack, parameters)
         self._observed = self._divide_stats(compiled.stats_layout) if compiled.stats_layout else []
 
     def locate(self, site: str) -> tuple[Record, str]:
@@ -164,6 +168,8 @@ class Binding:
                 self._warn_of_missing_scales()
         if self._groups and _peers.is_distributed():
             self._find_peers()
+        if self.casts and torch._C._current_autograd_node() is None:
+            self.casts.start_call()
         # Checkpointing collects what a pass saves through hooks. Its reentrant form has none,
         # and needs none: there the first pass has no gradients, and the second is the one.
         hooks = torch._C._autograd._top_saved_tensors_default_hooks

@@ -7,7 +7,7 @@ and is only ever changed in place.
 import dataclasses
 import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -147,6 +147,11 @@ class Record:
     is_read_wide: bool = False
     # Under `param-gather`: empty if FSDP2 sends its codes, and else why it does not.
     gather: str | None = None
+    # Gives FSDP2's own object for it, or None.
+    managed: Callable[[], Any] = lambda: None
+    # The model's `msamp-level`, and whether that holds it as f16.
+    level: str | None = None
+    is_weight: bool = False
     # For training and for evaluation: the number of the last call that used it, and how it did.
     uses: dict[bool, tuple[int, list[Use]]] = dataclasses.field(default_factory=dict)
 

@@ -6,13 +6,13 @@ import copy
 import functools
 import types
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import nn
 
-from fp8opt.torch import _backend, _call, _coverage, _gather, _owners, _uses
+from fp8opt.torch import _backend, _call, _checkpoints, _coverage, _gather, _masters, _owners, _uses
 from fp8opt.torch._cells import get_record
 from fp8opt.torch._names import list_parameters
 
@@ -27,22 +27,35 @@ def _get_class(module: nn.Module) -> type:
     return next(each for each in type(module).__mro__ if not each.__name__.startswith("FSDP"))
 
 
-class Handle:
-    """Ties a module to its model. A copy of the model is compiled too, but a pickle is plain."""
+def count(modules: Iterable[nn.Module]) -> collections.Counter[type]:
+    return collections.Counter(map(_get_class, modules))
 
-    def __init__(self, compilation: "Compilation", model: nn.Module | None, inner: Any) -> None:
-        self.compilation = compilation
+
+class Handle:
+    """Ties a module to its model. A copy or a pickle of the model is compiled too."""
+
+    def __init__(
+        self, compilation: "Compilation", model: nn.Module | None, module: nn.Module, inner: Any
+    ) -> None:
+        self.compilation, self._module = compilation, weakref.ref(module)
         self.model = weakref.ref(model) if model is not None else lambda: None
+        if model is module:
+            _masters.WAITING.pop(module, None)
+            if "msamp-level" in compilation.options:
+                _masters.WAITING[module] = compilation
         # A `forward` that the instance had before ours, as from accelerate's hooks.
         self.inner = inner
         self.gatherer: _gather.Gatherer | None = None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Handle":
-        model = memo.get(id(self.model()), self.model())
-        return Handle(self.compilation, model, copy.deepcopy(self.inner, memo))
+        model, module = (memo.get(id(x), x) for x in (self.model(), self._module()))
+        return Handle(self.compilation, model, module, copy.deepcopy(self.inner, memo))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()
+        from fp8opt.torch._compile import restore
+
+        module = self._module()
+        return restore, (self.compilation, module, self.model() is module, self.inner)
 
 
 def run_own_forward(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -81,24 +94,33 @@ class _Progress:
 class Compilation:
     def __init__(
         self,
-        options: Mapping[str, Any],
+        settings: _backend.Settings,
         dynamic: bool | None,
         fullgraph: bool,
         quiet: bool,
-        modules: list[nn.Module],
+        counts: collections.Counter[type],
     ) -> None:
         # Dynamo would take a number that varies for a symbolic size.
         self.name, self._quiet = f"compilation {next(_call.NUMBERS)}", quiet
-        self._settings = settings = _backend.read_settings(options)
-        self.has_state = any("delayed" in settings.options.get(x, "") for x in ("recipe", "layers"))
+        self._arguments = settings, dynamic, fullgraph, quiet, counts
+        self._settings, self.options = settings, settings.options
+        # MS-AMP's own scaling is delayed too.
+        recipe = self.options.get("recipe", "delayed" if "msamp-level" in self.options else "")
+        if "delayed" in recipe + self.options.get("layers", ""):
+            _checkpoints.install()
         self._compile = functools.partial(torch.compile, dynamic=dynamic, fullgraph=fullgraph)
+        # The handles that a pickle has restored, until their model follows.
+        self.orphans: list[Handle] = []
         self._backends: dict[str, Any] = {}
         self._selections: weakref.WeakKeyDictionary[nn.Module, str] = weakref.WeakKeyDictionary()
-        self._counts = collections.Counter(map(_get_class, modules))
+        self._counts = counts
         self._functions: dict[tuple[type, str], Callable[..., Any]] = {}
         self._progress: weakref.WeakKeyDictionary[nn.Module, dict[bool, _Progress]] = (
             weakref.WeakKeyDictionary()
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compilation, self._arguments
 
     def run(self, module: Any, args: Any, kwargs: Any) -> Any:
         outer = _call.get_current()
@@ -110,8 +132,10 @@ class Compilation:
         if torch._C._current_autograd_node() is not None:
             with _call.enter(call):
                 return self._run_compiled(module, args, kwargs)
+        if call.is_training:
+            _masters.prepare(model)
         progress = self._progress.setdefault(model, {}).setdefault(call.is_training, _Progress())
-        watches = progress.must_watch or self._settings.options.get("strict") == "on"
+        watches = progress.must_watch or self.options.get("strict") == "on"
         watcher = _uses.Watcher() if watches else None
         with _uses.pause_watching(), _call.enter(call), self._gathering(call):
             with watcher or contextlib.nullcontext():
@@ -129,15 +153,15 @@ class Compilation:
         finally:
             if gatherer:
                 gatherer.is_in_call = False
-        if not gatherer and call.is_training and self._settings.options.get("param-gather") == "on":
+        if not gatherer and call.is_training and self.options.get("param-gather") == "on":
             vars(call.model)[HANDLE].gatherer = gatherer = _gather.Gatherer()
-            gatherer.plan(call, self._settings.options)
+            gatherer.plan(call, self.options)
             # FSDP2 gathers the model's own parameters in a hook, before `forward`.
             call.model.register_forward_pre_hook(_start_gathering, prepend=True)
 
     def _get_selection(self, module: nn.Module) -> str:
         """What patterns make of the module's weights. Only modules that agree share a graph."""
-        options, call = self._settings.options, _call.get_current()
+        options, call = self.options, _call.get_current()
         if not call or not options.keys() & {"include", "exclude", "layers"}:
             return ""
         if module not in self._selections:
@@ -193,7 +217,7 @@ class Compilation:
                 get_record(parameter).is_read_wide = True
             missed = _coverage.find_missed(call)
             if fresh := [each for each in missed if each not in progress.checked]:
-                _coverage.check(call, fresh, self._settings.options)
+                _coverage.check(call, fresh, self.options)
                 progress.checked.update(fresh)
         progress.watched.add(graphs)
         if module is call.model and not progress.has_printed:

@@ -14,11 +14,19 @@ from torch import nn
 from torch.fx._symbolic_trace import is_fx_symbolic_tracing
 
 from fp8opt._errors import Error
-from fp8opt.torch import _call, _checkpoints
-from fp8opt.torch._compilation import HANDLE, Compilation, Handle, get_gatherer, run_own_forward
+from fp8opt.torch import _call, _masters, _owners
+from fp8opt.torch._backend import read_settings
+from fp8opt.torch._compilation import (
+    HANDLE,
+    Compilation,
+    Handle,
+    count,
+    get_gatherer,
+    run_own_forward,
+)
+from fp8opt.torch._names import WITHOUT_PRODUCTS
 
 Model = TypeVar("Model", bound=nn.Module)
-_WITHOUT_PRODUCTS = (nn.Embedding, nn.EmbeddingBag, nn.modules.conv._ConvNd, nn.RNNBase)
 
 
 def compile(
@@ -46,16 +54,33 @@ def compile(
         raise Error("a model that has trained with param-gather cannot be compiled again")
     options = dict(options, mode=mode)
     modules = _choose_modules(model)
-    compilation = Compilation(options, dynamic, fullgraph, quiet, modules)
+    compilation = Compilation(read_settings(options), dynamic, fullgraph, quiet, count(modules))
+    if "msamp-level" in compilation.options:
+        _owners.link_if_sharded(model)
+        _masters.narrow_weights(model, compilation)
     for module in modules:
-        earlier = vars(module).get(HANDLE)
-        if not earlier:
-            inner = vars(module).get("forward")
-            module.forward = types.MethodType(_make_forward(module.forward), module)
-        vars(module)[HANDLE] = Handle(compilation, model, earlier.inner if earlier else inner)
-    if compilation.has_state:
-        _checkpoints.install()
+        if earlier := vars(module).get(HANDLE):
+            vars(module)[HANDLE] = Handle(compilation, model, module, earlier.inner)
+            continue
+        inner = vars(module).pop("forward", None)
+        # A pickle then restores the handle first, which brings back `forward`.
+        vars(module)[HANDLE] = Handle(compilation, model, module, inner)
+        _route(module, inner or module.forward)
     return model
+
+
+def restore(compilation: Compilation, module: nn.Module, is_model: bool, inner: Any) -> Handle:
+    """Unpickles a handle. The module has no attributes yet, but its parts are whole."""
+    _route(module, type(module).forward.__get__(module))
+    handle = Handle(compilation, module if is_model else None, module, inner)
+    compilation.orphans.append(handle)
+    while is_model and compilation.orphans:
+        compilation.orphans.pop().model = handle.model
+    return handle
+
+
+def _route(module: nn.Module, original: Any) -> None:
+    vars(module)["forward"] = types.MethodType(_make_forward(original), module)
 
 
 def _choose_modules(model: nn.Module) -> list[nn.Module]:
@@ -66,7 +91,7 @@ def _choose_modules(model: nn.Module) -> list[nn.Module]:
         handle = vars(module).get(HANDLE)
         if module is not model and handle and handle.model() is module:
             return True
-        if module is not model and isinstance(module, _WITHOUT_PRODUCTS):
+        if module is not model and isinstance(module, WITHOUT_PRODUCTS):
             return False
         holds = [visit(child) for child in module.children()]
         holds += [parameter.dim() > 1 for parameter in module.parameters(recurse=False)]

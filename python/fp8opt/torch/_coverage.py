@@ -105,6 +105,16 @@ def ask_options(
     return json.loads(_probe(call, wanted, options).attributes["fp8.report"])["gemms"]
 
 
+def ask_recipes(
+    call: Call, wanted: Sequence[str], options: Mapping[str, str]
+) -> list[dict[str, Any]]:
+    """For each wanted weight, the recipe that options give it."""
+    if not wanted:
+        return []
+    report = json.loads(_probe(call, wanted, options).attributes["fp8.report"])
+    return [gemm.get("recipe", report["recipe"]) for gemm in report["gemms"]]
+
+
 def find_weight_casts(
     call: Call, wanted: Sequence[str], options: Mapping[str, str]
 ) -> list[Op | None]:
@@ -127,7 +137,7 @@ def _probe(call: Call, wanted: Sequence[str], options: Mapping[str, str]) -> Mod
         others=[*names.others, *guesses], spellings={**names.spellings, **guesses}
     )
     text = spell_products(names, [parameter.shape for parameter in parameters], call.is_training)
-    dropped = "strict", "keep-first", "keep-last", "weights", "param-gather"
+    dropped = "strict", "keep-first", "keep-last", "weights", "param-gather", "reuse-weights"
     settings = {key: value for key, value in options.items() if key not in dropped}
     settings = _target.without_kernels(_target.add_options(settings, parameters[0].device))
     settings["target"] = "dialect"

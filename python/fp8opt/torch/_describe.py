@@ -11,28 +11,37 @@ from typing import Any
 import torch
 from torch import fx
 
+from fp8opt.torch._forms import E8M0, dequantize, spell_block
 from fp8opt.torch._mlir import Type, quote
 from fp8opt.torch._names import Names
 from fp8opt.torch._rules import describe_arithmetic, describe_closed_product
-from fp8opt.torch._writer import Term, Writer, get_type, get_value, is_tangent
+from fp8opt.torch._writer import Term, Writer, fix, get_type, get_value, is_tangent
 
 # fp8-opt takes whatever follows from an integer argument for an activation.
 _DATA = Term("%data", Type((1,), "i32"))
 
 
 class Description:
-    """The module for a graph whose placeholders `weights` are parameters."""
+    """The module for a graph whose placeholders `weights` are parameters, and `scales` those of
+    the parameters that are held narrow."""
 
-    def __init__(self, graph: fx.Graph, weights: Sequence[fx.Node], device: torch.device) -> None:
-        self.graph, self.weights = graph, weights
+    def __init__(
+        self,
+        graph: fx.Graph,
+        weights: Sequence[fx.Node],
+        scales: Sequence[fx.Node],
+        device: torch.device,
+    ) -> None:
+        self.graph, self.weights, self.scales = graph, weights, scales
+        self.arguments = [*weights, *scales]
         # By the name of their ops' location.
         self.nodes: dict[str, fx.Node] = {}
         self.outputs = graph.output_node().all_input_nodes
         self._writer = writer = Writer(device)
         self.parts = writer.parts
         self._forward: Term | None = None
-        for index, weight in enumerate(weights):
-            writer.terms[weight] = Term(f"%weight{index}", get_type(get_value(weight)))
+        for index, argument in enumerate(self.arguments):
+            writer.terms[argument] = Term(f"%weight{index}", _find_type(argument))
         for index, node in enumerate(graph.nodes):
             if node.op != "output" and node not in writer.terms and not is_tangent(node):
                 is_backward = node.meta.get("partitioner_tag") == "is_backward"
@@ -44,8 +53,8 @@ class Description:
 
     def spell(self, names: Names, is_training: bool) -> str:
         terms = self._writer.terms
-        weights, results = ([terms[x] for x in nodes] for nodes in (self.weights, self.outputs))
-        return _spell_module(self._writer, names, weights, results, is_training)
+        arguments, results = ([terms[x] for x in xs] for xs in (self.arguments, self.outputs))
+        return _spell_module(self._writer, names, arguments, results, is_training)
 
     def _write_tangents(self, user: fx.Node) -> None:
         """They follow from the forward pass, so that no kernel can serve both passes."""
@@ -71,6 +80,10 @@ class Description:
         elif node.op != "call_function":
             operands = [_DATA] if isinstance(value, torch.Tensor) else []
             self._finish(node, writer.write_opaque(operands, get_type(value)))
+        elif node.target is dequantize:
+            operands = [writer.use(operand) for operand in node.args[:2]]
+            block = filter(None, [spell_block(node.args[3])])  # type: ignore[arg-type]
+            self._finish(node, writer.write("dequantize", operands, get_type(value), *block))
         elif (described := describe_arithmetic(writer, node)) is not None:
             self._finish(node, described)
         else:
@@ -87,6 +100,20 @@ class Description:
         for element, term in result.items() if isinstance(result, Mapping) else [(None, result)]:
             part = self.parts[term.source]
             part.is_last, part.element = True, element
+
+
+def _find_type(argument: fx.Node) -> Type:
+    """Graphs hold codes and their 8-bit scales as bytes."""
+    value = get_value(argument)
+    if value.dtype != torch.uint8:
+        return get_type(value)
+    pending = [argument]
+    for node in pending:
+        for user in node.users:
+            if user.target is dequantize:
+                return Type(fix(value.shape), str(user.args[2]) if node is user.args[0] else E8M0)
+            pending += [user] if getattr(user.target, "is_view", False) else []
+    return get_type(value)
 
 
 def spell_products(names: Names, shapes: Sequence[Sequence[int]], is_training: bool) -> str:
@@ -112,8 +139,10 @@ def _spell_module(
 ) -> str:
     arguments = [
         f"{weight.name}: {weight.type} loc({quote(_spell_path(name))})"
-        for weight, name in zip(weights, names.own, strict=True)
+        for weight, name in zip(weights, names.own, strict=False)
     ]
+    for scale in weights[len(names.own) :]:
+        arguments.append(f'{scale.name}: {scale.type} {{fp8.weight_scale}} loc("scale")')
     arguments.append(f'{_DATA.name}: {_DATA.type} loc("inputs")')
     attributes = ["fp8.training"] if is_training else []
     if names.others:

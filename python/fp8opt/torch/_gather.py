@@ -13,9 +13,10 @@ import torch
 from torch import distributed, nn
 
 from fp8opt._errors import warn
-from fp8opt.torch import _call, _coverage, _owners, _transit
+from fp8opt.torch import _call, _coverage, _owners, _peers, _transit
 from fp8opt.torch._cells import LOCK, SCALE, Record, get_record
 from fp8opt.torch._names import list_parameters
+from fp8opt.torch._stored import widen
 
 
 class _Route:
@@ -40,7 +41,7 @@ class _Route:
 
     def round(self, x: torch.Tensor) -> torch.Tensor:
         """As the gather and then autocast do, before the graph's cast."""
-        return x.to(self._whole.dtype).to(self._dtype)
+        return widen(x).to(self._whole.dtype).to(self._dtype)
 
     def read_stored_scale(self) -> torch.Tensor:
         cell, shard = self.record.cells.get(("", "weight")), self.get_shard()
@@ -57,7 +58,7 @@ class _Route:
             if scaling:
                 sent = _transit.send(self._rule, self.round(shard), *scaling)
             else:
-                sent = shard.to(self._whole.dtype)
+                sent = widen(shard).to(self._whole.dtype)
         if any(output.dtype != sent.dtype for output in self.managed.all_gather_outputs):
             self.managed.all_gather_outputs = []
         return (sent,), scaling
@@ -121,7 +122,8 @@ class Gatherer:
         # A rank that sent other bytes than the rest would spoil every weight.
         for group in dict.fromkeys(_get_group(each) for each in _list_managed(call.model)):
             self._agree(group, names)
-        if not self._wanted:
+        # O3 asks for it too, and that level means nothing on one device.
+        if not self._wanted and (_peers.is_distributed() or options.get("msamp-level") != "O3"):
             reasons = (get_record(p).gather for p in call.model.parameters())
             reason = next(filter(None, reasons), "FSDP2 shards no weight that is converted")
             warn(f"param-gather has no weight to send in FP8: {reason}")

@@ -23,7 +23,9 @@ from fp8opt.torch._describe import Description
 from fp8opt.torch._emitter import Emitter
 from fp8opt.torch._module import Module
 from fp8opt.torch._rebuild import Rebuilder
+from fp8opt.torch._reuse import Packing
 from fp8opt.torch._rules import PRODUCTS, get_packet
+from fp8opt.torch._stored import Stored
 from fp8opt.torch._update import find_updates
 from fp8opt.torch._uses import find_product_type, find_products
 from fp8opt.torch._writer import get_value, is_tangent
@@ -32,6 +34,9 @@ from fp8opt.torch._writer import get_value, is_tangent
 _REPORTED = (*PRODUCTS, torch.ops.aten.convolution)
 # By name, since PyTorch moves them between its modules.
 _DERIVATIVES = ("_grad_increment_nesting", "_jvp_increment_nesting", "_autograd_grad")
+
+# Placeholders, by the positions of their inputs.
+_Sources = dict[int, fx.Node]
 
 
 class _Bound(NamedTuple):
@@ -79,7 +84,7 @@ class Graph:
 
     def rewrite(self, module: Any) -> None:
         products = [node for node in module.graph.nodes if get_packet(node) in _REPORTED]
-        sources = _find_sources(module.graph)
+        sources, scales = _find_sources(module.graph)
         if not sources and _is_nested(module):
             if products:
                 warn("products inside torch.cond, nested regions and the like are not converted")
@@ -91,7 +96,7 @@ class Graph:
         types = [find_product_type(sources[position]) for position in self._positions]
         self._is_training |= any(map(is_tangent, module.graph.nodes))
         if products:
-            self._convert(module, products, sources)
+            self._convert(module, products, sources, scales)
         paths = [name.replace(".", "/") for name in self._names.own]
         gemms = collections.defaultdict(list)
         known = set(paths)
@@ -105,7 +110,9 @@ class Graph:
             if own or gemms[path]:
                 self._uses[position] = describe_use(own, gemms[path], why)
 
-    def _convert(self, module: Any, products: list[fx.Node], sources: dict[int, fx.Node]) -> None:
+    def _convert(
+        self, module: Any, products: list[fx.Node], sources: _Sources, scales: _Sources
+    ) -> None:
         if self._differentiates:
             # Only the backward pass that Inductor adds is marked as one, so roles would be wrong.
             warn(
@@ -118,7 +125,8 @@ class Graph:
         graph = fx_graph_cse(module.graph)
         by_name = {node.name: node for node in graph.find_nodes(op="placeholder")}
         weights = [by_name[sources[position].name] for position in self._positions]
-        self._description = Description(graph, weights, device)
+        factors = [by_name[scales[i].name] for i in self._positions if i in scales]
+        self._description = Description(graph, weights, factors, device)
         self._device = device
         result = self._compile(self._names)
         _target.check(result.attributes["fp8.target"], device)
@@ -130,11 +138,13 @@ class Graph:
         updates = find_updates(result, groups, fake_mode, device) if layout.updates else []
         stats = result.attributes.get("fp8.stats_layout")
         functions = [update.module.forward for update in updates]
-        self.compiled = Compiled(report, layout, paths, device, stats, functions)
-        if layout.slots or any(gemm["converted"] for gemm in report["gemms"]):
+        after_weights = range(len(weights), len(weights) + len(factors))
+        packing = Packing.read(result, after_weights, fake_mode, device)
+        self.compiled = Compiled(report, layout, paths, device, stats, functions, packing.function)
+        if layout.slots or factors or any(gemm["converted"] for gemm in report["gemms"]):
             ticket = by_name[sources[self._ticket_position].name]
             emit = Emitter(module, fake_mode, device)
-            rebuilder = Rebuilder(self._description, result, layout, emit, ticket)
+            rebuilder = Rebuilder(self._description, result, layout, packing, emit, ticket)
             module.graph = rebuilder.run(updates, bool(report["recipe"].get("calibrate")))
             module.graph.eliminate_dead_code()
 
@@ -211,19 +221,21 @@ class Graph:
 
 def _is_wrapper(tensor: torch.Tensor) -> bool:
     is_wrapper = torch.utils._python_dispatch.is_traceable_wrapper_subclass(tensor)
-    return is_wrapper and not _owners.is_dtensor(tensor)
+    return is_wrapper and not _owners.is_dtensor(tensor) and not isinstance(tensor, Stored)
 
 
-def _find_sources(graph: fx.Graph) -> dict[int, fx.Node]:
-    """The placeholders by the positions of their inputs. A DTensor's is its local tensor."""
-    sources = {}
+def _find_sources(graph: fx.Graph) -> tuple[_Sources, _Sources]:
+    """The placeholders of values and of scales. A DTensor's are those of its local tensor."""
+    values: _Sources = {}
+    scales: _Sources = {}
     for node in graph.find_nodes(op="placeholder"):
-        description = node.meta.get("desc")
-        if getattr(description, "attr", None) == "_local_tensor":
+        description, path = node.meta.get("desc"), []
+        while getattr(description, "attr", None) in ("_local_tensor", "held", "scale"):
+            path.append(description.attr)
             description = description.base
         if isinstance(description, PlainAOTInput):
-            sources[description.idx] = node
-    return sources
+            (scales if "scale" in path else values)[description.idx] = node
+    return values, scales
 
 
 def _is_nested(module: fx.GraphModule) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,8 +34,16 @@ class Op:
         return np.frombuffer(bytes.fromhex(self.attributes["value"]), f"<i{size}")
 
 
+class Function(NamedTuple):
+    """Each launch is in the place of the call that wraps it."""
+
+    arguments: list[Value]
+    ops: list[Op]
+    results: list[Value]
+
+
 class Module:
-    """The entry function, with each launch in the place of the call that wraps it."""
+    """Its arguments, ops and results are those of the entry function."""
 
     def __init__(self, op_list: str) -> None:
         module = json.loads(op_list)
@@ -43,10 +51,12 @@ class Module:
         functions = [each for each in module["blocks"][0]["ops"] if each["blocks"]]
         self._bodies = {each["attributes"]["sym_name"]: each["blocks"][0] for each in functions}
         self._values: dict[int, Value] = {}
-        main = self._bodies["main"]
-        self.arguments = [self._define(argument) for argument in main["arguments"]]
-        *self.ops, end = map(self._read_op, main["ops"])
-        self.results = end.operands
+        self.arguments, self.ops, self.results = self.read("main")
+
+    def read(self, name: str) -> Function:
+        arguments = [self._define(argument) for argument in self._bodies[name]["arguments"]]
+        *ops, end = map(self._read_op, self._bodies[name]["ops"])
+        return Function(arguments, ops, end.operands)
 
     def _define(self, value: dict[str, Any], op: Op | None = None) -> Value:
         self._values[value["id"]] = Value(Type(tuple(value["shape"]), value["element"]), op)

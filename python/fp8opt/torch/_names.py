@@ -14,6 +14,7 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 
 from fp8opt.torch import _call
 
+WITHOUT_PRODUCTS = (nn.Embedding, nn.EmbeddingBag, nn.modules.conv._ConvNd, nn.RNNBase)
 _CALLS = (nn.Module._call_impl.__code__, nn.Module._wrapped_call_impl.__code__)
 # What DistributedDataParallel, PEFT and PyTorch's own wrappers add to a name.
 _WRAPPERS = re.compile(

@@ -36,11 +36,18 @@ def link(model: nn.Module) -> None:
             for each in list_fsdp_parameters(module):
                 owner = each._module_info
                 record = _adopt(owner.module, owner.param_name, each.sharded_param)
+                record.managed = weakref.ref(each)
                 if hasattr(each, "_unsharded_param"):
                     RECORDS[each._unsharded_param] = record
             for name, parameter in module.named_parameters(recurse=False):
                 if parameter not in RECORDS or not get_record(parameter).mesh:
                     _adopt(module, name, parameter)
+
+
+def link_if_sharded(model: nn.Module) -> None:
+    """Sharding swaps parameters, which PyTorch refuses once they have records."""
+    if any(map(list_fsdp_parameters, model.modules())):
+        link(model)
 
 
 def _adopt(module: nn.Module, name: str, parameter: Any) -> Record:

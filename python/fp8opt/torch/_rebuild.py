@@ -3,7 +3,9 @@
 A node whose ops are all still there comes back as it was, for Inductor's patterns to find.
 """
 
+import json
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,11 +14,12 @@ from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
 
 from fp8opt._host_state import Layout
-from fp8opt.torch import _ops
+from fp8opt.torch import _launch, _ops
 from fp8opt.torch._describe import Description
 from fp8opt.torch._emitter import Emitter, have_same_strides
 from fp8opt.torch._module import Module, Op, Value
-from fp8opt.torch._rules import get_packet
+from fp8opt.torch._reuse import Packing
+from fp8opt.torch._rules import PRODUCTS, get_packet
 from fp8opt.torch._translate import Operand, materialize, translate
 from fp8opt.torch._update import Update, emit_launch
 from fp8opt.torch._writer import Part, get_value, is_tangent
@@ -32,12 +35,26 @@ def _find_base(node: fx.Node) -> fx.Node:
 
 def _save_between_checkpoints(graph: fx.Graph) -> None:
     """The partitioner saves what one region gives to the next, unless its op has many results."""
-    for launch in graph.find_nodes(op="call_function", target=_ops.launch):
+    for launch in graph.find_nodes(op="call_function", target=_launch.launch):
         region = launch.meta.get("ac_graph_id")
         users = [user for result in launch.users for user in result.users]
         if region is not None and any(u.meta.get("ac_graph_id", region) > region for u in users):
             for node in launch, *launch.users:
                 node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+
+
+def _widen_again(graph: fx.Graph, weights: Sequence[fx.Node]) -> None:
+    """The backward pass must save no wide copy of a weight that is held narrow."""
+    derived = set(weights)
+    for node in graph.nodes:
+        is_aten = getattr(node.target, "namespace", None) in ("aten", "prims")
+        if not is_aten or node.is_impure(impure_random=True) or get_packet(node) in PRODUCTS:
+            continue
+        if derived.issuperset(node.all_input_nodes):
+            derived.add(node)
+            node.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
+            # No region comes after it, so nothing is saved for one.
+            node.meta["ac_graph_id"] = sys.maxsize
 
 
 def _put_in_pass(node: fx.Node, is_backward: bool) -> fx.Node:
@@ -55,6 +72,7 @@ class Rebuilder:
         description: Description,
         module: Module,
         layout: Layout,
+        packing: Packing,
         emit: Emitter,
         ticket: fx.Node,
     ) -> None:
@@ -63,16 +81,19 @@ class Rebuilder:
         placeholders = description.graph.find_nodes(op="placeholder")
         self._copies = {node: emit.copy(node, {}) for node in placeholders}
         self._is_joint = any(map(is_tangent, placeholders))
-        weights = [self._copies[node] for node in description.weights]
-        self._values: dict[Value, Operand] = dict(zip(module.arguments, weights, strict=False))
-        state = module.arguments[len(weights) + 1 :]
-        self._scales = {value: group for group, value in enumerate(state[::3])}
+        self._given = [self._copies[node] for node in description.arguments]
+        kept = [node for i, node in enumerate(self._given) if i not in packing.dropped]
+        self._values: dict[Value, Operand] = dict(zip(module.arguments, kept, strict=False))
+        rest, self._packing = module.arguments[len(kept) + 1 :], packing
+        self._packed, self._state = rest[: packing.count], rest[packing.count :]
+        self._scales = {value: group for group, value in enumerate(self._state[::3])}
         self._ticket = self._copies[ticket]
 
     def run(self, updates: Sequence[Update], calibrates: bool) -> fx.Graph:
         # What follows from a history or a step count is left to the updates.
-        skipped = set(self._module.arguments[len(self._description.weights) + 1 :])
-        skipped.difference_update(self._scales)
+        skipped = set(self._state).difference(self._scales)
+        if self._packed:
+            self._reuse_casts()
         for op in self._module.ops:
             part = self._get_part(op)
             if not skipped.isdisjoint(op.operands):
@@ -92,8 +113,19 @@ class Rebuilder:
         self._commit(updates, calibrates)
         emit.copy(self._description.graph.output_node(), results)
         _save_between_checkpoints(emit.graph)
+        if self._is_joint and self._description.scales:
+            _widen_again(emit.graph, self._given)
         emit.graph.set_codegen(self._description.graph._codegen)
         return emit.graph
+
+    def _reuse_casts(self) -> None:
+        sources = [*self._given, None, *self._state]
+        inputs = [sources[i] for i in self._packing.inputs]
+        nodes = [self._get_node(x) if isinstance(x, Value) else x for x in inputs]
+        types = json.dumps([value.type for value in self._packed])
+        casts = self._emit_in_pass(False, _ops.reuse_casts, self._ticket, nodes, types)
+        for index, value in enumerate(self._packed):
+            self._values[value] = self._emit_in_pass(False, operator.getitem, casts, index)
 
     def _keep_apart(self, results: dict[fx.Node, fx.Node]) -> None:
         """fp8-opt computes equal values once, but autograd adds to gradients in place."""

@@ -5,17 +5,14 @@ were sent. So a step has the same bits whether or not its weights travelled in F
 """
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch._subclasses import FakeTensorMode
 
-from fp8opt._compiler import compile_module
-from fp8opt.torch import _backend, _target
+from fp8opt.torch import _small
 from fp8opt.torch._mlir import Type
-from fp8opt.torch._module import Module, Op
-from fp8opt.torch._update import build_function
+from fp8opt.torch._module import Op
 from fp8opt.torch._writer import get_type
 
 _SCALAR = "tensor<f32>"
@@ -50,14 +47,15 @@ class Rule(NamedTuple):
 
 def send(rule: Rule, shard: torch.Tensor, *scaling: torch.Tensor) -> torch.Tensor:
     """The codes of a shard. `scaling` is the stored scale and the whole weight's amax."""
-    return _compile(_spell_send(rule, get_type(shard)), shard.device)(shard, *scaling)[0]
+    cast = _small.load(_spell_send(rule, get_type(shard)), shard.device, fuses=True)
+    return cast(shard, *scaling)[0]
 
 
 def receive(
     rule: Rule, codes: torch.Tensor, dtype: torch.dtype, *scaling: torch.Tensor
 ) -> torch.Tensor:
     wide = get_type(codes.new_empty(0, dtype=dtype))._replace(shape=tuple(codes.shape))
-    return _compile(_spell_receive(rule, wide), codes.device)(codes, *scaling)[0]
+    return _small.load(_spell_receive(rule, wide), codes.device, fuses=True)(codes, *scaling)[0]
 
 
 def _spell_function(rule: Rule, source: Type, result: Type, lines: Sequence[str]) -> str:
@@ -81,8 +79,7 @@ def _spell_receive(rule: Rule, wide: Type) -> str:
     def write(
         result: str, name: str, operands: Mapping[str, Any], type_: Any, more: str = ""
     ) -> str:
-        names, types = ", ".join(operands), ", ".join(map(str, operands.values()))
-        return f'{result} = "stablehlo.{name}"({names}) {{{more}}} : ({types}) -> {type_}'
+        return _small.spell_op(result, name, operands.items(), type_, more)
 
     spread = "broadcast_dimensions = array<i64: 0, 1>"
     at_least = "comparison_direction = #stablehlo<comparison_direction GE>"
@@ -102,14 +99,3 @@ def _spell_receive(rule: Rule, wide: Type) -> str:
         write("%y", "select", {"%is_low": mask, "%troughs": wide, "%raised": wide}, wide),
     ]
     return _spell_function(rule, codes, wide, lines)
-
-
-@functools.cache
-def _compile(text: str, device: torch.device) -> Callable[..., Any]:
-    options = _target.add_options({}, device)
-    module = Module(compile_module(text, options, as_op_list=True, may_be_wide=True))
-    fake_mode = FakeTensorMode(shape_env=torch.fx.experimental.symbolic_shapes.ShapeEnv())
-    graph = build_function(module.ops, module.arguments, module.results, fake_mode, device)
-    inputs = [node.meta["val"] for node in graph.graph.find_nodes(op="placeholder")]
-    with torch.no_grad():
-        return _backend.compile_fx(graph, inputs)

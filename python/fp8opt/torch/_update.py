@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from fp8opt.torch import _ops
+from fp8opt.torch import _launch
 from fp8opt.torch._emitter import Emitter
 from fp8opt.torch._mlir import get_storage
 from fp8opt.torch._module import Module, Op, Value
@@ -27,8 +27,8 @@ class Update(NamedTuple):
 
 def emit_launch(emit: Emitter, op: Op, operands: Iterable[fx.Node]) -> list[fx.Node]:
     """Takes no more of `operands` than the kernel has inputs."""
-    name, image = _ops.add_kernel(op.attributes["backend_config"]["image"])
-    launch = emit(_ops.launch, list(itertools.islice(operands, image["inputs"])), name)
+    name, image = _launch.add_kernel(op.attributes["backend_config"]["image"])
+    launch = emit(_launch.launch, list(itertools.islice(operands, image["inputs"])), name)
     return [emit(operator.getitem, launch, i) for i in range(len(op.results))]
 
 
@@ -91,6 +91,8 @@ def build_function(
         made: Sequence[Operand]
         if op.name == "custom_call":
             made = emit_launch(emit, op, map(get_node, op.operands))
+        elif op.name == "optimization_barrier":
+            made = [values[value] for value in op.operands]
         else:
             made = [translate(emit, op, [values[value] for value in op.operands])]
         values.update(zip(op.results, made, strict=True))

@@ -52,6 +52,11 @@ def _count_work(op: str, weight: torch.Tensor, result: Any) -> int:
     return math.prod(sizes[:-1]) * math.prod(weights[-2:])
 
 
+def _is_bytes(operands: Sequence[tuple[Any, Sequence[Any]]], result: Any) -> bool:
+    """As a view of a frozen weight's codes is."""
+    return len(operands) == 1 and getattr(result, "dtype", None) == torch.uint8
+
+
 def _follow(
     op: str, operands: Sequence[tuple[Any, Sequence[Any]]], result: Any
 ) -> tuple[list[tuple[Any, Product]], list[Any]]:
@@ -59,6 +64,8 @@ def _follow(
 
     Returns the weights that the op multiplies by, and those that its result is made of.
     """
+    if op == "dequantize" or _is_bytes(operands, result):
+        return [], list(operands[0][1])
     operands = operands[1:] if _ADDS.match(op) else operands
     matrices = [
         (x, weights)

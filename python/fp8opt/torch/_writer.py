@@ -12,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from fp8opt.torch._mlir import DTYPES, Type, spell_integers
 
 _ELEMENTS = {dtype: name for name, dtype in DTYPES.items()}
+_DIALECTS = {"erf": "chlo", "erfc": "chlo", "dequantize": "fp8"}
 _OTHER = Type((), "i32")
 
 
@@ -75,7 +76,7 @@ class Writer:
     ) -> Term:
         number = len(self.parts)
         self.parts.append(Part(self.node, [operand.source for operand in operands]))
-        dialect = "chlo" if name in ("erf", "erfc") else "stablehlo"
+        dialect = _DIALECTS.get(name, "stablehlo")
         self.lines.append(
             f'%{number} = "{dialect}.{name}"({", ".join(term.name for term in operands)}) {region}'
             f"{{{', '.join([*attributes, f'torch.part = {number}'])}}} : "

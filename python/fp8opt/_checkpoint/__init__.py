@@ -1,0 +1,1 @@
+"""Hugging Face checkpoints, as far as no framework is involved."""

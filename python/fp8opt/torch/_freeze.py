@@ -1,0 +1,119 @@
+"""Holds a model's weights as FP8 codes alone."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
+from fp8opt._errors import Error
+from fp8opt.torch import _backend, _call, _coverage, _holders, _names, _owners
+from fp8opt.torch._cells import RECORDS
+from fp8opt.torch._compilation import HANDLE
+from fp8opt.torch._compile import Model, compile
+from fp8opt.torch._forms import Form
+from fp8opt.torch._stored import Stored
+
+# Those of `compile` that are not fp8-opt's.
+_OF_PYTORCH = "mode", "dynamic", "fullgraph", "quiet", "inductor"
+_ADAPTER = re.compile(r"lora_|adapter")
+
+
+def freeze(model: Model, **options: Any) -> Model:
+    """Replaces the model's weights by their FP8 codes, compiles it in place, and returns it.
+
+    `options` are those of `compile`, and the recipe is rowwise unless they have one. A model that
+    is compiled keeps its own, if none are given. Frozen weights are not trained.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"expected a torch.nn.Module, but got {type(model).__name__}")
+    _owners.link_if_sharded(model)
+    if any(_owners.is_dtensor(each) or each.is_meta for each in model.parameters()):
+        raise Error("freeze takes a model whose weights are loaded, and not yet sharded")
+    keeps_own = HANDLE in vars(model) and not options
+    options = options if keeps_own else add_recipe(options, "rowwise")
+    forms = choose(model, get_own_options(model) if keeps_own else resolve(options))
+    named = _names.list_parameters(model)
+    if not all(_holders.is_free(named[name]) for name in forms):
+        raise Error(
+            "DistributedDataParallel or a graph of autograd still holds the weights; freeze the "
+            "model before wrapping it, and delete the last loss"
+        )
+    for name, form in forms.items():
+        parameter = named[name].requires_grad_(False)
+        parameter.grad = None
+        _holders.replace(parameter, Stored.hold(parameter, form))
+    _holders.adapt(model)
+    return model if keeps_own else compile(model, **options)
+
+
+def add_recipe(options: Mapping[str, Any], recipe: str) -> dict[str, Any]:
+    is_chosen = any(options.get(name) is not None for name in ("recipe", "config"))
+    return {**options} if is_chosen else {**options, "recipe": recipe}
+
+
+def resolve(options: Mapping[str, Any]) -> dict[str, str]:
+    return _backend.read_settings(
+        {k: v for k, v in options.items() if k not in _OF_PYTORCH}
+    ).options
+
+
+def get_own_options(model: nn.Module) -> dict[str, str]:
+    return dict(vars(model)[HANDLE].compilation.options)
+
+
+def is_frozen(x: Any) -> bool:
+    return isinstance(x, Stored) and x.form.is_codes
+
+
+def is_transposed(module: nn.Module) -> bool:
+    """GPT-2's layers hold [inputs, outputs]."""
+    return type(module).__name__ == "Conv1D" or bool(getattr(module, "is_transposed", False))
+
+
+def list_layers(model: nn.Module) -> dict[str, nn.Module]:
+    """The names of the weights whose axes are known, each with its module."""
+    layers = {}
+    for name in _names.list_parameters(model, with_ties=True):
+        path, _, own = name.rpartition(".")
+        module = model.get_submodule(path)
+        rank = module._parameters[own].dim()  # type: ignore[union-attr]
+        is_linear = isinstance(module, nn.Linear) or type(module).__name__ == "Conv1D"
+        if (is_linear and own == "weight") or (rank == 3 and path.endswith("experts")):
+            layers[name] = module
+    return layers
+
+
+def _find_kept(model: nn.Module, options: Mapping[str, str]) -> set[int]:
+    """What `keep-layers` would find by structure, which takes a graph."""
+    if "include" in options:
+        return set()
+    kinds, named = options.get("keep-layers", "head,adapter"), _names.list_parameters(model)
+    kept = [p for name, p in named.items() if "adapter" in kinds and _ADAPTER.search(name)]
+    if "head" in kinds:
+        head = getattr(model, "get_output_embeddings", lambda: None)()
+        tables = (each for each in model.modules() if isinstance(each, nn.Embedding))
+        kept += [module.weight for module in (*tables, head) if hasattr(module, "weight")]
+    # A model that has run has had its graphs.
+    for parameter in filter(RECORDS.__contains__, named.values()):
+        uses = [use for _, each in RECORDS[parameter].uses.values() for use in each]
+        kept += [parameter] if any("keep-layers" in (use.reason or "") for use in uses) else []
+    return set(map(id, kept))
+
+
+def choose(model: nn.Module, options: Mapping[str, str]) -> dict[str, Form]:
+    """The weights that options have in FP8, unless they are already."""
+    layers, kept = list_layers(model), _find_kept(model, options)
+    wanted = [
+        name
+        for name, parameter in _names.list_parameters(model).items()
+        if name in layers and id(parameter) not in kept and not is_frozen(parameter)
+    ]
+    # With weight-only, no layer stays wide for being slow.
+    settings = {name: value for name, value in options.items() if name != "calibrate"}
+    call = _call.Call(model, None, is_training=False)
+    with _call.enter(call):
+        probe = {**settings, "weight-only": "on"}
+        casts = _coverage.find_weight_casts(call, wanted, probe) if wanted else []
+    forms = {name: Form.find(cast) for name, cast in zip(wanted, casts, strict=True) if cast}
+    return {k: form.transpose() if is_transposed(layers[k]) else form for k, form in forms.items()}
