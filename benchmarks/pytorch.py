@@ -3,6 +3,7 @@
 import argparse
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -66,6 +67,17 @@ def _compile(recipe: str) -> Callable[[Any], Any]:
     return lambda model: fp8opt.torch.compile(model, recipe=recipe, quiet=True)
 
 
+def _list_wide_types() -> list[str]:
+    """Without instructions for BF16, one of its steps can take a minute."""
+    matrices = {"f32": torch.randn(256, 256), "BF16": torch.randn(256, 256).bfloat16()}
+    products = {name: functools.partial(torch.mm, x, x) for name, x in matrices.items()}
+    times = timing.best_times(products, 0.5)
+    if (ratio := times["BF16"] / times["f32"]) < 10:
+        return list(matrices)
+    print(f"BF16 is left out: a product in it takes {ratio:.0f} times as long as in f32.")
+    return ["f32"]
+
+
 def _count_held_bytes(block: nn.Module, x: torch.Tensor) -> float:
     """Of the parameters and the optimizer's state at O2, for each parameter."""
     model = fp8opt.torch.compile(copy.deepcopy(block), msamp_level="O2", quiet=True)
@@ -92,7 +104,7 @@ def main() -> None:
     torch._dynamo.config.fail_on_recompile_limit_hit = True
     rivals = {
         f"{name} {wide}": _Trainer(block, x, prepare, wide)
-        for wide in ("f32", "BF16")
+        for wide in _list_wide_types()
         for name, prepare in (("eager", lambda model: model), ("Inductor", torch.compile))
     }
     peers, times = list(rivals), timing.best_times(rivals, 2)

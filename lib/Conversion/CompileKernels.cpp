@@ -95,7 +95,8 @@ struct CompileKernels final
           rewriter, kernel.getLoc(), kernel.getResultTypes(), image.entry,
           kernel.getInputs(), options.target->name, image.text);
       launch->setDiscardableAttrs(kernel->getDiscardableAttrDictionary());
-      findings.setOfGemm(takeGemmMark(launch), "kernel", image.entry);
+      while (std::optional<int64_t> gemm = takeGemmMark(launch))
+        findings.setOfGemm(gemm, "kernel", image.entry);
       rewriter.replaceOp(kernel, launch);
     }
   }

@@ -117,7 +117,8 @@ private:
     if (!isTorch && hasLibraryFormats(dot, *gpu) &&
         BlockShape::get(dot.getLhsBlockAttr()).cols == BlockShape::kWhole)
       return Products::Exact;
-    findings.setOfGemm(takeGemmMark(dot), "emulated", true);
+    while (std::optional<int64_t> gemm = takeGemmMark(dot))
+      findings.setOfGemm(gemm, "emulated", true);
     return Products::Narrow;
   }
 

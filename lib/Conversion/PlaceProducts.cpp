@@ -83,7 +83,8 @@ struct PlaceProducts final
         padDepth(dot, padded);
       if (!goesToLibrary)
         continue;
-      findings.setOfGemm(takeGemmMark(dot), "library", library->getName(dot));
+      while (std::optional<int64_t> gemm = takeGemmMark(dot))
+        findings.setOfGemm(gemm, "library", library->getName(dot));
       dot.replaceAllUsesWith(library->call(*host->makeBuilder(dot), dot));
       dot.erase();
     }

@@ -38,6 +38,8 @@ llvm::Error fp8::buildPipeline(OpPassManager &pm, const Options &given) {
 
   if (options.reuseWeights)
     pm.addPass(createReuseWeights());
+  else
+    pm.addPass(createJoinProducts());
   if (target.isLowered())
     pm.addPass(createKeepUnreduced());
   if (target.isLowered() && options.gpu)

@@ -6,7 +6,7 @@ fp8_add_library(FP8Transforms
   FormKernels/Body.cpp FormKernels/Cone.cpp FormKernels/Domain.cpp FormKernels/FormKernels.cpp
   FormKernels/Funnels.cpp FormKernels/Graph.cpp FormKernels/Grouper.cpp FormKernels/Groups.cpp
   FormKernels/Outline.cpp FormKernels/Partition.cpp FormKernels/Traffic.cpp FormKernels/Widen.cpp
-  FoldConstants.cpp InlineCalls.cpp Normalize.cpp ReadScopes.cpp RemoveDeadCode.cpp
+  FoldConstants.cpp InlineCalls.cpp JoinProducts.cpp Normalize.cpp ReadScopes.cpp RemoveDeadCode.cpp
   Devices/Gathers.cpp Devices/NarrowCollectives.cpp Devices/Ranks.cpp
   Devices/KeepUnreduced.cpp Devices/Split.cpp Devices/StateGroups.cpp Devices/Sums.cpp Devices/Traffic.cpp
   PackOptimizer/Branches.cpp PackOptimizer/Decay.cpp

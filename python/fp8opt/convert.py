@@ -52,5 +52,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 if __name__ == "__main__":
     # So that the draft is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    warnings.formatwarning = lambda message, *_: f"{message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_: f"{message}\n"
     main()

@@ -200,3 +200,21 @@ def test_a_tied_weight_has_both_its_names():
 def test_mistakes_are_refused_at_once(make, options, message):
     with pytest.raises((TypeError, fp8opt.Error), match=message):
         fp8opt.torch.compile(make(), **options)
+
+
+class Branching(Block):
+    def forward(self, x):
+        return torch.cond(x.sum() > 0, self.up, lambda x: -self.up(x), [x])
+
+
+def test_strict_names_a_weight_in_a_nested_graph():
+    with pytest.raises(fp8opt.Error, match=r"'up\.weight' stay .* in the op cond"), torch.no_grad():
+        fp8opt.torch.compile(Branching(), strict=True)(torch.randn(8, 32))
+
+
+def test_strict_names_a_weight_of_a_subclass():
+    from torchao import quantization
+
+    quantization.quantize_(model := Block(), quantization.Int8WeightOnlyConfig())
+    with pytest.raises(fp8opt.Error, match="it is of the tensor subclass"), torch.no_grad():
+        fp8opt.torch.compile(model, strict=True)(torch.randn(8, 32))

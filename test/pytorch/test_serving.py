@@ -94,6 +94,32 @@ def test_a_backward_pass_saves_no_second_copy_of_a_frozen_weight(options, roles)
     assert {role for _, role in list_converted(model)} == roles
 
 
+class Gated(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate_proj, self.up_proj = (torch.nn.Linear(64, 48, bias=False) for _ in range(2))
+
+    def forward(self, x):
+        return self.gate_proj(x) * self.up_proj(x)
+
+
+@pytest.mark.inductor
+@pytest.mark.parametrize(("recipe", "rows"), [("rowwise", 1), pytest.param("mxfp8", 3, marks=slow)])
+def test_products_of_one_input_share_a_launch(recipe, rows):
+    model, x = Gated(), torch.randn(rows, 64)
+    other = fp8opt.torch.freeze(copy.deepcopy(fp8opt.torch.freeze(model, recipe=recipe)))
+    other.up_proj.weight.scale += 1
+    for each in model, other, model:
+        weights = each.state_dict()
+        expected = (x @ weights["gate_proj.weight"].T) * (x @ weights["up_proj.weight"].T)
+        with torch.no_grad():
+            assert get_error(each(x), expected) < 0.1
+        torch.testing.assert_close(each.state_dict(), weights, rtol=0, atol=0)
+    gate, up = model.gate_proj.weight.held, model.up_proj.weight.held
+    assert up.data_ptr() == gate.data_ptr() + gate.nbytes
+    assert all(gemm["kernel"] for gemm in fp8opt.torch.report(model)["gemms"])
+
+
 def write_with_compressed_tensors(model, preset, folder):
     """Returns the weights as that library widens them."""
     config = QuantizationConfig(config_groups={preset: ["Linear"]}, ignore=["lm_head"])
@@ -281,10 +307,10 @@ def test_lora_trains_over_codes_and_generate_stops_compiling(wide):
     import peft
 
     model = fp8opt.torch.from_pretrained(wide, dtype=torch.float32, strict=True)
-    for length in 3, 5, 8:
-        model.generate(IDS[:, :length], max_new_tokens=4, min_new_tokens=4)
+    model.generate(IDS[:, :3], max_new_tokens=2, min_new_tokens=2)
     with torch.compiler.set_stance("fail_on_recompile"):
-        model.generate(IDS, max_new_tokens=6, min_new_tokens=6)
+        for length in 2, 12:
+            model.generate(IDS[:, :length], max_new_tokens=6, min_new_tokens=6)
     codes = model.get_parameter(UP).held.clone()
     tuned = peft.get_peft_model(model, peft.LoraConfig(r=4, target_modules=["q_proj", "up_proj"]))
     optimizer, losses = torch.optim.AdamW(tuned.parameters(), 1e-2), []

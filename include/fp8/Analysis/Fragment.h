@@ -13,6 +13,8 @@ constexpr llvm::StringLiteral kTrainingAttr = "fp8.training";
 constexpr llvm::StringLiteral kOtherWeightsAttr = "fp8.other_weights";
 /// For a weight's path, the other names that patterns may know it by.
 constexpr llvm::StringLiteral kWeightNamesAttr = "fp8.weight_names";
+/// The front can lay arguments out so that concatenating them costs nothing.
+constexpr llvm::StringLiteral kJoinsArgumentsAttr = "fp8.joins_arguments";
 } // namespace mlir::fp8
 
 #endif // FP8_ANALYSIS_FRAGMENT_H

@@ -36,8 +36,9 @@ def Prepare : FP8_PassWithOptions<"fp8-prepare"> {
   let summary = "Brings a module into the form in which sites are found";
   let description = [{
     It runs `fp8-read-scopes`, `fp8-inline-calls` and `fp8-normalize`. Then it takes
-    constant slices of stacked weights out of loops, and writes each ragged product
-    as a batched one. A module that has sites is left alone. Reads `entry`.
+    constant slices of stacked weights out of loops, writes the widening of FP8
+    weights as `fp8.dequantize`, and each ragged product as a batched one. A module
+    that has sites is left alone. Reads `entry`.
   }];
 }
 
@@ -143,6 +144,15 @@ def ReuseWeights : FP8_Pass<"fp8-reuse-weights"> {
     `@pack` makes the codes and scales, and the entry function takes them as
     arguments. A wide weight that nothing else uses leaves its signature, and
     `@unpack` restores it from the codes.
+  }];
+}
+
+def JoinProducts : FP8_Pass<"fp8-join-products"> {
+  let summary = "Makes one product of those that share an input of a few rows";
+  let description = [{
+    Their weights must be arguments, with scales for rows or for whole blocks, as
+    those of q, k and v are in a frozen model. It concatenates them, and so acts
+    only on a module with the attribute `fp8.joins_arguments`.
   }];
 }
 

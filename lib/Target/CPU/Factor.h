@@ -44,6 +44,7 @@ public:
 
   /// A row past the last repeats the last, so that micro-tiles need no edges.
   Pointer getCodes(Expr row, Expr k) const;
+  Format getCodeFormat() const { return format; }
   /// Decoding may leave a power of two in the values, which then costs this
   /// operand no multiplication. The other one's values make up for it.
   void shareGain(Factor &other);

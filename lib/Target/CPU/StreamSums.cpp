@@ -3,11 +3,41 @@
 // is decoded in a register, and the lanes run along K.
 
 #include "Product.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace mlir::fp8::cpu {
 
 ProductTiling getStreamTiling(const Isa &isa, int64_t rows) {
-  return {rows, isa.lanes == 16 ? 4 : 2, rows, rows};
+  // Enough sums to hide the latency of a multiply-add.
+  return {rows, isa.lanes == 16 || rows == 1 ? 4 : 2, rows, rows};
+}
+
+/// Within 32 elements, the order in which placeBits gives them.
+static Expr deinterleave(Expr values) {
+  return shuffle(values, values, 32,
+                 [](int64_t lane) { return lane % 8 * 4 + lane / 8; });
+}
+
+/// Moves the bits of 32 E4M3 codes into four registers of f32s, which are then
+/// 2^120 times too small. That is twice as fast as converting them, but only
+/// for normal numbers.
+static SmallVector<Expr> placeBits(Expr codes) {
+  Emitter &e = codes.getEmitter();
+  auto swap = [](Expr bytes, int64_t distance) {
+    return shuffle(bytes, bytes, 32,
+                   [&](int64_t lane) { return lane ^ distance; });
+  };
+  Expr four = e.constant(codes.as(e.i16).getType(), 4);
+  SmallVector<Expr> registers(4);
+  for (int64_t byte : {0, 1}) {
+    Value halves = (byte ? codes : swap(codes, 1)).as(e.i16);
+    Expr placed = e.wrap(arith::ShRSIOp::create(e, halves, four)).as(e.i8);
+    for (int64_t half : {0, 1})
+      registers[2 * half + byte] =
+          ((half ? placed : swap(placed, 2)).as(e.i32) & int32_t(0x87F00000))
+              .as(e.f32);
+  }
+  return registers;
 }
 
 namespace {
@@ -25,6 +55,9 @@ private:
   void emitColumns(Expr col);
   void emitStep(Pointer codes, Expr first, Expr count, Pointer scales,
                 ArrayRef<Pointer> sums);
+  void emitPlacedStep(ArrayRef<Pointer> codes, Expr first, Span span,
+                      ArrayRef<Pointer> sums);
+  void prefetch(Pointer codes, Expr first);
   void emitExtremeColumns(Expr col);
   SmallVector<Expr> decodeStep(Pointer codes, Expr count);
   Expr loadScales(Pointer scales, Expr first);
@@ -39,6 +72,9 @@ private:
   const int64_t step, block;
   /// The entries of a row of scales.
   const int64_t numScales;
+  /// Whether placeBits decodes. The left operand is then 2^112 times too large,
+  /// which is all that it has room for, and the sums are 256 times too small.
+  const bool places;
   Expr k, depth;
   Pointer lhsValues, lhsScales, rhsScales, totals;
 };
@@ -48,9 +84,13 @@ private:
 StreamEmitter::StreamEmitter(Emitter &e, const ProductTile &tile)
     : e(e), tile(tile), packing(e), lanes(e.isa.lanes),
       height(tile.tiling.microRows), width(tile.tiling.microCols),
-      step(std::max(packing.step, tile.lhs.getBlockDepth())),
+      step(std::max<int64_t>(packing.step, tile.hasBlocks()
+                                               ? tile.lhs.getBlockDepth()
+                                               : 4 * lanes)),
       block(tile.hasBlocks() ? tile.lhs.getBlockDepth() : step),
       numScales(kChunk / block + lanes),
+      places(!tile.hasBlocks() && lanes == 8 &&
+             tile.rhs.getCodeFormat() == Format::E4M3),
       lhsValues(e.allocate(packing.element, height * kChunk)),
       lhsScales(e.allocate(e.f32, height * numScales)),
       rhsScales(e.allocate(e.f32, width * numScales)),
@@ -86,9 +126,7 @@ Expr StreamEmitter::loadScales(Pointer scales, Expr first) {
                  [&](int64_t lane) { return lane * count / lanes; });
 }
 
-/// One step of one column, against every row.
-void StreamEmitter::emitStep(Pointer codes, Expr first, Expr count,
-                             Pointer scales, ArrayRef<Pointer> sums) {
+void StreamEmitter::prefetch(Pointer codes, Expr first) {
   // The hardware prefetcher does not run far enough ahead of so much work.
   // After the end of the row comes the one that takes its place.
   constexpr int64_t kAhead = 2048;
@@ -96,7 +134,45 @@ void StreamEmitter::emitStep(Pointer codes, Expr first, Expr count,
   Expr skip = select(k + first + kAhead < total, 0, total * (width - 1));
   for (int64_t i = 0; i < step; i += 64)
     (codes + first + skip + (kAhead + i)).prefetch();
+}
 
+/// One step of all columns.
+void StreamEmitter::emitPlacedStep(ArrayRef<Pointer> codes, Expr first,
+                                   Span span, ArrayRef<Pointer> sums) {
+  SmallVector<Expr> loaded;
+  Expr least;
+  for (Pointer column : codes) {
+    prefetch(column, first);
+    Expr bytes = loaded.emplace_back((column + first).load(span));
+    // Without their signs, NaN, zero and the subnormals then come first.
+    Expr key = bytes + bytes + (2 - 128);
+    least = least ? min(least, key) : key;
+  }
+  auto add = [&](bool converts) {
+    for (auto [j, bytes] : llvm::enumerate(loaded)) {
+      Expr values =
+          converts ? tile.rhs.decode(deinterleave(bytes), Order::Any) : Expr();
+      SmallVector<Expr> placed =
+          converts ? SmallVector<Expr>() : placeBits(bytes);
+      for (int64_t i = 0; i < 4 * height; ++i) {
+        int64_t row = i / 4, at = i % 4 * lanes;
+        Expr lhs = (lhsValues + first + (row * kChunk + at)).load(lanes);
+        Pointer sum = sums[j * height + row];
+        sum.store(converts ? mulAdd(lhs * e.real(0x1p-112f, lanes),
+                                    values.slice(at, lanes), sum.load())
+                           : mulAdd(lhs, placed[i % 4], sum.load()));
+      }
+    }
+  };
+  if (span.count)
+    return add(true);
+  e.when(any(least < 18 - 128), [&] { add(true); }, [&] { add(false); });
+}
+
+/// One step of one column, against every row.
+void StreamEmitter::emitStep(Pointer codes, Expr first, Expr count,
+                             Pointer scales, ArrayRef<Pointer> sums) {
+  prefetch(codes, first);
   SmallVector<Expr> rhs = decodeStep(codes + first, count);
   for (int64_t row = 0; row < height; ++row) {
     Pointer lhs = lhsValues + first + row * kChunk;
@@ -113,7 +189,8 @@ void StreamEmitter::emitStep(Pointer codes, Expr first, Expr count,
 
 void StreamEmitter::addToTile(Expr row, Expr col, Expr sums) {
   Pointer total = totals + row * kTileCols + col;
-  total.store(total.load() + reduceSum(sums));
+  Expr sum = reduceSum(sums);
+  total.store(total.load() + (places ? sum * 256 : sum));
 }
 
 void StreamEmitter::emitColumns(Expr col) {
@@ -123,6 +200,8 @@ void StreamEmitter::emitColumns(Expr col) {
   for (int64_t j = 0; j < width; ++j)
     codes.push_back(tile.rhs.getCodes(col + j, k));
   e.loopVectors(depth, step, [&](Expr first, Span span) {
+    if (places)
+      return emitPlacedStep(codes, first, span, sums);
     for (int64_t j = 0; j < width; ++j)
       emitStep(codes[j], first, span.count, rhsScales + j * numScales,
                ArrayRef(sums).slice(j * height, height));
@@ -163,6 +242,13 @@ Pointer StreamEmitter::emit() {
     e.loop(height, [&](Expr row) {
       tile.lhs.decodeRow(tile.lhs.getCodes(row, k), lhsValues + row * kChunk,
                          depth, step, Order::Any);
+      // Its gain is 256 already.
+      if (places)
+        e.loop(0, depth, step, [&](Expr i) {
+          Pointer values = lhsValues + row * kChunk + i;
+          values.store(deinterleave(values.load(step)) *
+                       e.real(0x1p104f, step));
+        });
       if (tile.hasBlocks())
         tile.lhs.widenScales(row, k, depth, lhsScales + row * numScales,
                              lhsExtreme);

@@ -47,6 +47,8 @@ public:
             "[None, :]"} {}
 
   void emit() {
+    if (plan.splits > 1)
+      return emitSplit();
     for (int64_t done = 0; done < plan.tile[rhs.size]; done += plan.dotWidth)
       sums.push_back(
           writer.let("acc", subst("tl.zeros(({0}, {1}), tl.float32)",
@@ -62,6 +64,51 @@ public:
 private:
   static unsigned getBuffer(Value input) {
     return cast<BlockArgument>(input).getArgNumber();
+  }
+
+  /// The parts of K are a batch of dots, which Triton spreads over the warps.
+  /// They are added in the program, so the order of each sum is fixed.
+  void emitSplit() {
+    int64_t depth = plan.tile[k] / plan.splits;
+    std::string sum = writer.let(
+        "acc", subst("tl.zeros(({0}, {1}, {2}), tl.float32)", plan.splits,
+                     plan.tile[lhs.size], plan.tile[rhs.size]));
+    writer.loop(k, plan.tile[k], Stretch::Axis, [&] {
+      std::string part = writer.let(
+          "part", subst("({0} * {1} + tl.arange(0, {1}))[:, None, None]",
+                        writer.getTile(k), plan.splits));
+      auto load = [&](const Operand &operand, StringRef rows, StringRef along) {
+        std::string ks =
+            subst("({0} * {1} + tl.arange(0, {1}){2})", part, depth, along);
+        return writer
+            .load(operand.name, operand.codes,
+                  access(operand.codes,
+                         writer.getIndices({operand.size, 1}) + rows.str(), ks))
+            .text;
+      };
+      auto loadScale = [&](const Operand &operand, StringRef rows) {
+        return widenScales(writer.load(
+            "inverse", operand.scales,
+            access(operand.scales, getScaleRows(operand) + rows.str(), part)));
+      };
+      constexpr StringLiteral down = "[None, :, None]",
+                              across = "[None, None, :]";
+      std::string a = load(lhs, down, across), b = load(rhs, across, down);
+      if (plan.accumulation == Accumulation::Direct)
+        return writer.line(subst("{2} = tl.dot({0}, {1}, {2})", a, b, sum));
+      std::string left = loadScale(lhs, down), right = loadScale(rhs, across);
+      writer.line(subst("{4} = tl.fma(tl.dot({0}, {1}), {2} * {3}, {4})", a, b,
+                        left, right, sum));
+    });
+    sums.push_back(writer.let("acc", subst("tl.sum({0}, 0)", sum)));
+    finish();
+  }
+
+  std::string widenScales(const Term &stored) {
+    auto widen = [](ImplicitLocOpBuilder &b, ValueRange in) {
+      return SmallVector<Value>{buildWidenScale(b, in[0])};
+    };
+    return writer.apply("inverse", stored, widen)[0].text;
   }
 
   /// Writes `body` once for each `width` of the tile's columns.
@@ -142,12 +189,8 @@ private:
                            ? subst("({0} // {1})", writer.getTile(operand.size),
                                    operand.block.rows / tile)
                            : getScaleRows(operand);
-    Term stored = writer.load("inverse", operand.scales,
-                              access(operand.scales, rows, col));
-    auto widen = [](ImplicitLocOpBuilder &b, ValueRange in) {
-      return SmallVector<Value>{buildWidenScale(b, in[0])};
-    };
-    std::string scales = writer.apply("inverse", stored, widen)[0].text;
+    std::string scales = widenScales(writer.load(
+        "inverse", operand.scales, access(operand.scales, rows, col)));
     return isUniform ? scales : scales + operand.placement.str();
   }
 

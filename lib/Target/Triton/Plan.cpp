@@ -20,6 +20,8 @@ std::string Plan::getName() const {
     out << " step=" << step;
   if (strip)
     out << " strip=" << strip << "x" << stripStep;
+  if (splits > 1)
+    out << " splits=" << splits;
   out << " warps=" << warps << " stages=" << stages
       << (takesAllRegisters ? " all-registers" : "")
       << (usesDescriptors ? " descriptors" : "")

@@ -49,6 +49,8 @@ struct Plan {
   Accumulation accumulation = Accumulation::Direct;
   /// How many of the tile's columns one dot computes.
   int64_t dotWidth = 0;
+  /// The parts of a step of K that the warps sum side by side.
+  int64_t splits = 1;
   /// A product's codes arrive by tensor descriptors.
   bool usesDescriptors = false;
   /// The programs that fit on the card at once share all tiles among them.

@@ -132,6 +132,8 @@ public:
       tiles.erase(tiles.begin());
     size_t chosen = chooseTile(tiles, signature, architecture);
     SmallVector<Plan> plans;
+    if (std::optional<Plan> plan = planFewRows())
+      plans.push_back(*plan);
     for (ProductTile tile : ArrayRef(tiles).drop_front(chosen)) {
       plans.push_back(make(tile, std::max(kStep, footprint.cols)));
       plans.push_back(make(tile, kStep / 2));
@@ -213,10 +215,40 @@ private:
     return plan;
   }
 
+  /// As in decoding, where the weight's bytes are all that counts. Narrow tiles
+  /// give each multiprocessor some, and every warp takes its own part of K.
+  std::optional<Plan> planFewRows() {
+    constexpr int64_t kSide = 16, kWarps = 4, kDepth = kWarps * kStepDepth;
+    int64_t block = BlockShape::get(dot.getLhsBlockAttr()).cols;
+    if (m != 0 || estimateSize(signature, m) > kSide ||
+        signature.sizes[k].value < 2 * kDepth ||
+        base.multiples[k] % kAlignment != 0 || widensCodes(dot) ||
+        block > kStepDepth ||
+        !llvm::isPowerOf2_64(std::max<int64_t>(block, 1)) ||
+        footprint.rows > 1 || footprint.cols > 2 * kSide)
+      return std::nullopt;
+    Plan plan = base;
+    plan.tile[m] = kSide;
+    plan.step = plan.dotWidth = plan.tile[n] = std::max(kSide, footprint.cols);
+    plan.tile[k] = kWarps * (block ? block : kStepDepth);
+    plan.multiples[k] = getMultiple(signature.sizes[k].value, kAlignment);
+    plan.splits = plan.warps = kWarps;
+    plan.stages = 4;
+    plan.accumulation = block ? Accumulation::Scaled : Accumulation::Direct;
+    plan.isPersistent = plan.usesDescriptors = false;
+    return plan;
+  }
+
   /// Four steps in flight cover the latency of memory, where they fit.
   int64_t countStages(const Plan &plan) const {
     // Four warps cannot keep the tensor cores busy without a second program.
     bool isPaired = plan.warps == 4 && architecture.sharedOperands;
+    int64_t paired = isPaired ? countStages(plan, /*isPaired=*/true) : 0;
+    // With two, Triton loads and multiplies in turns.
+    return paired >= 3 ? paired : countStages(plan, /*isPaired=*/false);
+  }
+
+  int64_t countStages(const Plan &plan, bool isPaired) const {
     int64_t room = architecture.sharedLimit / (isPaired ? 2 : 1);
     // Block scales are in flight too.
     if (plan.accumulation == Accumulation::Scaled &&

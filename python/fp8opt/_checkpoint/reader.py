@@ -72,7 +72,7 @@ def _list_files(folder: Path) -> dict[str, list[str]]:
 
 def _download(name: str, revision: str | None) -> Path:
     def fetch(*patterns: str) -> Path:
-        chosen = {"allow_patterns": list(patterns), "ignore_patterns": "*/*"}
+        chosen: dict[str, Any] = {"allow_patterns": list(patterns), "ignore_patterns": "*/*"}
         return Path(huggingface_hub.snapshot_download(name, revision=revision, **chosen))
 
     try:

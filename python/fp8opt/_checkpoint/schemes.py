@@ -68,7 +68,7 @@ def _read_group(group: Mapping[str, Any]) -> Scheme | str:
     for each in filter(None, (weights, inputs)):
         if (each["num_bits"], each["type"], each.get("symmetric", True)) != (8, "float", True):
             return f"{each['num_bits']}-bit {each['type']} values"
-    blocks = {
+    blocks: dict[str, Any] = {
         "tensor": TENSOR,
         "channel": ROW,
         "group": (1, weights.get("group_size")),
@@ -126,10 +126,11 @@ def _spell_group(scheme: Scheme, targets: Sequence[str]) -> dict[str, Any]:
     if scheme.has_exponents:
         common |= {"scale_dtype": "torch.uint8", "zp_dtype": "torch.uint8"}
     by_group = {"strategy": "group", "group_size": cols}
-    weights, inputs = {
+    pairs: dict[Any, Any] = {
         TENSOR: ({"strategy": "tensor"}, {"strategy": "tensor"}),
         ROW: ({"strategy": "channel"}, {"strategy": "token"}),
-    }.get(scheme.block, (by_group, by_group))
+    }
+    weights, inputs = pairs.get(scheme.block, (by_group, by_group))
     if rows > 1:
         weights = {"strategy": "block", "block_structure": [rows, cols]}
     if scheme.inputs == "static":

@@ -83,7 +83,7 @@ def write_shards(
         pending.update(group)
         size, total = size + more, total + more
     flush()
-    count, files = len(shards), {}
+    count, files = len(shards), dict[str, str]()
     for i, names in enumerate(shards):
         file = f"model-{i + 1:05}-of-{count:05}.safetensors" if count > 1 else SINGLE
         (folder / str(i)).rename(folder / file)

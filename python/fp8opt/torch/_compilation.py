@@ -103,6 +103,7 @@ class Compilation:
         # Dynamo would take a number that varies for a symbolic size.
         self.name, self._quiet = f"compilation {next(_call.NUMBERS)}", quiet
         self._arguments = settings, dynamic, fullgraph, quiet, counts
+        self._is_dynamic = dynamic
         self._settings, self.options = settings, settings.options
         # MS-AMP's own scaling is delayed too.
         recipe = self.options.get("recipe", "delayed" if "msamp-level" in self.options else "")
@@ -194,10 +195,14 @@ class Compilation:
         # Modules of one class may each need a graph, as layers that index a cache do.
         config, count = torch._dynamo.config, max(self._counts[_get_class(module)], 1)
         limit = _LIMIT * count
-        if limit <= config.recompile_limit:
-            return function(module, *args, **kwargs)
-        total = max(limit, config.accumulated_recompile_limit)
-        with config.patch(recompile_limit=limit, accumulated_recompile_limit=total):
+        patches: dict[str, Any] = {}
+        if limit > config.recompile_limit:
+            total = max(limit, config.accumulated_recompile_limit)
+            patches = {"recompile_limit": limit, "accumulated_recompile_limit": total}
+        # A norm's epsilon would be symbolic too, and Dynamo traces twice to undo that.
+        if self._is_dynamic:
+            patches["specialize_float"] = True
+        with config.patch(patches) if patches else contextlib.nullcontext():
             return function(module, *args, **kwargs)
 
     def _finish(

@@ -32,9 +32,8 @@ def describe_use(products: Sequence[Product], gemms: Sequence[Mapping[str, Any]]
         return Use(work, next(reasons, None), is_missed=False)
     if all(product.is_convolution for product in products):
         return Use(work, "it is a convolution's", is_missed=False)
-    if why:
-        return Use(work, why, is_missed=True)
-    return Use(work, f"fp8-opt cannot convert its product in the op {products[0].op}", False)
+    why = why or f"fp8-opt cannot convert its product in the op {products[0].op}"
+    return Use(work, why, is_missed=True)
 
 
 def list_weights(model: nn.Module) -> list[dict[str, Any]]:
@@ -93,7 +92,7 @@ def find_missed(call: Call) -> list[tuple[str, str]]:
         name: str(use.reason)
         for name, parameter in _names.list_parameters(call.model).items()
         for use in get_record(parameter).get_uses(call.is_training)
-        if use.is_missed
+        if use.is_missed and parameter.dim() > 1
     }
     return list(missed.items())
 

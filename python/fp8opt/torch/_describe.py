@@ -51,10 +51,11 @@ class Description:
                 self._write_node(node)
         self._write_tangents(graph.output_node())
 
-    def spell(self, names: Names, is_training: bool) -> str:
+    def spell(self, names: Names, is_training: bool, may_join: bool) -> str:
         terms = self._writer.terms
         arguments, results = ([terms[x] for x in xs] for xs in (self.arguments, self.outputs))
-        return _spell_module(self._writer, names, arguments, results, is_training)
+        marks = ["fp8.training"] * is_training + ["fp8.joins_arguments"] * may_join
+        return _spell_module(self._writer, names, arguments, results, marks)
 
     def _write_tangents(self, user: fx.Node) -> None:
         """They follow from the forward pass, so that no kernel can serve both passes."""
@@ -82,7 +83,7 @@ class Description:
             self._finish(node, writer.write_opaque(operands, get_type(value)))
         elif node.target is dequantize:
             operands = [writer.use(operand) for operand in node.args[:2]]
-            block = filter(None, [spell_block(node.args[3])])  # type: ignore[arg-type]
+            block = filter(None, [spell_block(node.args[3])])
             self._finish(node, writer.write("dequantize", operands, get_type(value), *block))
         elif (described := describe_arithmetic(writer, node)) is not None:
             self._finish(node, described)
@@ -127,7 +128,7 @@ def spell_products(names: Names, shapes: Sequence[Sequence[int]], is_training: b
         weights.append(Term(f"%weight{index}", Type((n, k), "bf16")))
         operands = [writer.write_opaque([_DATA], Type((None, k), "bf16")), weights[-1]]
         results.append(writer.write("dot_general", operands, Type((None, n), "bf16"), numbers))
-    return _spell_module(writer, names, weights, results, is_training)
+    return _spell_module(writer, names, weights, results, ["fp8.training"] * is_training)
 
 
 def _spell_module(
@@ -135,7 +136,7 @@ def _spell_module(
     names: Names,
     weights: Sequence[Term],
     results: Sequence[Term],
-    is_training: bool,
+    marks: Sequence[str],
 ) -> str:
     arguments = [
         f"{weight.name}: {weight.type} loc({quote(_spell_path(name))})"
@@ -144,7 +145,7 @@ def _spell_module(
     for scale in weights[len(names.own) :]:
         arguments.append(f'{scale.name}: {scale.type} {{fp8.weight_scale}} loc("scale")')
     arguments.append(f'{_DATA.name}: {_DATA.type} loc("inputs")')
-    attributes = ["fp8.training"] if is_training else []
+    attributes = list(marks)
     if names.others:
         sites = (quote(name.replace(".", "/")) for name in names.others)
         attributes.append(f"fp8.other_weights = [{', '.join(sites)}]")

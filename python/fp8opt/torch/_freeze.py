@@ -77,7 +77,7 @@ def list_layers(model: nn.Module) -> dict[str, nn.Module]:
     for name in _names.list_parameters(model, with_ties=True):
         path, _, own = name.rpartition(".")
         module = model.get_submodule(path)
-        rank = module._parameters[own].dim()  # type: ignore[union-attr]
+        rank = module._parameters[own].dim()
         is_linear = isinstance(module, nn.Linear) or type(module).__name__ == "Conv1D"
         if (is_linear and own == "weight") or (rank == 3 and path.endswith("experts")):
             layers[name] = module
@@ -91,7 +91,7 @@ def _find_kept(model: nn.Module, options: Mapping[str, str]) -> set[int]:
     kinds, named = options.get("keep-layers", "head,adapter"), _names.list_parameters(model)
     kept = [p for name, p in named.items() if "adapter" in kinds and _ADAPTER.search(name)]
     if "head" in kinds:
-        head = getattr(model, "get_output_embeddings", lambda: None)()
+        head: Any = getattr(model, "get_output_embeddings", lambda: None)()
         tables = (each for each in model.modules() if isinstance(each, nn.Embedding))
         kept += [module.weight for module in (*tables, head) if hasattr(module, "weight")]
     # A model that has run has had its graphs.

@@ -15,7 +15,7 @@ from torch._functorch.compile_utils import fx_graph_cse
 from fp8opt._compiler import compile_module
 from fp8opt._errors import Error, warn
 from fp8opt._host_state import EMPTY, Layout
-from fp8opt.torch import _call, _names, _owners, _target
+from fp8opt.torch import _call, _names, _owners, _siblings, _target
 from fp8opt.torch._binding import Binding, Compiled, is_in_autograd_function, split_site
 from fp8opt.torch._cells import Record, Use, get_record
 from fp8opt.torch._coverage import describe_use
@@ -68,8 +68,18 @@ class Graph:
             self.blank = torch.zeros(1, dtype=torch.int64, device=_guess_device(module, inputs))
         placeholders = module.graph.find_nodes(op="placeholder")
         self._positions = [i for i, x in enumerate(inputs) if isinstance(x, torch.nn.Parameter)]
-        for kind in {type(inputs[i]) for i in self._positions if _is_wrapper(inputs[i])}:
-            warn(f"parameters of the tensor subclass {kind.__name__} are not converted")
+        for position in (i for i in self._positions if _is_wrapper(inputs[i])):
+            kind = type(inputs[position]).__name__
+            if not _call.get_current():
+                warn(f"parameters of the tensor subclass {kind} are not converted")
+            if inputs[position].dim() > 1:
+                self._uses[position] = Use(
+                    0, f"it is of the tensor subclass {kind}", is_missed=True
+                )
+        kinds = {type(inputs[i]) for i in self._positions} - {torch.nn.Parameter}
+        self._may_join = kinds == {Stored} and not torch.is_grad_enabled()
+        # The positions of the weights that share each product.
+        self._siblings: list[list[int]] = []
         # Under DistributedDataParallel, the inputs are fake.
         trails = [_names.follow_source(placeholders[i]) or [inputs[i]] for i in self._positions]
         holders = [x for trail in trails for x in trail if isinstance(x, torch.nn.Module)]
@@ -86,7 +96,8 @@ class Graph:
         products = [node for node in module.graph.nodes if get_packet(node) in _REPORTED]
         sources, scales = _find_sources(module.graph)
         if not sources and _is_nested(module):
-            if products:
+            # `compile` names the weights, when the call ends.
+            if products and not _call.get_current():
                 warn("products inside torch.cond, nested regions and the like are not converted")
             return
         kept = [k for k, position in enumerate(self._positions) if position in sources]
@@ -138,6 +149,8 @@ class Graph:
         updates = find_updates(result, groups, fake_mode, device) if layout.updates else []
         stats = result.attributes.get("fp8.stats_layout")
         functions = [update.module.forward for update in updates]
+        for group in _siblings.find_groups(result, len(weights)):
+            self._siblings.append([self._positions[index] for index in group])
         after_weights = range(len(weights), len(weights) + len(factors))
         packing = Packing.read(result, after_weights, fake_mode, device)
         self.compiled = Compiled(report, layout, paths, device, stats, functions, packing.function)
@@ -149,7 +162,7 @@ class Graph:
             module.graph.eliminate_dead_code()
 
     def _compile(self, names: _names.Names) -> Module:
-        text = self._description.spell(names, self._is_training)
+        text = self._description.spell(names, self._is_training, self._may_join)
         options = _target.add_options(self._options, self._device)
         if names is not self._names:
             options = _target.without_kernels(options)
@@ -161,6 +174,8 @@ class Graph:
         """Returns the call's ticket. DistributedDataParallel makes one call on fake tensors."""
         if not (self.compiled or self._uses or self._gathers) or torch._guards.active_fake_mode():
             return self.blank
+        for group in self._siblings:
+            _siblings.lay_out([args[position] for position in group])
         bound, call = self._bind(args), _call.get_current()
         # Checkpointing repeats what has been counted.
         if torch._C._current_autograd_node() is None:

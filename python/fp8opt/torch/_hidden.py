@@ -1,6 +1,7 @@
 """Brings out the products that PyTorch hides inside other ops."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 from unittest import mock
 
@@ -123,7 +124,17 @@ def find_decompositions() -> dict[Any, Callable[..., Any]]:
         if getattr(op, "overloadpacket", None) not in PRODUCTS
     }
     table[torch.ops.aten.mv.default] = multiply_by_vector
+    table[torch.ops.aten.cat.default] = functools.partial(
+        _concatenate, table[torch.ops.aten.cat.default]
+    )
     return table
+
+
+def _concatenate(rule: Callable[..., Any], parts: Sequence[Tensor], dim: int = 0) -> Any:
+    """Inductor's gives a new cache other strides than eager mode, which costs another graph."""
+    result = rule(parts, dim)
+    starts_cache = result is not NotImplemented and any(x.dim() < result.dim() for x in parts)
+    return result.contiguous() if starts_cache else result
 
 
 def multiply_by_vector(matrix: Tensor, x: Tensor) -> Tensor:

@@ -135,7 +135,9 @@ def from_pretrained(
     skeleton = _plan.build_skeleton(checkpoint)
     dtype = dtype or skeleton.config.dtype or torch.float32
     origin = Origin(str(checkpoint.folder.resolve()), checkpoint.settings, checkpoint.weights)
-    forms = {}
+    # One graph for prompts and one for tokens. Their checks would take a tenth of a token's time.
+    checks = {"size_asserts": False, "alignment_asserts": False}
+    forms, options = {}, {"dynamic": True, "inductor": checks, **options}
     if not checkpoint.weights:
         options = _freeze.add_recipe(options, _plan.get_default_recipe(skeleton))
         chosen = _freeze.choose(skeleton, _freeze.resolve(options))

@@ -85,7 +85,7 @@ class Rebuilder:
         kept = [node for i, node in enumerate(self._given) if i not in packing.dropped]
         self._values: dict[Value, Operand] = dict(zip(module.arguments, kept, strict=False))
         rest, self._packing = module.arguments[len(kept) + 1 :], packing
-        self._packed, self._state = rest[: packing.count], rest[packing.count :]
+        self._packed, self._state = rest[: packing.arrays], rest[packing.arrays :]
         self._scales = {value: group for group, value in enumerate(self._state[::3])}
         self._ticket = self._copies[ticket]
 

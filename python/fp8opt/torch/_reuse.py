@@ -23,7 +23,7 @@ class Packing(NamedTuple):
 
     # The positions of the weights that it no longer takes, and the number of arrays in their place.
     dropped: Sequence[int] = ()
-    count: int = 0
+    arrays: int = 0
     # The positions, among the original arguments and the state, of what `function` takes.
     inputs: Sequence[int] = ()
     function: Any = None

@@ -103,7 +103,7 @@ class _Encoder:
         tensors = {name: x.held.view(torch.float8_e4m3fn), names[0]: scale}
         if inputs == "static":
             tensors[names[1] or self._name_input_scale(name)] = self._spell_input(name, input_scale)
-        return {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
+        return {key: tensor.to("cpu", copy=True).contiguous() for key, tensor in tensors.items()}
 
     def _name_input_scale(self, name: str) -> str:
         return f"{get_module(name)}.{'activation' if self._format == 'fp8' else 'input'}_scale"
@@ -209,8 +209,8 @@ def save_pretrained(model: Any, folder: PathLike, format_: str | None, given: An
 
     def list_groups() -> Iterator[dict[str, torch.Tensor]]:
         wide = {k: widen(x).cpu() for k, x in tensors.items() if k not in inputs}
-        for name, x in _plan.split_all(model, wide).items():
-            yield {name: x.clone(memory_format=torch.contiguous_format)}
+        for name, tensor in _plan.split_all(model, wide).items():
+            yield {name: tensor.clone(memory_format=torch.contiguous_format)}
         for name in narrow:
             x: Any = Stored.hold(tensors[name], forms[name]) if name in forms else tensors[name]
             parts = _split(model, name, x, origin)

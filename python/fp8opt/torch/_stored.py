@@ -37,7 +37,7 @@ class Stored(torch.Tensor):
     scale: torch.Tensor
     form: Form
     views: tuple[_View, ...]
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
     def __new__(
@@ -110,7 +110,7 @@ class Stored(torch.Tensor):
     def tolist(self) -> Any:
         return widen(self).tolist()
 
-    def __repr__(self, **_: Any) -> str:  # type: ignore[override]
+    def __repr__(self, **_: Any) -> str:
         return f"<{self.dtype} tensor of {list(self.shape)}, held as {self.form.element}>"
 
 
@@ -140,7 +140,7 @@ def _dispatch(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         raise Error(f"{op} cannot change a tensor that is held narrow; use it on a clone")
     if isinstance(first, Stored):
         if (result := _keep_narrow(op, first, args[1:], kwargs)) is not None:
-            return return_and_correct_aliasing(op, args, kwargs, result)  # type: ignore[arg-type]
+            return return_and_correct_aliasing(op, args, kwargs, result)
         if name in _LIKES or name.startswith("new_"):
             blank = first.held.new_empty((), dtype=first.dtype).expand(first.shape)
             return op(blank, *pytree.tree_map(widen, args[1:]), **kwargs)
@@ -163,7 +163,7 @@ def _keep_narrow(op: Any, x: Stored, args: Sequence[Any], kwargs: dict[str, Any]
     if op is aten._to_copy.default and kwargs.get("dtype", x.dtype) == x.dtype:
         device = kwargs.get("device")
         moved = (each.to(device, copy=True) for each in (x.held, x.scale))
-        return Stored(*moved, x.form, x.dtype)  # type: ignore[call-arg, arg-type]
+        return Stored(*moved, x.form, x.dtype)  # type: ignore[call-arg]
     if op is aten.copy_.default and _are_alike(x, args[0]):
         x.held.copy_(args[0].held)
         x.scale.copy_(args[0].scale)

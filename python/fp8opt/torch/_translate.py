@@ -18,6 +18,7 @@ from fp8opt._errors import Error
 from fp8opt.torch._emitter import Emitter
 from fp8opt.torch._mlir import DTYPES, Type, get_storage
 from fp8opt.torch._module import Op
+from fp8opt.torch._siblings import is_join, join
 from fp8opt.torch._writer import get_value
 
 aten = torch.ops.aten
@@ -198,6 +199,8 @@ def _iota(emit: Emitter, op: Op) -> fx.Node:
 
 
 def _concatenate(emit: Emitter, op: Op, *parts: fx.Node) -> fx.Node:
+    if is_join(op):
+        return emit(join, list(parts))
     return emit(aten.cat.default, list(parts), op.attributes["dimension"])
 
 

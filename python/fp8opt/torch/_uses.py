@@ -95,7 +95,7 @@ def find_products(graph: fx.Graph, weights: Sequence[fx.Node]) -> list[list[Prod
         operands = [(get_value(x), made.get(x, ())) for x in inputs]
         op = getattr(node.target, "__name__", "").partition(".")[0]
         if isinstance(node.target, torch._ops.HigherOrderOperator):
-            products = [(w, Product(op, 0)) for _, ws in operands for w in ws]
+            products = [(w, Product(op, 0)) for x, ws in operands if ws and x.dim() > 1 for w in ws]
         else:
             products, made[node] = _follow(op, operands, get_value(node))
         for weight, product in products:

@@ -185,6 +185,21 @@ def test_hardware_cast_rounds_once_saturates_and_keeps_nan(build, target, scale)
     assert set(re.findall(r"cvt\S*(?=\.e\dm\dx2)", kernel.ptx)) == {"cvt.rn.satfinite"}
 
 
+@pytest.mark.parametrize(
+    "target",
+    [x if x == "sm_90" else pytest.param(x, marks=pytest.mark.exhaustive) for x in ARCHITECTURES],
+)
+def test_a_product_of_few_rows_is_split_along_k(target, tmp_path):
+    names = "split", "rowwise", "blockwise_tiles", "mx"
+    texts = [Kernel(PRODUCTS[name], (3, 136, 1072)).function(name) for name in names]
+    for name, kernel in zip(names, compile_functions(texts, target, tmp_path), strict=True):
+        assert "splits=4" in kernel.record["plan"], kernel.record["flaws"]
+        check_machine_code(kernel)
+        assert re.search(r"cp\.async\.cg\.shared\.global .*, 0x10", kernel.ptx)
+        for shape in (1, 136, 1072), (19, 8, 48):
+            Kernel(PRODUCTS[name], shape).check(kernel.image)
+
+
 def test_dynamic_sizes_assume_nothing():
     text = Kernel(CASTS["delayed"], (48, 48)).function("dynamic").replace("48x", "?x")
     (image,) = compile_images(text, "target=sm_90")
