@@ -218,3 +218,12 @@ def test_strict_names_a_weight_of_a_subclass():
     quantization.quantize_(model := Block(), quantization.Int8WeightOnlyConfig())
     with pytest.raises(fp8opt.Error, match="it is of the tensor subclass"), torch.no_grad():
         fp8opt.torch.compile(model, strict=True)(torch.randn(8, 32))
+
+
+def test_a_megatron_script_keeps_its_first_layer_wide_in_a_graph_of_its_own(tmp_path):
+    flags = "--fp8-format hybrid --fp8-recipe tensorwise --first-last-layers-bf16"
+    flags += " --num-layers-at-start-in-bf16 1 --num-layers-at-end-in-bf16 0"
+    (tmp_path / "run.sh").write_text(f"torchrun pretrain_gpt.py {flags}\n")
+    model = fp8opt.torch.compile(Stack(call_hidden), config=tmp_path / "run.sh", strict=True)
+    run_step(model, torch.randn(8, 32))
+    assert list_narrow(model) == NAMES[2:]

@@ -24,6 +24,7 @@ from fp8opt.torch._compilation import (
     get_gatherer,
     run_own_forward,
 )
+from fp8opt.torch._coverage import exclude_kept_layers
 from fp8opt.torch._names import WITHOUT_PRODUCTS
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -52,9 +53,10 @@ def compile(
         raise Error("the model is a result of torch.compile; pass the model itself instead")
     if get_gatherer(model):
         raise Error("a model that has trained with param-gather cannot be compiled again")
-    options = dict(options, mode=mode)
+    settings = read_settings(dict(options, mode=mode))
+    settings = settings._replace(options=exclude_kept_layers(model, settings.options))
     modules = _choose_modules(model)
-    compilation = Compilation(read_settings(options), dynamic, fullgraph, quiet, count(modules))
+    compilation = Compilation(settings, dynamic, fullgraph, quiet, count(modules))
     if "msamp-level" in compilation.options:
         _owners.link_if_sharded(model)
         _masters.narrow_weights(model, compilation)

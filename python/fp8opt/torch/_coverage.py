@@ -10,7 +10,7 @@ from torch import nn
 from fp8opt._compiler import compile_module
 from fp8opt._errors import Error, warn
 from fp8opt.torch import _names, _target
-from fp8opt.torch._call import Call
+from fp8opt.torch._call import Call, enter
 from fp8opt.torch._cells import Record, Use, get_record
 from fp8opt.torch._describe import spell_products
 from fp8opt.torch._module import Module, Op
@@ -104,6 +104,19 @@ def ask_options(
     return json.loads(_probe(call, wanted, options).attributes["fp8.report"])["gemms"]
 
 
+def exclude_kept_layers(model: nn.Module, options: Mapping[str, str]) -> dict[str, str]:
+    """Turns `keep-first` and `keep-last` into names, since a graph may hold any part of a model."""
+    rest = {key: value for key, value in options.items() if key not in ("keep-first", "keep-last")}
+    names, call = list(_names.list_matrices(model)), Call(model, None, is_training=True)
+    if rest == options or not names:
+        return rest
+    with enter(call):
+        answers = zip(names, *(ask_options(call, names, x) for x in (rest, options)), strict=True)
+        kept = [name for name, a, b in answers if a["converted"] and not b["converted"]]
+    patterns = filter(None, [rest.get("exclude"), *kept])
+    return {**rest, "exclude": ",".join(patterns)} if kept else rest
+
+
 def ask_recipes(
     call: Call, wanted: Sequence[str], options: Mapping[str, str]
 ) -> list[dict[str, Any]]:
@@ -136,7 +149,7 @@ def _probe(call: Call, wanted: Sequence[str], options: Mapping[str, str]) -> Mod
         others=[*names.others, *guesses], spellings={**names.spellings, **guesses}
     )
     text = spell_products(names, [parameter.shape for parameter in parameters], call.is_training)
-    dropped = "strict", "keep-first", "keep-last", "weights", "param-gather", "reuse-weights"
+    dropped = "strict", "weights", "param-gather", "reuse-weights"
     settings = {key: value for key, value in options.items() if key not in dropped}
     settings = _target.without_kernels(_target.add_options(settings, parameters[0].device))
     settings["target"] = "dialect"

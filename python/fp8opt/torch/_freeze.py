@@ -110,7 +110,8 @@ def choose(model: nn.Module, options: Mapping[str, str]) -> dict[str, Form]:
         if name in layers and id(parameter) not in kept and not is_frozen(parameter)
     ]
     # With weight-only, no layer stays wide for being slow.
-    settings = {name: value for name, value in options.items() if name != "calibrate"}
+    settings = _coverage.exclude_kept_layers(model, options)
+    settings.pop("calibrate", None)
     call = _call.Call(model, None, is_training=False)
     with _call.enter(call):
         probe = {**settings, "weight-only": "on"}

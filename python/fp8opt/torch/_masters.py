@@ -19,14 +19,8 @@ WAITING: weakref.WeakKeyDictionary[nn.Module, Any] = weakref.WeakKeyDictionary()
 
 def _find_weights(model: nn.Module, compilation: Any) -> list[nn.Parameter]:
     """By what options say, since DistributedDataParallel takes them before any graph exists."""
-    matrices = {
-        id(parameter)
-        for module in model.modules()
-        if not isinstance(module, _names.WITHOUT_PRODUCTS)
-        for parameter in module.parameters(recurse=False)
-        if parameter.dim() == 2 and parameter.requires_grad and parameter.is_floating_point()
-    }
-    named = {k: p for k, p in _names.list_parameters(model).items() if id(p) in matrices}
+    matrices = _names.list_matrices(model).items()
+    named = {name: p for name, p in matrices if p.dim() == 2 and p.requires_grad}
     options = {**compilation.options, "keep-layers": "none", "keep-gemms": "none"}
     call = _call.Call(model, compilation, is_training=True)
     with _call.enter(call):

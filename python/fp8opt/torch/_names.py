@@ -38,6 +38,18 @@ def list_parameters(model: nn.Module, *, with_ties: bool = False) -> dict[str, n
     return {name.replace("_orig_mod.", ""): parameter for name, parameter in named}
 
 
+def list_matrices(model: nn.Module) -> dict[str, nn.Parameter]:
+    """The parameters that products may read."""
+    matrices = {
+        id(parameter)
+        for module in model.modules()
+        if not isinstance(module, WITHOUT_PRODUCTS)
+        for parameter in module.parameters(recurse=False)
+        if parameter.dim() > 1 and parameter.is_floating_point()
+    }
+    return {name: p for name, p in list_parameters(model).items() if id(p) in matrices}
+
+
 def strip_wrappers(name: str, separator: str = ".") -> str:
     return _WRAPPERS.sub("", name.replace(separator, ".")).replace(".", separator)
 

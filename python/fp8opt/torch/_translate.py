@@ -220,6 +220,13 @@ def _dot(emit: Emitter, op: Op, lhs: fx.Node, rhs: fx.Node) -> fx.Node:
     # The model's own product keeps its operands' type. One that fp8-opt made is summed in f32,
     # which only CUDA can write from narrower operands.
     (lhs, rhs), dtype = operands, get_storage(op.results[0].type.element)
+    # Inductor then widens each code as it multiplies, and writes no wide copy of the weight.
+    if "torch.part" not in op.attributes and op.operands[0].type.shape[:-1] == (1,):
+        rows = (
+            emit.convert(x, torch.float32) for x in (lhs, emit(aten.permute.default, rhs, [1, 0]))
+        )
+        sums = emit(aten.sum.dim_IntList, emit(aten.mul.Tensor, *rows), [1])
+        return emit.convert(emit(aten.unsqueeze.default, sums, 0), dtype)
     overload, extra = "default", []
     if "torch.part" not in op.attributes and get_value(lhs).dtype != dtype:
         if emit.device.type == "cuda":
