@@ -28,7 +28,7 @@ FENCE = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _MARK = re.compile(r"(not run:|after|excerpt of|file) (\S.*)|(exhaustive|output)")
-_PYTORCH = "docs/pytorch.md"
+_PYTORCH = {"docs/pytorch.md", "docs/serving.md"}
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Example:
 
     @property
     def needs_pytorch(self) -> bool:
-        return _PYTORCH in (self.page, self.argument)
+        return bool(_PYTORCH & {self.page, self.argument})
 
 
 def parse(page: str, text: str) -> list[Example]:

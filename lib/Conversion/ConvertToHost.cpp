@@ -112,7 +112,7 @@ private:
   /// Also tells the report of a product that a GPU runs with no FP8.
   Products chooseProducts(Operation *op) {
     auto dot = dyn_cast<DotOp>(op);
-    if (!gpu || !dot)
+    if (!gpu || !dot || dot.hasWideLhs())
       return Products::Exact;
     if (!isTorch && hasLibraryFormats(dot, *gpu) &&
         BlockShape::get(dot.getLhsBlockAttr()).cols == BlockShape::kWhole)

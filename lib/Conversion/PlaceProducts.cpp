@@ -65,7 +65,8 @@ struct PlaceProducts final
     }
     SmallVector<DotOp> dots;
     module.walk([&](DotOp dot) {
-      if (!isa<KernelOp>(dot->getParentOp()) && !dot->use_empty())
+      if (!isa<KernelOp>(dot->getParentOp()) && !dot->use_empty() &&
+          !dot.hasWideLhs())
         dots.push_back(dot);
     });
 

@@ -216,7 +216,19 @@ static Value scaleThenMultiply(HostBuilder &b, DotOp op, Products products) {
                    element);
 }
 
+static Value multiplyWide(HostBuilder &b, DotOp op) {
+  Type f32 = b.getF32Type();
+  Value lhs = applyScale(b, widen(b, op.getLhs()), op.getLhsScaleInv(),
+                         op.getLhsBlockAttr());
+  Value rhs = dequantize(b, op.getRhs(), op.getRhsScaleInv(),
+                         op.getRhsBlockAttr(), f32);
+  return b.convert(b.matmul(lhs, rhs, /*isPrecise=*/true, f32),
+                   op.getType().getElementType());
+}
+
 static Values lower(HostBuilder &b, DotOp op, Products products) {
+  if (op.hasWideLhs())
+    return {multiplyWide(b, op)};
   if (BlockShape::get(op.getLhsBlockAttr()).cols == BlockShape::kWhole)
     return {multiplyThenScale(b, op, products)};
   return {scaleThenMultiply(b, op, products)};

@@ -1,14 +1,19 @@
 // RUN: fp8-opt %s --split-input-file --fp8-apply-recipe 2>/dev/null | FileCheck %s
-// RUN: fp8-opt %s --split-input-file --fp8-apply-recipe=weight-only 2>/dev/null | FileCheck %s --check-prefix=ONLY
+// RUN: fp8-opt %s --split-input-file --fp8-apply-recipe='weight-only gpu=sm_90' 2>/dev/null | FileCheck %s --check-prefix=GPU
+// RUN: fp8-opt %s --split-input-file --fp8-apply-recipe=weight-only 2>/dev/null | FileCheck %s --check-prefix=CPU
 
 // The input follows the weight's rows, whatever the recipe.
 // CHECK-LABEL: func @takes_codes_and_row_scales(
 // CHECK-SAME:    %{{.+}}: tensor<8x32xf32>{{.*}}, %[[W:.+]]: tensor<16x32xf8E4M3FN>{{.*}}, %[[S:.+]]: tensor<16x1xf32>
 // CHECK:         %[[X:.+]] = fp8.quantize {{.*}} {block = array<i64: 1, 0>}
 // CHECK-NEXT:    fp8.dot %[[X]], %{{.+}}, %[[W]], %[[S]]
-// ONLY-LABEL:  func @takes_codes_and_row_scales(
-// ONLY-NEXT:     %[[WIDE:.+]] = fp8.dequantize
-// ONLY-NEXT:     "stablehlo.dot_general"(%{{.+}}, %[[WIDE]])
+// GPU-LABEL:   func @takes_codes_and_row_scales(
+// GPU-NEXT:      %[[WIDE:.+]] = fp8.dequantize
+// GPU-NEXT:      "stablehlo.dot_general"(%{{.+}}, %[[WIDE]])
+// CPU-LABEL:   func @takes_codes_and_row_scales(
+// CPU-SAME:      %[[X:[^:]+]]: tensor<8x32xf32>
+// CPU-NEXT:      %[[ONE:.+]] = "stablehlo.constant"{{.*}}dense<1.0
+// CPU-NEXT:      fp8.dot %[[X]], %[[ONE]]
 !codes = tensor<16x32xf8E4M3FN>
 !w = tensor<16x32xf32>
 func.func @takes_codes_and_row_scales(%x: tensor<8x32xf32>, %w: !codes, %s: tensor<16x1xf32>) -> tensor<8x16xf32> {

@@ -1,16 +1,22 @@
 #include "Factor.h"
+#include "Vectors.h"
 #include "fp8/Dialect/FP8/IR/Formulas.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::fp8::cpu {
 
+static bool fitsBf16(DotOp dot) {
+  return !dot.hasWideLhs() || getElementTypeOrSelf(dot.getLhs()).isBF16();
+}
+
 Packing::Packing(Emitter &e)
-    : e(e), element(e.isa.hasBf16Dot() ? e.i16 : e.f32),
-      perLane(e.isa.hasBf16Dot() ? 2 : 1), perRegister(perLane * e.isa.lanes),
-      step(e.isa.hasBf16Dot() ? 64 : 16) {}
+    : e(e), hasPairs(e.isa.hasBf16Dot() && fitsBf16(e.signature.dot)),
+      element(hasPairs ? e.i16 : e.f32), perLane(hasPairs ? 2 : 1),
+      perRegister(perLane * e.isa.lanes), step(hasPairs ? 64 : 16) {}
 
 Expr Packing::accumulate(Expr sum, Expr lhs, Expr rhs) const {
-  if (perLane == 1)
+  if (!hasPairs)
     return mulAdd(lhs, rhs, sum);
   // The instruction flushes subnormals, but no product of two codes is one.
   Value lhsPairs = lhs.as(e.getBF16Type()), rhsPairs = rhs.as(e.getBF16Type());
@@ -24,7 +30,8 @@ Expr Packing::loadBroadcast(Pointer values) const {
 
 Factor::Factor(Emitter &e, Value codes, Value scales, DenseI64ArrayAttr block,
                Expr batch, const Tile::Side &side)
-    : e(e), format(getFormat(codes.getType())), block(BlockShape::get(block)),
+    : e(e), element(getElementTypeOrSelf(codes)), format(findFormat(element)),
+      block(BlockShape::get(block)),
       codes(e.getInput(codes) + batch * side.total * e.getSize('K')),
       scales(e.getInput(scales)), numRows(side.total), firstRow(side.first) {
   auto countBlocks = [&](Expr size, int64_t extent) {
@@ -66,6 +73,11 @@ static Expr lookUp(Expr codes, ArrayRef<uint32_t> table, int byte) {
                          {getHalf(0), codes, getHalf(64)});
 }
 
+/// Which of 64 codes becomes value `i` of the pairs.
+static int64_t findSource(int64_t i, Order order) {
+  return order == Order::Any ? i % 32 / 8 * 16 + i / 32 * 8 + i % 8 : i;
+}
+
 /// Decodes 64 codes to bf16 with two byte permutations.
 static Expr decodeByTable(Expr codes, Format format, Order order) {
   Emitter &e = codes.getEmitter();
@@ -82,10 +94,7 @@ static Expr decodeByTable(Expr codes, Format format, Order order) {
     high = select(codes == code, bits >> 24, high);
   }
   auto getSource = [&](int64_t byte) {
-    int64_t i = byte / 2;
-    if (order == Order::Any)
-      i = i % 32 / 8 * 16 + i / 32 * 8 + i % 8;
-    return i + byte % 2 * 64;
+    return findSource(byte / 2, order) + byte % 2 * 64;
   };
   return shuffle(low, high, 128, getSource).as(e.i16);
 }
@@ -106,7 +115,8 @@ static Expr decodeThroughF16(Expr codes, Format format) {
 }
 
 bool Factor::goesThroughF16() const {
-  return !e.isa.hasBf16Dot() && e.isa.hasF16() && getInfo(format).isNative();
+  return !Packing(e).hasPairs && e.isa.hasF16() && format &&
+         getInfo(*format).isNative();
 }
 
 float Factor::getFreeGain() const {
@@ -118,23 +128,30 @@ void Factor::shareGain(Factor &other) {
   other.gain = 1 / gain;
 }
 
+Expr Factor::convertWide(Expr values, Order order) const {
+  if (!Packing(e).hasPairs)
+    return element.isF32() ? values : widen(values, element);
+  return shuffle(values, values, values.getLanes(),
+                 [&](int64_t i) { return findSource(i, order); });
+}
+
 Expr Factor::decode(Expr codes, Order order) const {
-  if (e.isa.hasBf16Dot())
-    return decodeByTable(codes, format, order);
-  Expr values = goesThroughF16()
-                    ? decodeThroughF16(codes, format)
-                    : e.wrap(buildDecode(e, codes, format, Casts::Emulated));
+  Expr values = !format               ? convertWide(codes, order)
+                : Packing(e).hasPairs ? decodeByTable(codes, *format, order)
+                : goesThroughF16()
+                    ? decodeThroughF16(codes, *format)
+                    : e.wrap(buildDecode(e, codes, *format, Casts::Emulated));
   float factor = gain / getFreeGain();
   return factor == 1 ? values : values * e.real(factor, values.getLanes());
 }
 
 bool Factor::canFoldScales() const {
-  return e.isa.hasBf16Dot() && scales.getElementType() == e.i8 &&
+  return format && Packing(e).hasPairs && scales.getElementType() == e.i8 &&
          block.cols >= Packing(e).perRegister;
 }
 
 Expr Factor::staysUnfolded(Expr scale) const {
-  float least = llvm::bit_cast<float>(tabulate(e, format)[1]);
+  float least = llvm::bit_cast<float>(tabulate(e, *format)[1]);
   return isExtreme(scale, 63 + std::ilogb(least));
 }
 
@@ -181,6 +198,8 @@ Expr Factor::loadScale(Expr row) const {
 
 /// Whether no scale can change the codes: a NaN of 0x80 counts as a zero here.
 Expr Factor::isAllZero(Pointer codes, Expr count) const {
+  if (!format)
+    return e.constant(e.getI1Type(), 0);
   constexpr int64_t kLanes = 16;
   Pointer bits = e.variable(e.zeros(e.i8, kLanes));
   e.loopCompactly(count, kLanes, [&](Expr i, Span span) {

@@ -1,4 +1,4 @@
-// One operand of a product: its codes and its inverse scales.
+// One operand of a product: its codes, or wide values, and its inverse scales.
 
 #ifndef FP8_LIB_TARGET_CPU_FACTOR_H
 #define FP8_LIB_TARGET_CPU_FACTOR_H
@@ -8,7 +8,7 @@
 namespace mlir::fp8::cpu {
 
 /// How decoded values are held and multiplied: as pairs of bf16 where the
-/// processor has dot products of those, and otherwise as f32. Both are exact.
+/// processor has dot products of those and they are exact, and else as f32.
 struct Packing {
   explicit Packing(Emitter &e);
 
@@ -18,6 +18,7 @@ struct Packing {
   Expr loadBroadcast(Pointer values) const;
 
   Emitter &e;
+  bool hasPairs;
   Type element;
   /// The values in one f32 lane, and in one register.
   int64_t perLane, perRegister;
@@ -44,7 +45,8 @@ public:
 
   /// A row past the last repeats the last, so that micro-tiles need no edges.
   Pointer getCodes(Expr row, Expr k) const;
-  Format getCodeFormat() const { return format; }
+  /// None for wide values.
+  std::optional<Format> getCodeFormat() const { return format; }
   /// Decoding may leave a power of two in the values, which then costs this
   /// operand no multiplication. The other one's values make up for it.
   void shareGain(Factor &other);
@@ -73,6 +75,7 @@ public:
 
 private:
   bool goesThroughF16() const;
+  Expr convertWide(Expr values, Order order) const;
   float getFreeGain() const;
   Pointer getScales(Expr row) const;
   Expr foldScales(Expr values, Pointer scales, Expr k) const;
@@ -80,7 +83,8 @@ private:
   Expr clampRow(Expr row) const { return min(firstRow + row, numRows - 1); }
 
   Emitter &e;
-  Format format;
+  Type element;
+  std::optional<Format> format;
   BlockShape block;
   Pointer codes, scales;
   Expr numRows, firstRow, scalesPerRow;

@@ -89,7 +89,7 @@ StreamEmitter::StreamEmitter(Emitter &e, const ProductTile &tile)
                                                : 4 * lanes)),
       block(tile.hasBlocks() ? tile.lhs.getBlockDepth() : step),
       numScales(kChunk / block + lanes),
-      places(!tile.hasBlocks() && lanes == 8 &&
+      places(!tile.hasBlocks() && lanes == 8 && tile.lhs.getCodeFormat() &&
              tile.rhs.getCodeFormat() == Format::E4M3),
       lhsValues(e.allocate(packing.element, height * kChunk)),
       lhsScales(e.allocate(e.f32, height * numScales)),

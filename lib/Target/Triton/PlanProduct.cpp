@@ -295,6 +295,8 @@ FailureOr<SmallVector<Plan>>
 triton::planProduct(const KernelSignature &signature, const Gpu &architecture,
                     bool mayPersist) {
   DotOp dot = signature.dot;
+  if (dot.hasWideLhs())
+    return dot.emitError("GPU products need codes on both sides");
   int64_t block = BlockShape::get(dot.getLhsBlockAttr()).cols;
   if (block % kInstructionDepth != 0)
     return dot.emitError("GPU products need blocks whose length along K is a "

@@ -185,6 +185,19 @@ static Value findSwappedResult(const Host &host, const Contraction &dot) {
   return isUndone ? nullptr : next;
 }
 
+Type Rewriter::getResultElement(const Product &product, Value replaced) const {
+  // Attention rounds its results to FP8 first.
+  bool mayRound =
+      selection[product].keptSlices.empty() && !product.site->isAttention();
+  Type narrow = mayRound ? findRounding(host, replaced) : nullptr;
+  return narrow ? narrow : getElementTypeOrSelf(replaced);
+}
+
+void Rewriter::markProduct(Value dot, const Product &product) const {
+  if (auto number = numbers.find(&product); number != numbers.end())
+    dot.setLoc(markGemm(dot.getLoc(), number->second));
+}
+
 Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
                                     Quantized rhs) {
   const Decision &decision = selection[product];
@@ -197,11 +210,7 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
     replaced = swapped;
     std::swap(lhs, rhs);
   }
-  // Attention rounds its results to FP8 first.
-  Type element = decision.keptSlices.empty() && !product.site->isAttention()
-                     ? findRounding(host, replaced)
-                     : nullptr;
-  element = element ? element : getElementTypeOrSelf(replaced);
+  Type element = getResultElement(product, replaced);
   SmallVector<int64_t> shape(cast<ShapedType>(lhs.codes.getType()).getShape());
   shape.back() = cast<ShapedType>(rhs.codes.getType()).getShape().end()[-2];
   b.setInsertionPoint(product.dot.op);
@@ -216,32 +225,8 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
       b, RankedTensorType::get(shape, element), lhs.codes, lhs.scaleInv,
       rhs.codes, rhs.scaleInv, lhs.block, rhs.block,
       decision.recipe->splitsAccumulator(getGemm(product)), isPow2);
-  if (auto number = numbers.find(&product); number != numbers.end())
-    matrix.setLoc(markGemm(matrix.getLoc(), number->second));
+  markProduct(matrix, product);
   return {&product, matrix, replaced};
-}
-
-/// Under weight-only, the host multiplies.
-Rewriter::Result Rewriter::multiplyWidened(const Product &product) {
-  Operation *op = product.dot.op;
-  unsigned side = product.tensors[1] == TensorRole::Weight;
-  Value operands[2];
-  Matrix other = place(product, 1 - side, /*mayMove=*/false);
-  auto axes = llvm::to_vector(llvm::seq(typeOf(other.value).getRank()));
-  if (other.isTransposed)
-    std::swap(axes.end()[-2], axes.end()[-1]);
-  Type element = getElementTypeOrSelf(op->getOperand(1 - side));
-  operands[1 - side] = b.convert(b.transpose(other.value, axes), element);
-
-  Quantized weight = prepare(product, side);
-  b.setInsertionPoint(op);
-  operands[side] =
-      DequantizeOp::create(b, typeOf(weight.codes).clone(element), weight.codes,
-                           weight.scaleInv, weight.block);
-  return {&product,
-          b.matmul(operands[0], operands[1], product.dot.isPrecise,
-                   getElementTypeOrSelf(op->getResult(0))),
-          op->getResult(0)};
 }
 
 Quantized Rewriter::prepare(const Product &product, unsigned side) {
@@ -304,7 +289,7 @@ void Rewriter::rewriteLayer(const Site &site) {
                       scaling);
       }
     } else if (decision.isConverted() && isWeightOnly(*decision.recipe)) {
-      commit(multiplyWidened(*product));
+      commit(multiplyWideInput(*product));
     } else if (decision.isConverted()) {
       Quantized lhs = prepare(*product, 0);
       commit(multiply(*product, lhs, prepare(*product, 1)));

@@ -41,10 +41,16 @@ private:
   ArrayAttr getAmaxAxes(const Site &site);
   bool mayRecord(const Product &product) const;
   Matrix place(const Product &product, unsigned side, bool mayMove);
+  Type getResultElement(const Product &product, Value replaced) const;
+  /// Lets later passes tell the report what became of it.
+  void markProduct(Value dot, const Product &product) const;
   Result multiply(const Product &product, Quantized lhs, Quantized rhs);
-  Result multiplyWidened(const Product &product);
   Quantized prepare(const Product &product, unsigned side);
   void commit(const Result &result);
+
+  // WeightOnly.cpp
+  Result multiplyWideInput(const Product &product);
+  bool hasWideKernel(const Quantized &weight) const;
 
   // Attention.cpp
   void rewriteAttention(const Site &site);

@@ -48,8 +48,12 @@ def freeze(model: Model, **options: Any) -> Model:
 
 
 def add_recipe(options: Mapping[str, Any], recipe: str) -> dict[str, Any]:
-    is_chosen = any(options.get(name) is not None for name in ("recipe", "config"))
-    return {**options} if is_chosen else {**options, "recipe": recipe}
+    """An input's largest element loses the most to rounding, unless its scale makes it exact."""
+    given = {name for name, value in options.items() if value is not None}
+    if given & {"recipe", "config"}:
+        return {**options}
+    exact = {} if "pow2" in given or recipe == "mxfp8" else {"input_pow2": False}
+    return {**exact, **options, "recipe": recipe}
 
 
 def resolve(options: Mapping[str, Any]) -> dict[str, str]:

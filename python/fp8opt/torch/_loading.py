@@ -101,7 +101,8 @@ def _describe_layer(scheme: schemes.Scheme) -> dict[str, Any]:
     is_static = scheme.inputs == "static" and recipe == "current"
     # No product has blocks of another length.
     is_weight_only = scheme.inputs == "wide" or scheme.block[1] not in (0, 32, 128)
-    return {"recipe": "delayed" if is_static else recipe, "weight_only": is_weight_only or None}
+    options = {"weight_only": is_weight_only or None}
+    return _freeze.add_recipe(options, "delayed" if is_static else recipe)
 
 
 def _find_options(model: nn.Module, layers: Mapping[str, schemes.Scheme]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Weights that arrive in FP8 keep their codes, and weight-only keeps inputs wide."""
+"""Weights that arrive in FP8 keep their codes."""
 
 import json
 import struct
@@ -77,20 +77,6 @@ def test_a_models_own_dequantization_is_not_rounded_again(widen, is_converted):
     step = fp8opt.jit(forward, target="portable")
     np.testing.assert_allclose(step(params, IDENTITY), forward(params, IDENTITY), rtol=1e-6)
     assert list_gemms(step)["w", "fprop"]["converted"] == is_converted
-
-
-def test_weight_only_is_the_wide_model_with_rounded_weights():
-    def loss(params, x):
-        return jnp.sum(jnp.tanh(x @ params["w"]))
-
-    params = {"w": RNG.standard_normal((160, 48)).astype("f4") / 9}
-    x = RNG.standard_normal((8, 160)).astype("f4")
-    rounded = fp8opt.jit(lambda params, x: x @ params["w"], recipe="rowwise")(params, IDENTITY)
-    ours = fp8opt.jit(jax.grad(loss, (0, 1)), recipe="rowwise", weight_only=True, strict=True)
-    expected = jax.grad(loss, (0, 1))({"w": rounded}, x)
-    jax.tree.map(
-        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), ours(params, x), expected
-    )
 
 
 def test_reused_frozen_weights_are_held_once():

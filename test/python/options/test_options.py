@@ -75,6 +75,13 @@ def test_option_tuning():
         results(compiled(target="cpu", tuning="tuning.json"))
 
 
+def test_option_weight_only():
+    """test_weight_only.py checks its values."""
+    results(step := compiled(weight_only=True))
+    formats = {g["role"]: g["formats"] for g in step.report["gemms"] if g["converted"]}
+    assert formats == {"fprop": ["e4m3"], "dgrad": ["e4m3"]}
+
+
 def lower_for_gpu(**options):
     (operands,) = layers.make_operands(ONE_LAYER)
     step = compiled(**{"gpu": "sm_90", **options})

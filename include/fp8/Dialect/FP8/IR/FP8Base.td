@@ -143,6 +143,7 @@ def FP8_Code : Type<CPred<"::mlir::fp8::findFormat($_self).has_value()">,
                     "FP8 code">;
 def FP8_WideMatrix : TensorRankOf<[FP8_Wide], [2, 3]>;
 def FP8_CodeMatrix : TensorRankOf<[FP8_Code], [2, 3]>;
+def FP8_AnyMatrix : TensorRankOf<[FP8_Code, FP8_Wide], [2, 3]>;
 def FP8_Scales : RankedTensorOf<[F32]>;
 def FP8_InverseScales : RankedTensorOf<[F32, F8E8M0FNU]>;
 def FP8_SlotIndex : Optional<0DTensorOf<[I32]>>;

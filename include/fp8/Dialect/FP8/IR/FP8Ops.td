@@ -153,6 +153,9 @@ def FP8_DotOp : FP8_TensorOp<"dot"> {
     `split_accumulator`, a tensor core may keep partial sums in its own narrower
     accumulator.
 
+    `lhs` may be wide, and its values then stand for decoded codes. No GPU kernel
+    takes such a product.
+
     Two promises allow faster code: `pow2`, that all scales are powers of two,
     and `padded`, that a symbolic K is a multiple of 16.
 
@@ -162,12 +165,17 @@ def FP8_DotOp : FP8_TensorOp<"dot"> {
         -> tensor<4x2xbf16>
     ```
   }];
-  let arguments = (ins FP8_CodeMatrix:$lhs, FP8_InverseScales:$lhs_scale_inv,
+  let arguments = (ins FP8_AnyMatrix:$lhs, FP8_InverseScales:$lhs_scale_inv,
                        FP8_CodeMatrix:$rhs, FP8_InverseScales:$rhs_scale_inv,
                        FP8_Block:$lhs_block, FP8_Block:$rhs_block,
                        UnitAttr:$split_accumulator, UnitAttr:$pow2,
                        UnitAttr:$padded);
   let results = (outs FP8_WideMatrix:$result);
+  let extraClassDeclaration = [{
+    bool hasWideLhs() {
+      return !findFormat(getLhs().getType().getElementType());
+    }
+  }];
 }
 
 def FP8_UpdateScaleOp : FP8_TensorOp<"update_scale", [
