@@ -75,11 +75,13 @@ def _measure(name: str, folder: Path) -> Figures:
 
     first = _time(lambda: generate(PROMPT, 4))
     logits = generate(8, 4).logits[0].float()
-    prefill = min(_time(lambda: generate(PROMPT, 1)) for _ in range(3))
+
+    def time_best(prompt: int, count: int) -> float:
+        return min(_time(lambda: generate(prompt, count)) for _ in range(3))
+
+    prefill = time_best(PROMPT, 1)
     # The difference leaves out the prompt.
-    short, long = (
-        min(_time(lambda n=n: generate(8, n)) for _ in range(3)) for n in (1, TOKENS + 1)
-    )
+    short, long = time_best(8, 1), time_best(8, TOKENS + 1)
     peak = _read_megabytes("VmHWM") - idle
     return Figures(TOKENS / (long - short), PROMPT / prefill, peak, first, logits.numpy())
 

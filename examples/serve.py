@@ -15,8 +15,7 @@ import fp8opt.torch
 from examples import text
 from fp8opt import convert
 
-# So small a model loses a few percent to FP8's rounding alone.
-LENGTH, LIMIT = 128, 0.05
+LENGTH, LIMIT = 128, 0.015
 
 
 @torch.no_grad()

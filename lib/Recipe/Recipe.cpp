@@ -73,7 +73,7 @@ static Options getDefaults(const RecipeRow &row) {
 
 static bool hasOption(const RecipeRow &row, StringRef name) {
   Options defaults = getDefaults(row);
-  if (name == "weight-only")
+  if (name == "weight-only" || name == "cpu-weight-only")
     return true;
   if (name == "amax-axes")
     return defaults.has("reduce-amax");
@@ -183,6 +183,9 @@ Expected<Recipe> Recipe::get(const Options &options) {
       getDefaults(row).overriddenBy(given);
   if (Error error = checkOptions(row, resolved))
     return error;
+  recipe.weightOnly =
+      resolved.getSwitch("weight-only", resolved.getSwitch("cpu-weight-only") &&
+                                            !Gpu::get(options));
 
   for (auto [i, gemm] : llvm::enumerate(kGemms)) {
     recipe.split[i] =
@@ -191,12 +194,11 @@ Expected<Recipe> Recipe::get(const Options &options) {
          llvm::zip_equal(recipe.operands[i], kOperands[i])) {
       operand = getTensor(row, resolved, role);
       operand.isWide = llvm::is_contained(resolved.getList("keep-gemms"), gemm);
-      operand.isWide |=
-          role != TensorRole::Weight && resolved.getSwitch("weight-only");
+      operand.isWide |= role != TensorRole::Weight && recipe.weightOnly;
     }
   }
   // The gradient is then that of the very weight which the forward pass used.
-  if (resolved.getSwitch("weight-only"))
+  if (recipe.weightOnly)
     recipe.operands[unsigned(Gemm::Dgrad)][1].block =
         recipe[TensorRole::Weight].block.transposed();
   recipe.enabled = resolved.getSwitch("enabled");

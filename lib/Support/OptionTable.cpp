@@ -63,6 +63,8 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
        "Products that stay in high precision. Default: none"},
       {"weight-only", recipe, K::Switch, "",
        "Only weights are FP8; products widen them. Default: off"},
+      {"cpu-weight-only", recipe, K::Switch, "",
+       "The default of weight-only where there is no GPU. Default: off"},
       {"keep-eval", recipe, K::Switch, "",
        "A graph with no gradients stays in high precision. Default: off"},
       {"dpa", recipe, K::Switch, "",

@@ -22,10 +22,6 @@ Gemm fp8::getGemm(const Product &product) {
                                        : Gemm::Wgrad;
 }
 
-bool fp8::isWeightOnly(const Recipe &recipe) {
-  return recipe.resolved.getSwitch("weight-only");
-}
-
 static std::string findObstacle(const Product &product,
                                 const Decision &decision) {
   Operation *op = product.dot.op;
@@ -58,7 +54,7 @@ static std::string findMisfit(const StoredWeight &stored,
   bool fits = stored.block.cols == wanted.cols &&
               stored.block.isLocal() == wanted.isLocal() &&
               stored.block.isPerTensor() == wanted.isPerTensor();
-  return fits || isWeightOnly(recipe)
+  return fits || recipe.weightOnly
              ? ""
              : "its weight arrives in FP8, with scales that do not run along "
                "the axis that it sums";
@@ -86,7 +82,7 @@ static Decision decide(const Product &product, const Recipe &recipe,
              site.op.getWideBackward()) {
     decision.reason = "NVTE_FP8_DPA_BWD is 0";
   } else if (!site.isAttention() && recipe.keeps(gemm)) {
-    bool isNamed = gemm != Gemm::Wgrad || !isWeightOnly(recipe);
+    bool isNamed = gemm != Gemm::Wgrad || !recipe.weightOnly;
     decision.reason = isNamed ? "keep-gemms names it" : "weight-only is on";
   } else if (decision.stored &&
              !(decision.reason = findMisfit(*decision.stored, product, recipe))

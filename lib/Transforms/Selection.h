@@ -64,8 +64,6 @@ FailureOr<Entries> readEntries(ArrayRef<func::FuncOp> functions,
 /// Attention's backward products count as dgrad, and its others as fprop.
 Gemm getGemm(const Product &product);
 
-bool isWeightOnly(const Recipe &recipe);
-
 /// Fails, after a diagnostic, for the final output of fp8-opt.
 LogicalResult checkIsNotCompiled(ModuleOp module);
 

@@ -94,6 +94,23 @@ def test_a_backward_pass_saves_no_second_copy_of_a_frozen_weight(options, roles)
     assert {role for _, role in list_converted(model)} == roles
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_fitted_scales_spare_the_weights_that_large_inputs_meet(dtype):
+    torch.manual_seed(0)
+    plain, x = torch.nn.Linear(256, 96, bias=False, dtype=dtype), torch.randn(4, 256, dtype=dtype)
+    with torch.no_grad():
+        plain.weight[0, 7], plain.weight[1], x[:, 7] = 2, 0, 1000
+        expected = plain(x)[:, 2:]
+        fitted = fp8opt.torch.freeze(copy.deepcopy(plain))
+        named = fp8opt.torch.freeze(copy.deepcopy(plain), recipe="rowwise", weight_only=True)
+        assert get_error(fitted(x)[:, 2:], expected) < 0.25 * get_error(named(x)[:, 2:], expected)
+    before = fitted.state_dict()
+    assert get_error(before["weight"], plain.weight) < 0.03
+    assert fp8opt.torch.report(fitted)["gemms"][0]["formats"] == ["e4m3"]
+    fitted.load_state_dict(before)
+    torch.testing.assert_close(fitted.state_dict(), before, rtol=0, atol=0)
+
+
 class Gated(torch.nn.Module):
     def __init__(self):
         super().__init__()
@@ -192,6 +209,10 @@ def test_transformers_loads_what_was_converted(flags, wide, tmp_path, monkeypatc
     assert_same_bytes(folder, tmp_path / "again")
     if not flags:
         assert_same_weights(fp8opt.torch.from_pretrained(wide), model)
+        # A GPU that serves it has FP8 inputs.
+        settings = json.loads((tmp_path / "again/config.json").read_text())["quantization_config"]
+        (group,) = settings["config_groups"].values()
+        assert group["input_activations"]["dynamic"]
 
 
 @slow

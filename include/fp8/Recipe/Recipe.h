@@ -58,7 +58,7 @@ struct Recipe {
   /// Two for each Gemm.
   TensorRecipe operands[3][2];
   bool split[3];
-  bool enabled, calibrate, keepEval;
+  bool enabled, calibrate, keepEval, weightOnly;
   /// The user chose its scaling or its format.
   bool isNamed;
   bool dpa, mha;

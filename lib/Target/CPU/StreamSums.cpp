@@ -52,6 +52,7 @@ private:
   /// The decoded rows of one chunk of K stay in the second-level cache.
   static constexpr int64_t kChunk = 1 << 14;
 
+  void enlargeRow(Expr row);
   void emitColumns(Expr col);
   void emitStep(Pointer codes, Expr first, Expr count, Pointer scales,
                 ArrayRef<Pointer> sums);
@@ -72,11 +73,11 @@ private:
   const int64_t step, block;
   /// The entries of a row of scales.
   const int64_t numScales;
-  /// Whether placeBits decodes. The left operand is then 2^112 times too large,
-  /// which is all that it has room for, and the sums are 256 times too small.
+  /// Whether placeBits decodes. The left operand is then enlarged as far as it
+  /// has room, and `rowGains` make up for the rest.
   const bool places;
   Expr k, depth;
-  Pointer lhsValues, lhsScales, rhsScales, totals;
+  Pointer lhsValues, lhsScales, rhsScales, rowGains, totals;
 };
 
 } // namespace
@@ -89,11 +90,12 @@ StreamEmitter::StreamEmitter(Emitter &e, const ProductTile &tile)
                                                : 4 * lanes)),
       block(tile.hasBlocks() ? tile.lhs.getBlockDepth() : step),
       numScales(kChunk / block + lanes),
-      places(!tile.hasBlocks() && lanes == 8 && tile.lhs.getCodeFormat() &&
+      places(!tile.hasBlocks() && lanes == 8 &&
              tile.rhs.getCodeFormat() == Format::E4M3),
       lhsValues(e.allocate(packing.element, height * kChunk)),
       lhsScales(e.allocate(e.f32, height * numScales)),
       rhsScales(e.allocate(e.f32, width * numScales)),
+      rowGains(e.allocate(e.f32, height)),
       totals(e.allocate(e.f32, height * kTileCols)) {}
 
 /// The registers of one step's values. A `count` limits the codes.
@@ -190,7 +192,7 @@ void StreamEmitter::emitStep(Pointer codes, Expr first, Expr count,
 void StreamEmitter::addToTile(Expr row, Expr col, Expr sums) {
   Pointer total = totals + row * kTileCols + col;
   Expr sum = reduceSum(sums);
-  total.store(total.load() + (places ? sum * 256 : sum));
+  total.store(total.load() + (places ? sum * (rowGains + row).load() : sum));
 }
 
 void StreamEmitter::emitColumns(Expr col) {
@@ -232,6 +234,24 @@ void StreamEmitter::emitExtremeColumns(Expr col) {
   });
 }
 
+/// By 2^104, beyond the 256 of its gain. Only wide values can have less room.
+void StreamEmitter::enlargeRow(Expr row) {
+  Pointer values = lhsValues + row * kChunk;
+  Pointer amax = e.variable(e.zeros(e.i32, step));
+  e.loop(0, depth, step, [&](Expr i) {
+    amax.store(max(amax.load(), (values + i).load(step).as(e.i32) & INT32_MAX));
+  });
+  Expr excess = max((reduceMax(amax.load()) >> 23) - (254 - 104), 0);
+  auto getPower = [&](Expr exponent) {
+    return ((exponent + 127) << 23).as(e.f32);
+  };
+  Expr factor = getPower(excess * -1 + 104).splat(step);
+  e.loop(0, depth, step, [&](Expr i) {
+    (values + i).store(deinterleave((values + i).load(step)) * factor);
+  });
+  (rowGains + row).store(getPower(excess + 8));
+}
+
 Pointer StreamEmitter::emit() {
   Expr total = select(tile.place.rows.count == 0, 0, e.getSize('K'));
   totals.clear(height * kTileCols);
@@ -242,13 +262,8 @@ Pointer StreamEmitter::emit() {
     e.loop(height, [&](Expr row) {
       tile.lhs.decodeRow(tile.lhs.getCodes(row, k), lhsValues + row * kChunk,
                          depth, step, Order::Any);
-      // Its gain is 256 already.
       if (places)
-        e.loop(0, depth, step, [&](Expr i) {
-          Pointer values = lhsValues + row * kChunk + i;
-          values.store(deinterleave(values.load(step)) *
-                       e.real(0x1p104f, step));
-        });
+        enlargeRow(row);
       if (tile.hasBlocks())
         tile.lhs.widenScales(row, k, depth, lhsScales + row * numScales,
                              lhsExtreme);

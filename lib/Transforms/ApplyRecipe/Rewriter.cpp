@@ -288,7 +288,7 @@ void Rewriter::rewriteLayer(const Site &site) {
         caster.record(*product, place(*product, side, /*mayMove=*/true),
                       scaling);
       }
-    } else if (decision.isConverted() && isWeightOnly(*decision.recipe)) {
+    } else if (decision.isConverted() && decision.recipe->weightOnly) {
       commit(multiplyWideInput(*product));
     } else if (decision.isConverted()) {
       Quantized lhs = prepare(*product, 0);

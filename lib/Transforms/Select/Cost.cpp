@@ -76,7 +76,7 @@ std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
   // Each of these asks for FP8 for another reason than a product's speed.
   if (!options.keepSlow || options.minSize == 0 || options.reuseWeights ||
       options.paramGather == true || options.level != MSAMPLevel::None ||
-      recipe.calibrate || site.isAttention() || isWeightOnly(recipe))
+      recipe.calibrate || site.isAttention() || recipe.weightOnly)
     return "";
   if (recipe.isEmulatedOn(gpu))
     return recipe.isNamed

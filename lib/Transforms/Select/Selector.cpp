@@ -177,7 +177,7 @@ llvm::Error Selector::fitRecipe(const StoredWeight &stored, Choice &choice) {
   const Recipe &recipe = choice.resolved->recipe;
   choice.isStored = true;
   StringRef wanted = findRecipe(stored.block);
-  if (!stored.op || !recipe.enabled || isWeightOnly(recipe) ||
+  if (!stored.op || !recipe.enabled || recipe.weightOnly ||
       wanted == findRecipe(recipe[TensorRole::Weight].block))
     return llvm::Error::success();
   Options fitted;

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from fp8opt.torch import _small
+from fp8opt.torch import _fitting, _small
 from fp8opt.torch._launch import LIBRARY
 from fp8opt.torch._mlir import DTYPES, Type, get_storage, spell_integers
 from fp8opt.torch._module import Op
@@ -22,6 +22,8 @@ class Form(NamedTuple):
     # How `fp8.scale` finds the scales: its rule, and its attributes as text.
     rule: str = "ratio"
     attributes: str = "target = 448.0 : f32"
+    # Whether the scales of E4M3 rows, or columns, are fitted instead.
+    is_fitted: bool = False
 
     @staticmethod
     def find(cast: Op) -> "Form":
@@ -50,6 +52,11 @@ class Form(NamedTuple):
     def get_scale_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         pairs = zip(shape, self.get_block(len(shape)), strict=False)
         return tuple(-(-size // extent) if extent else 1 for size, extent in pairs)
+
+    def fit(self) -> "Form":
+        """With fitted scales, if it can have them."""
+        is_rowwise = self.block in ((1, 0), (0, 1)) and self.rule == "ratio"
+        return self._replace(is_fitted=is_rowwise and self.element == "f8E4M3FN")
 
     def transpose(self) -> "Form":
         return self._replace(block=self.block[::-1])
@@ -81,6 +88,23 @@ def _spell_cast(form: Form, wide: Type) -> str:
     }}"""
 
 
+@functools.cache
+def _spell_given_cast(form: Form, wide: Type) -> str:
+    scales = Type(form.get_scale_shape(wide.shape), "f32")  # type: ignore[arg-type]
+    block, codes = spell_block(form.get_block(len(wide.shape))), wide._replace(element=form.element)
+    return f"""func.func @main(%x: {wide}, %scale: {scales}) -> {codes} {{
+      %codes = fp8.quantize %x, %scale {{{block}}} : ({wide}, {scales}) -> {codes}
+      return %codes : {codes}
+    }}"""
+
+
+def _narrow_fitted(x: torch.Tensor, form: Form) -> tuple[torch.Tensor, torch.Tensor]:
+    fit = _fitting.fit_inverse_scales
+    inverse = fit(x) if form.block[0] else fit(x.mT).mT.contiguous()
+    cast = _small.load(_spell_given_cast(form, get_type(x)), x.device, fuses=False)
+    return cast(x, 1 / inverse)[0].contiguous(), inverse
+
+
 def as_matrix(x: torch.Tensor) -> torch.Tensor:
     return x.reshape(-1, x.shape[-1] if x.dim() else 1)
 
@@ -90,6 +114,8 @@ def narrow(x: torch.Tensor, form: Form) -> tuple[torch.Tensor, torch.Tensor]:
     if form == SQUARES or not x.numel():
         values = x.to(get_storage(form.element), memory_format=torch.contiguous_format, copy=True)
         return values, x.new_ones((), dtype=torch.float32)
+    if form.is_fitted:
+        return _narrow_fitted(x, form)
     matrix = x if form.block else as_matrix(x)
     cast = _small.load(_spell_cast(form, get_type(matrix)), x.device, fuses=False)
     first, inverse = cast(matrix)

@@ -16,6 +16,7 @@ from fp8opt.torch._stored import Stored
 
 # Those of `compile` that are not fp8-opt's.
 _OF_PYTORCH = "mode", "dynamic", "fullgraph", "quiet", "inductor"
+_OF_NUMERICS = "recipe", "config", "format", "pow2", "weight_pow2", "input_pow2", "dpa", "mha"
 _ADAPTER = re.compile(r"lora_|adapter")
 
 
@@ -31,8 +32,9 @@ def freeze(model: Model, **options: Any) -> Model:
     if any(_owners.is_dtensor(each) or each.is_meta for each in model.parameters()):
         raise Error("freeze takes a model whose weights are loaded, and not yet sharded")
     keeps_own = HANDLE in vars(model) and not options
+    fits = not keeps_own and leaves_numerics(options)
     options = options if keeps_own else add_recipe(options, "rowwise")
-    forms = choose(model, get_own_options(model) if keeps_own else resolve(options))
+    forms = choose(model, get_own_options(model) if keeps_own else resolve(options), fits)
     named = _names.list_parameters(model)
     if not all(_holders.is_free(named[name]) for name in forms):
         raise Error(
@@ -47,13 +49,19 @@ def freeze(model: Model, **options: Any) -> Model:
     return model if keeps_own else compile(model, **options)
 
 
+def leaves_numerics(options: Mapping[str, Any]) -> bool:
+    """Whether the user leaves it to us how to round."""
+    return all(options.get(name) is None for name in _OF_NUMERICS)
+
+
 def add_recipe(options: Mapping[str, Any], recipe: str) -> dict[str, Any]:
-    """An input's largest element loses the most to rounding, unless its scale makes it exact."""
-    given = {name for name, value in options.items() if value is not None}
-    if given & {"recipe", "config"}:
+    if options.get("recipe") is not None or options.get("config") is not None:
         return {**options}
-    exact = {} if "pow2" in given or recipe == "mxfp8" else {"input_pow2": False}
-    return {**exact, **options, "recipe": recipe}
+    if not leaves_numerics(options):
+        return {**options, "recipe": recipe}
+    # A CPU gains nothing from FP8 inputs. On a GPU, their largest elements are best kept exact.
+    exact = {} if recipe == "mxfp8" else {"input_pow2": False}
+    return {"cpu_weight_only": True, **exact, **options, "recipe": recipe}
 
 
 def resolve(options: Mapping[str, Any]) -> dict[str, str]:
@@ -105,8 +113,8 @@ def _find_kept(model: nn.Module, options: Mapping[str, str]) -> set[int]:
     return set(map(id, kept))
 
 
-def choose(model: nn.Module, options: Mapping[str, str]) -> dict[str, Form]:
-    """The weights that options have in FP8, unless they are already."""
+def choose(model: nn.Module, options: Mapping[str, str], fits: bool) -> dict[str, Form]:
+    """The weights that options have in FP8, unless they are already. Rows may get fitted scales."""
     layers, kept = list_layers(model), _find_kept(model, options)
     wanted = [
         name
@@ -121,4 +129,5 @@ def choose(model: nn.Module, options: Mapping[str, str]) -> dict[str, Form]:
         probe = {**settings, "weight-only": "on"}
         casts = _coverage.find_weight_casts(call, wanted, probe) if wanted else []
     forms = {name: Form.find(cast) for name, cast in zip(wanted, casts, strict=True) if cast}
+    forms = {name: form.fit() if fits else form for name, form in forms.items()}
     return {k: form.transpose() if is_transposed(layers[k]) else form for k, form in forms.items()}

@@ -51,7 +51,7 @@ def _read_codes(checkpoint: Checkpoint, name: str, dtype: torch.dtype, origin: O
         scale, form = scale.view(torch.uint8), Form("f8E4M3FN", block, "rceil")
         check_scale(weight.scale, 0, float(scale.view(torch.float8_e8m0fnu).float().max()))
     else:
-        scale, form = scale.float(), Form("f8E4M3FN", block)
+        scale, form = scale.float(), Form("f8E4M3FN", block).fit()
         check_scale(weight.scale, float(scale.min()), float(scale.max()))
     if weight.input_scale:
         origin.others[weight.input_scale] = given = checkpoint.read(weight.input_scale)
@@ -102,7 +102,9 @@ def _describe_layer(scheme: schemes.Scheme) -> dict[str, Any]:
     # No product has blocks of another length.
     is_weight_only = scheme.inputs == "wide" or scheme.block[1] not in (0, 32, 128)
     options = {"weight_only": is_weight_only or None}
-    return _freeze.add_recipe(options, "delayed" if is_static else recipe)
+    if is_static:
+        return {**options, "recipe": "delayed", "cpu_weight_only": False}
+    return _freeze.add_recipe(options, recipe)
 
 
 def _find_options(model: nn.Module, layers: Mapping[str, schemes.Scheme]) -> dict[str, Any]:
@@ -140,8 +142,9 @@ def from_pretrained(
     checks = {"size_asserts": False, "alignment_asserts": False}
     forms, options = {}, {"dynamic": True, "inductor": checks, **options}
     if not checkpoint.weights:
+        fits = _freeze.leaves_numerics(options)
         options = _freeze.add_recipe(options, _plan.get_default_recipe(skeleton))
-        chosen = _freeze.choose(skeleton, _freeze.resolve(options))
+        chosen = _freeze.choose(skeleton, _freeze.resolve(options), fits)
         forms = _plan.spread(chosen, _plan.trace_names(skeleton, checkpoint.headers))
     tensors = {
         name: Stored(x.held, x.scale, x.form, dtype) if isinstance(x, Stored) else x

@@ -198,10 +198,11 @@ def save_pretrained(model: Any, folder: PathLike, format_: str | None, given: An
     format_, origin = _choose_format(model, format_), vars(model).get(ORIGIN) or Origin("")
     default = "blockwise" if format_ == "fp8" else "rowwise"
     options = _freeze.get_own_options(model) if HANDLE in vars(model) and not given else {}
+    fits = not options and _freeze.leaves_numerics(given)
     if not options or (format_ == "fp8" and options.get("recipe") not in ("delayed", "blockwise")):
         kept = {name: options[name] for name in options.keys() & {"include", "exclude"}}
         options = _freeze.resolve(_freeze.add_recipe(kept | given, default))
-    tensors, forms = _list_tensors(model), _freeze.choose(model, options)
+    tensors, forms = _list_tensors(model), _freeze.choose(model, options, fits)
     _drop_ragged(forms, {name: x.shape for name, x in tensors.items()}, format_)
     narrow = [name for name, x in tensors.items() if name in forms or _freeze.is_frozen(x)]
     inputs, encoder = _find_inputs(model, narrow, options), _Encoder(format_, origin)
@@ -246,7 +247,8 @@ def convert(
         default = "blockwise" if format_ == "fp8" else "rowwise"
         options = _freeze.resolve(_freeze.add_recipe(given, default))
         traced = _plan.trace_names(skeleton, checkpoint.headers)
-        forms = _plan.spread(_freeze.choose(skeleton, options), traced)
+        chosen = _freeze.choose(skeleton, options, _freeze.leaves_numerics(given))
+        forms = _plan.spread(chosen, traced)
         _drop_ragged(forms, {k: x.shape for k, x in checkpoint.headers.items()}, format_)
         narrow = [name for name, parts in traced.items() if forms.keys() >= set(parts)]
         inputs = _plan.spread(_find_inputs(skeleton, narrow, options), traced)

@@ -75,6 +75,11 @@ class Stored(torch.Tensor):
     def write_whole(self, wide: torch.Tensor) -> None:
         """In place, since views and captured graphs know the addresses."""
         held, scale = _forms.narrow(wide, self.form)
+        if self.form.is_fitted:
+            # Fitting could choose another scale for a row that was not written, and round it again.
+            axis = self.form.block.index(0) - 2
+            same = (wide == self.widen_whole(wide.dtype)).all(axis, keepdim=True)
+            held, scale = self.held.where(same, held), self.scale.where(same, scale)
         self.held.copy_(held)
         self.scale.copy_(scale)
 

@@ -39,6 +39,8 @@ def test_kernels_read_inputs_of_every_type(isa, recipe):
     weight = jnp.round(32 * draw(K, N)) / 32
     params = {dtype: weight.astype(dtype) for dtype in dtypes}
     inputs = [draw(rows, K, dtype=dtype) for rows in (3, 37) for dtype in dtypes]
+    gains = [np.array([[1], [2.0**40], [2.0**-40]]), *[1] * 5]
+    inputs = [(x * gain).astype(x.dtype) for x, gain in zip(inputs, gains, strict=True)]
     step = jit(forward, recipe=recipe, cpu_isa=isa, include="*")
     try:
         results = step(params, inputs)
@@ -48,8 +50,8 @@ def test_kernels_read_inputs_of_every_type(isa, recipe):
         pytest.skip(str(error))
     assert "stablehlo.dot_general" not in step.lower(params, inputs).as_text()
     rounded = round_weight(weight, recipe)
-    for x, y in zip(inputs, results, strict=True):
-        np.testing.assert_allclose(y, np.asarray(x, "f8") @ rounded, atol=1e-4)
+    for x, y, gain in zip(inputs, results, gains, strict=True):
+        np.testing.assert_allclose(y / gain, np.asarray(x, "f8") / gain @ rounded, atol=1e-4)
 
 
 @pytest.mark.parametrize("target", ["cpu", "portable"])

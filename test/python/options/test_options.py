@@ -82,6 +82,13 @@ def test_option_weight_only():
     assert formats == {"fprop": ["e4m3"], "dgrad": ["e4m3"]}
 
 
+def test_option_cpu_weight_only():
+    gpu = {"gpu": "sm_90", "keep_slow": False}
+    for options, count in ({}, 1), (gpu, 2), ({"weight_only": False}, 2):
+        results(step := compiled(cpu_weight_only=True, **options))
+        assert len(step.report["gemms"][0]["formats"]) == count
+
+
 def lower_for_gpu(**options):
     (operands,) = layers.make_operands(ONE_LAYER)
     step = compiled(**{"gpu": "sm_90", **options})
