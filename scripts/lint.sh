@@ -8,7 +8,7 @@ tool() { command -v "$1-22" || command -v "$1"; }
 sources() { find include lib runtime test tools -type f "(" "$@" ")" -print0; }
 
 sources -name '*.h' -o -name '*.c' -o -name '*.cpp' |
-  xargs -0 "$(tool clang-format)" --dry-run --Werror examples/integration/*/*.c*
+  xargs -0 "$(tool clang-format)" --dry-run --Werror examples/integration/*/*.{c,cpp}
 .venv/bin/ruff check .
 .venv/bin/ruff format --check .
 .venv/bin/mypy
