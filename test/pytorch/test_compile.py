@@ -142,6 +142,13 @@ def test_the_report_lists_every_weight(context, capsys):
     assert "1 of 2 weights, 25% of the products' work" in capsys.readouterr().out
 
 
+def test_a_model_that_dynamo_refuses_runs_wide():
+    model, x = torch.nn.GRU(32, 32), torch.randn(2, 2, 32)
+    expected = model(x)
+    with pytest.warns(UserWarning, match="stay in high precision: Dynamo"):
+        torch.testing.assert_close(fp8opt.torch.compile(model)(x), expected)
+
+
 def test_strict_holds_at_every_step_unless_options_want_the_weight_wide():
     model = fp8opt.torch.compile(Mixed(), strict=True, quiet=True)
     model.uses_experts = False

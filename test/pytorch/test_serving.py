@@ -238,6 +238,19 @@ def test_experts_keep_their_codes(recipe, tmp_path):
             assert get_error(model(IDS).logits, plain(IDS).logits) < 0.1
 
 
+def test_from_pretrained_takes_the_spellings_of_transformers(wide):
+    load = fp8opt.torch.from_pretrained
+    model = load(wide, dtype="float32", attn_implementation="eager")
+    assert {p.dtype for p in model.parameters()} == {torch.float32}
+    assert model.config._attn_implementation == "eager"
+    assert load(wide, dtype="auto").dtype == torch.bfloat16
+    for options, message in ({"dtype": "fp8"}, "not 'fp8'"), ({"device_map": "auto"}, "'device'"):
+        with pytest.raises(fp8opt.Error, match=message):
+            load(wide, **options)
+    with pytest.raises(fp8opt.Error, match=r"neither a folder nor a model's name$"):
+        load(wide / "missing")
+
+
 def test_layers_that_hold_their_weights_transposed(tmp_path):
     model = make_gpt2()
     with pytest.raises(fp8opt.Error, match="use the format 'fp8'"):
@@ -320,6 +333,17 @@ def test_a_failure_leaves_no_checkpoint_and_takes_none(wide, tmp_path, monkeypat
     with pytest.raises(SystemExit, match="cannot write"):
         convert.main([str(wide), str(tmp_path / "a")])
     assert list(tmp_path.iterdir()) == [cut]
+
+
+@slow
+def test_each_kind_of_generate_gets_its_graphs(wide):
+    model, batch = fp8opt.torch.from_pretrained(wide, strict=True), IDS.view(2, 6)
+    kinds = [(IDS, {}), (IDS[:, :1], {}), (IDS, {"num_beams": 3}), (batch, {})]
+    kinds.append((batch, {"attention_mask": (batch > 1).long()}))
+    with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True), torch.no_grad():
+        for ids, options in kinds:
+            model.generate(ids, max_new_tokens=3, min_new_tokens=3, **options)
+        assert model(batch, labels=batch).loss.isfinite()
 
 
 @slow

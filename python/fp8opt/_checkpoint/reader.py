@@ -77,6 +77,8 @@ def _download(name: str, revision: str | None) -> Path:
 
     try:
         return fetch(*COMPANIONS, *_list_files(fetch(*COMPANIONS)))
+    except huggingface_hub.errors.HFValidationError:
+        raise Error(f"'{name}' is neither a folder nor a model's name") from None
     except (OSError, ValueError) as error:
         raise Error(f"'{name}' is neither a folder nor a model on the hub: {error}") from None
 

@@ -20,6 +20,8 @@ from fp8opt.torch._names import list_parameters
 HANDLE = "_fp8opt"
 # The graphs that each module may have, which is Dynamo's default for a function.
 _LIMIT = 8
+# With `dynamic`, no new size takes a graph, but each kind of `generate` takes two.
+_DYNAMIC_LIMIT = 32
 
 
 def _get_class(module: nn.Module) -> type:
@@ -61,7 +63,8 @@ class Handle:
 def run_own_forward(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
     """The module's own forward pass."""
     inner = module._fp8opt.inner
-    if inner is not None:
+    # Dynamo breaks here for an RNN, and would resume a test for None on its wrong side.
+    if callable(inner):
         return inner(*args, **kwargs)
     return type(module).forward(module, *args, **kwargs)
 
@@ -194,7 +197,7 @@ class Compilation:
         function = self._get_function(_get_class(module), self._get_selection(module))
         # Modules of one class may each need a graph, as layers that index a cache do.
         config, count = torch._dynamo.config, max(self._counts[_get_class(module)], 1)
-        limit = _LIMIT * count
+        limit = (_DYNAMIC_LIMIT if self._is_dynamic else _LIMIT) * count
         patches: dict[str, Any] = {}
         if limit > config.recompile_limit:
             total = max(limit, config.accumulated_recompile_limit)

@@ -132,7 +132,12 @@ def _set_input_scales(model: nn.Module, inverses: Mapping[str, float], source: s
 
 
 def from_pretrained(
-    source: PathLike, dtype: torch.dtype | None, device: Any, revision: str | None, options: Any
+    source: PathLike,
+    dtype: torch.dtype | None,
+    device: Any,
+    revision: str | None,
+    attention: str | None,
+    options: Any,
 ) -> Any:
     checkpoint = Checkpoint(source, "pt", revision)
     skeleton = _plan.build_skeleton(checkpoint)
@@ -155,6 +160,8 @@ def from_pretrained(
     if checkpoint.of_cache:
         warn(f"'{checkpoint.of_cache[0]}' is for an FP8 cache, but keys and values stay wide")
     model = _build(skeleton, checkpoint, tensors, dtype).to(device)
+    if attention:
+        model.set_attn_implementation(attention)
     model.name_or_path = model.config.name_or_path = os.fspath(source)
     vars(model)[ORIGIN] = origin
     if not checkpoint.weights:

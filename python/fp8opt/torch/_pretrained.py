@@ -4,16 +4,30 @@ from typing import Any
 
 import torch
 
+from fp8opt._errors import Error
 from fp8opt._extras import require
 from fp8opt._runtime import PathLike
+
+# What users of transformers are apt to type.
+_RENAMED = {"torch_dtype": "dtype", "device_map": "device"}
+
+
+def _read_dtype(given: torch.dtype | str | None) -> torch.dtype | None:
+    if given in (None, "auto"):
+        return None
+    dtype = getattr(torch, given, None) if isinstance(given, str) else given
+    if dtype not in (torch.float32, torch.bfloat16, torch.float16):
+        raise Error(f"dtype is 'auto', 'float32', 'bfloat16' or 'float16', not {given!r}")
+    return dtype
 
 
 def from_pretrained(
     source: PathLike,
     *,
-    dtype: torch.dtype | None = None,
+    dtype: torch.dtype | str | None = None,
     device: torch.device | str = "cpu",
     revision: str | None = None,
+    attn_implementation: str | None = None,
     **options: Any,
 ) -> Any:
     """Loads a folder or a model of the hub, with its weights frozen in FP8, and compiles it.
@@ -24,7 +38,10 @@ def from_pretrained(
     require("transformers", "fp8opt.torch.from_pretrained")
     from fp8opt.torch import _loading
 
-    return _loading.from_pretrained(source, dtype, device, revision, options)
+    if theirs := next(filter(options.__contains__, _RENAMED), None):
+        raise Error(f"from_pretrained takes '{_RENAMED[theirs]}', not '{theirs}'")
+    dtype = _read_dtype(dtype)
+    return _loading.from_pretrained(source, dtype, device, revision, attn_implementation, options)
 
 
 def save_pretrained(

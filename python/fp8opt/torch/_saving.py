@@ -36,7 +36,8 @@ def _choose_format(model: Any, given: str | None) -> str:
     if given == "compressed-tensors":
         raise Error("compressed-tensors cannot hold layers such as GPT-2's; use the format 'fp8'")
     warn(
-        "transformers loads such layers as GPT-2's only with FineGrainedFP8Config(dequantize=True)"
+        "on a GPU, transformers loads such layers as GPT-2's only with "
+        "FineGrainedFP8Config(dequantize=True)"
     )
     return "fp8"
 
