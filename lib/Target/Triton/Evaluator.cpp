@@ -148,14 +148,20 @@ Term Evaluator::spread(Value scales) {
   return {writer.let("spread", spread), term.type};
 }
 
+/// With NaN for each infinity. Casts and their amaxes all read this one value,
+/// so no second copy of the tile stays in registers.
+static std::string hideInfinities(StringRef wide) {
+  return subst("tl.fma({0}, 0.0, {0})", wide);
+}
+
 void Evaluator::compute(QuantizeOp op) {
   auto quantize = [&](ImplicitLocOpBuilder &b, ValueRange in) {
     return SmallVector<Value>{buildQuantize(
         b, in[0], in[1], getFormat(op.getType()), Casts::Saturating)};
   };
+  Term input{hideInfinities(getWide(op.getInput()).text), f32};
   define(op,
-         writer.apply("codes", {getWide(op.getInput()), spread(op.getScale())},
-                      quantize)[0]);
+         writer.apply("codes", {input, spread(op.getScale())}, quantize)[0]);
 }
 
 void Evaluator::compute(TransposeOp op) {
@@ -212,9 +218,9 @@ static std::string flipNegatives(StringRef bits) {
 std::string Evaluator::getReducible(Operation *op) {
   Value input = op->getOperand(0);
   std::string elements = getWide(input).text;
-  // x - x turns an infinity into NaN, which the maximum skips.
+  // The maximum skips NaN.
   if (isa<AmaxOp>(op))
-    elements = subst("tl.abs({0} - ({0} - {0}))", elements);
+    elements = "tl.abs(" + hideInfinities(elements) + ")";
   if (isMaximum(op)) {
     std::string bits =
         writer.let("bits", bitcast(elements, writer.builder.getI32Type()));

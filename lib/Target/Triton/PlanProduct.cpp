@@ -146,6 +146,15 @@ public:
     last.warps = 8;
     plans.push_back(make(last, kStep / 2, /*persists=*/false));
     plans.back().takesAllRegisters = true;
+    // Wide blocks fix the tile, so only its parts can shrink. Ragged rows need
+    // an address and a mask for each of their elements.
+    if (footprint.cols > kStep) {
+      Plan narrow = make(last, kStep / 4, /*persists=*/false);
+      narrow.takesAllRegisters = true;
+      plans.push_back(narrow);
+      narrow.warps = 16;
+      plans.push_back(narrow);
+    }
 
     size_t untuned = plans.size();
     addRivals(tiles, chosen, plans);

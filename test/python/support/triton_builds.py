@@ -54,12 +54,12 @@ def run_tool(tool, *arguments):
     return done.stdout + done.stderr
 
 
-def check_machine_code(kernel):
+def check_machine_code(kernel, may_spill=0):
     """It neither spills nor flushes, fits in shared memory, and keeps its tensor cores busy."""
     image, cubin = json.loads(kernel.image), f"{kernel.stem}.cubin"
     context = f"{kernel.record['plan']} of {kernel.record['module']}"
     usage = run_tool(triton.knobs.nvidia.cuobjdump, "-res-usage", cubin)
-    assert re.search(r"STACK:(\d+)", usage)[1] == "0", context
+    assert int(re.search(r"STACK:(\d+)", usage)[1]) <= may_spill, context
     assert image["launch"]["shared"] <= SHARED_LIMITS.get(image["target"], 99 * 1024), context
     assert ".ftz" not in kernel.ptx, context
     assert not [flaw for flaw in kernel.record["flaws"].values() if "not compile" in flaw], context

@@ -128,10 +128,7 @@ Value fp8::buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
   const FormatInfo &info = getInfo(format);
   Lanes input(b, x);
   if (info.isNative() && casts == Casts::Saturating) {
-    // x - x is NaN if x is not finite, and otherwise +0, which changes nothing.
-    Lanes flaw = input.apply<arith::SubFOp>(input);
     return input.apply<arith::MulFOp>({b, scale})
-        .apply<arith::SubFOp>(flaw)
         .to<arith::TruncFOp>(getCodeType(b.getContext(), format))
         .to<arith::BitcastOp>(b.getI8Type());
   }

@@ -16,6 +16,7 @@ enum class Casts {
   /// only values that are in range.
   Native,
   /// The target does, and its arith.truncf saturates and turns NaN into 0x7F.
+  /// The caller has turned infinities into NaN.
   Saturating,
   /// Integer ops do. Any other format is always converted so.
   Emulated,
