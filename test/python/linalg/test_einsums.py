@@ -53,7 +53,7 @@ def add_case(f, rng, index, arrays):
         (0, "recipe=rowwise target=cpu"),
         *(
             pytest.param(seed, options, marks=pytest.mark.exhaustive)
-            for seed, options in enumerate(["recipe=mxfp8", "recipe=delayed", "pow2=on"], 1)
+            for seed, options in enumerate(["recipe=mxfp8", "recipe=delayed pow2=on", "pow2=on"], 1)
         ),
     ],
 )

@@ -163,7 +163,8 @@ def test_delayed_updates(target):
 
         history, amax = amaxes(slots, length), amaxes(slots)
         # A file from elsewhere may have a first entry; ours is always 0 between steps.
-        foreign = (rng.random(slots) < 0.2) & ~np.isnan(amax)
+        # It meets only what a cast can record, which is finite.
+        foreign = (rng.random(slots) < 0.2) & np.isfinite(amax)
         history[:, 0] = foreign * 2.0 ** rng.uniform(-9, 9, slots)
         targets = rng.choice([448, 57344], slots) * 2.0 ** rng.integers(-3, 3, slots)
         floats = rng.choice([0, 0.3, 700], slots), history, amax, targets
