@@ -52,7 +52,8 @@ def prefix(request, tmp_path_factory):
     environment = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "FP8_HOME")}
     call(sys.executable, "-m", "venv", folder / "venv")
     pip = folder / "venv/bin/pip"
-    source = f"git+{ROOT.resolve().as_uri()}"
+    # The pip that comes with Python 3.11 refuses a named requirement whose URL has no host.
+    source = ROOT.resolve().as_uri().replace("file://", "git+file://localhost")
     if request.param == "wheel":
         call(pip, "wheel", "--no-deps", "-w", folder, source, env=environment)
         (source,) = folder.glob("*.whl")
