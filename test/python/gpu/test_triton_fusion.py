@@ -218,7 +218,7 @@ def test_machine_code_is_sound(build, case):
         (layer_norm, "large", "32xall"),
         pytest.param(norm_of_rows, "large", "1xall step=4096", marks=pytest.mark.exhaustive),
         pytest.param(
-            norm_of_blocks, "short", "128x512 step=64 strip=", marks=pytest.mark.exhaustive
+            norm_of_blocks, "short", "128x512 step=32 strip=", marks=pytest.mark.exhaustive
         ),
         pytest.param(accumulation, "large", "descriptors persistent", marks=pytest.mark.exhaustive),
     ],
