@@ -14,7 +14,13 @@ import numpy as np
 import pytest
 
 import reference
-from triton_builds import ARCHITECTURES, check_machine_code, compile_functions, compile_images
+from triton_builds import (
+    ARCHITECTURES,
+    check_machine_code,
+    compile_functions,
+    compile_images,
+    has_contraction,
+)
 from triton_interpreter import run_image
 from triton_kernels import CASTS, PRODUCTS, UPDATES, Kernel, bf16, f32
 
@@ -111,7 +117,7 @@ def test_arithmetic_is_exact(build, case):
     ptx = build(case).ptx
     assert not re.search(r"\.ftz|\.approx|div\.full", ptx)
     if case.form != "product":
-        assert "fma." not in ptx
+        assert not has_contraction(ptx)
 
 
 @each_case()

@@ -16,7 +16,14 @@ import kernel_oracle
 from benchmarks import bodies
 from benchmarks.bodies import Body, Copy
 from gpu_check import body as oracle
-from triton_builds import ARCHITECTURES, check_machine_code, compile_functions, make_inputs, run
+from triton_builds import (
+    ARCHITECTURES,
+    check_machine_code,
+    compile_functions,
+    has_contraction,
+    make_inputs,
+    run,
+)
 from triton_interpreter import run_image
 
 TENSOR = Copy()
@@ -292,4 +299,5 @@ def test_other_ops_are_exact_on_special_values(elementwise):
     oracle.check(listed, inputs, outputs)
     numbers = ~np.isnan(inputs[0])
     assert (np.signbit(outputs[1]) != np.signbit(inputs[0]))[numbers].all()
-    assert not re.search(r"fma\.|\.approx|div\.full", kernel.ptx)
+    assert not re.search(r"\.approx|div\.full", kernel.ptx)
+    assert not has_contraction(kernel.ptx)

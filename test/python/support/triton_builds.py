@@ -54,6 +54,11 @@ def run_tool(tool, *arguments):
     return done.stdout + done.stderr
 
 
+def has_contraction(ptx):
+    """Any fused multiply-add but x * 0 + x, which turns an infinity into NaN."""
+    return "fma." in re.sub(r"fma\.\S+\s+%\w+, (%\w+), [%\w]+, \1;", "", ptx)
+
+
 def check_machine_code(kernel, may_spill=0):
     """It neither spills nor flushes, fits in shared memory, and keeps its tensor cores busy."""
     image, cubin = json.loads(kernel.image), f"{kernel.stem}.cubin"
