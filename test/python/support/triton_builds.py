@@ -56,7 +56,8 @@ def run_tool(tool, *arguments):
 
 def has_contraction(ptx):
     """Any fused multiply-add but x * 0 + x, which turns an infinity into NaN."""
-    return "fma." in re.sub(r"fma\.\S+\s+%\w+, (%\w+), [%\w]+, \1;", "", ptx)
+    # For pairs of f32, the zeros are in a register of 64 bits.
+    return "fma." in re.sub(r"fma\.\S+\s+%\w+, (%\w+), (0f00000000|%rd\d+), \1;", "", ptx)
 
 
 def check_machine_code(kernel, may_spill=0):
