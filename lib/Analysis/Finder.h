@@ -46,7 +46,7 @@ public:
   void run();
 
 private:
-  // Attention.cpp
+  // Attention/Pairs.cpp
   SmallVector<SoftmaxPair> findSoftmaxPairs();
   void addAttentionSites(ArrayRef<SoftmaxPair> pairs);
 

@@ -202,7 +202,7 @@ struct Destinations {
 
 static bool hasWeightShape(const Contraction &dot, const Match &match) {
   unsigned side = match.inputSide;
-  return getSize(dot.getType(side), dot.batch[side]) == match.site->batch &&
+  return dot.getBatchSize() == match.site->batch &&
          getSize(dot.getType(side), dot.getFree(side)) == match.site->k &&
          getSize(dot.getType(1 - side), dot.getFree(1 - side)) == match.site->n;
 }

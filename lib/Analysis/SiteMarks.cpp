@@ -276,8 +276,8 @@ LogicalResult Reader::complete(Site &site) const {
   for (unsigned side : {0, 1}) {
     RankedTensorType type = first.dot.getType(side);
     int64_t free = getSize(type, first.dot.getFree(side));
-    site.isBatched = !first.dot.batch[side].empty();
-    site.batch = getSize(type, first.dot.batch[side]);
+    site.isBatched = first.dot.groups || !first.dot.batch[side].empty();
+    site.batch = first.dot.getBatchSize();
     if (first.role == Role::Wgrad) {
       (first.tensors[side] == TensorRole::Input ? site.k : site.n) = free;
     } else if (first.tensors[side] == TensorRole::Weight) {

@@ -157,3 +157,25 @@ Sites Sites::find(func::FuncOp entry, const Host &host, Globs &weights) {
   numberLayers(sites);
   return sites;
 }
+
+static bool isStack(const Step &step) { return step.kind == Step::Kind::Stack; }
+
+const Product *fp8::findForwardTwin(const Host &host, const Site &site,
+                                    ArrayRef<Step> path) {
+  path = path.drop_until(isStack);
+  int open = 0;
+  for (Step step : path) {
+    open += isStack(step) - step.is(View::Kind::Index);
+    if (open < 0 || step.is(View::Kind::Fence) ||
+        (isStack(step) && step.view.index.getParentBlock()->getParentOp() !=
+                              step.result.getDefiningOp()))
+      return nullptr;
+  }
+  if (path.empty() || open != 0)
+    return nullptr;
+  Block *body = &host.getLoopBody(path.front().result.getDefiningOp());
+  for (const Product *product : site.products)
+    if (product->dot.op->getBlock() == body && product->hasIndices())
+      return product;
+  return nullptr;
+}

@@ -9,7 +9,10 @@ using Hint = ArgumentName::Hint;
 
 bool Finder::mayBeWeight(const Candidate &candidate, unsigned side) const {
   const Source &source = candidate.sources[side];
-  RankedTensorType type = candidate.product->dot.getType(side);
+  const Contraction &dot = candidate.product->dot;
+  RankedTensorType type = dot.getType(side);
+  if (dot.groups && dot.batch[side].empty())
+    return false;
   if (source.kind != Source::Kind::Parameter || data.contains(source.leaf) ||
       sources.getHint(source.leaf) < Hint::None || !type.hasStaticShape())
     return false;

@@ -11,6 +11,7 @@
 #include "fp8/Host/Names.h"
 #include "fp8/Support/Json.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Iterators.h"
 
 namespace mlir::fp8 {
@@ -20,6 +21,24 @@ namespace mlir::fp8 {
 
 using namespace mlir;
 using namespace mlir::fp8;
+
+/// Of an axis of an image; null if it needs a size that is not `known`.
+static Size findLength(HostBuilder &b, ArrayRef<int64_t> axis,
+                       const DenseMap<int64_t, Size> &known) {
+  Size size = known.lookup(axis[0]);
+  if (!size)
+    return nullptr;
+  if (axis.size() == 2)
+    return axis[1] ? b.divideCeil(size, axis[1]) : b.getIndexAttr(1);
+  Size given = known.lookup(axis[3]);
+  std::optional<int64_t> groups =
+      given ? getConstantIntValue(given) : std::nullopt;
+  if (!groups)
+    return nullptr;
+  return b.multiply({axis[1] ? b.divideAndAdd(size, axis[1], *groups + 1)
+                             : b.getIndexAttr(*groups + 1),
+                     b.getIndexAttr(axis[2])});
+}
 
 /// The sizes of the results of a launch, or none if they are all static. The
 /// image says how each follows from the operands.
@@ -43,21 +62,27 @@ static FailureOr<SmallVector<Sizes>> getResultSizes(HostBuilder &b,
     llvm::json::Path::Root root;
     llvm::json::ObjectMapper mapper(buffer, root);
     if (!mapper || !mapper.map("shape", shape) ||
-        llvm::any_of(shape, [](auto &axis) { return axis.size() != 2; }))
+        llvm::any_of(shape, [](auto &axis) {
+          return (axis.size() != 2 && axis.size() != 4) || axis[1] < 0;
+        }))
       return failure();
     if (index < op->getNumOperands()) {
-      for (auto [axis, size] :
-           llvm::zip(shape, b.getSizes(op->getOperand(index))))
-        if (axis[1] == 1)
-          known.try_emplace(axis[0], size);
+      std::vector<int64_t> parts{0, 1};
+      if (!mapper.mapOptional("parts", parts) || parts.size() != 2 ||
+          parts[1] < 1)
+        return failure();
+      Sizes sizes = b.getSizes(op->getOperand(index));
+      for (int64_t i : llvm::seq<int64_t>(std::min(shape.size(), sizes.size())))
+        if (shape[i].size() == 2 && shape[i][1] == 1)
+          known.try_emplace(
+              shape[i][0],
+              b.divideCeil(sizes[i], i == parts[0] ? parts[1] : 1));
       continue;
     }
     Sizes &sizes = results.emplace_back();
     for (const std::vector<int64_t> &axis : shape) {
-      if (!known.contains(axis[0]))
+      if (!sizes.emplace_back(findLength(b, axis, known)))
         return failure();
-      sizes.push_back(axis[1] ? b.divideCeil(known[axis[0]], axis[1])
-                              : b.getIndexAttr(1));
     }
     int64_t pad = buffer.getAsObject()->getInteger("pad").value_or(1);
     if (pad > 1 && !sizes.empty())
@@ -79,7 +104,7 @@ public:
       symbols.erase(op);
       return success();
     }
-    if (isa<SliceOp, ExpansionOp>(op))
+    if (isa<SliceOp, ExpansionOp, GroupedOp>(op))
       return op->emitOpError("is still unread: run fp8-apply-recipe first");
     if (isa<ReadScaleOp, RecordAmaxOp>(op))
       return op->emitOpError("has no state yet: run fp8-thread-state first");
@@ -114,7 +139,7 @@ private:
     auto dot = dyn_cast<DotOp>(op);
     if (!gpu || !dot || dot.hasWideLhs())
       return Products::Exact;
-    if (!isTorch && hasLibraryFormats(dot, *gpu) &&
+    if (!isTorch && !dot.getGroups() && hasLibraryFormats(dot, *gpu) &&
         BlockShape::get(dot.getLhsBlockAttr()).cols == BlockShape::kWhole)
       return Products::Exact;
     while (std::optional<int64_t> gemm = takeGemmMark(dot))

@@ -8,50 +8,13 @@ using namespace mlir;
 using namespace mlir::fp8;
 using Values = SmallVector<Value>;
 
-/// Hosts take maxima of integers that are not negative. So NaN and the values
-/// from +0 up compete by their bits, and the others, if there are none of
-/// those, by their distance from infinity.
-static Value findRowMaxima(HostBuilder &host, Value x) {
-  constexpr int32_t infinity = 0x7F800000, quietNaN = 0x7FC00000;
-  auto integer = [](ImplicitLocOpBuilder &b, int32_t value) -> Value {
-    return arith::ConstantIntOp::create(b, value, 32);
-  };
-  Values keys =
-      host.map(x, [&](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
-        Value bits = arith::BitcastOp::create(b, b.getI32Type(), in[0]);
-        Value size = arith::AndIOp::create(b, bits, integer(b, INT32_MAX));
-        Value isNaN = arith::CmpIOp::create(b, arith::CmpIPredicate::sgt, size,
-                                            integer(b, infinity));
-        Value high =
-            arith::SelectOp::create(b, isNaN, integer(b, quietNaN), bits);
-        return {arith::AddIOp::create(
-                    b, arith::MaxSIOp::create(b, high, integer(b, -1)),
-                    integer(b, 1)),
-                arith::MaxSIOp::create(
-                    b, arith::SubIOp::create(b, integer(b, infinity), size),
-                    integer(b, 0))};
-      });
-  return host.map(
-      host.reduceMaxTogether(keys, typeOf(x).getRank() - 1),
-      [&](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
-        Value hasHigh = arith::CmpIOp::create(b, arith::CmpIPredicate::sgt,
-                                              in[0], integer(b, 0));
-        Value low = arith::OrIOp::create(
-            b, arith::SubIOp::create(b, integer(b, infinity), in[1]),
-            integer(b, INT32_MIN));
-        Value bits = arith::SelectOp::create(
-            b, hasHigh, arith::SubIOp::create(b, in[0], integer(b, 1)), low);
-        return {arith::BitcastOp::create(b, b.getF32Type(), bits)};
-      })[0];
-}
-
 static Value reduce(HostBuilder &b, ReduceOp op, Value x) {
   Sizes sizes = b.getSizes(x);
   int64_t last = typeOf(x).getRank() - 1;
   BlockShape block = BlockShape::get(op.getBlockAttr());
   if (block.cols == BlockShape::kWhole) {
     sizes.back() = b.getIndexAttr(1);
-    return b.reshape(op.getKind() == ReduceKind::Max ? findRowMaxima(b, x)
+    return b.reshape(op.getKind() == ReduceKind::Max ? b.findRowMaxima(x)
                                                      : b.reduceSum(x, last),
                      sizes);
   }
@@ -73,7 +36,7 @@ static Sizes findSizes(HostBuilder &b, KernelOp kernel,
       for (auto [operand, buffer] :
            llvm::zip(kernel.getInputs(), signature.buffers))
         for (auto [place, own] : llvm::enumerate(signature.shapes.at(buffer)))
-          if (own.size == axis.size && own.block == 1)
+          if (own.size == axis.size && own.block == 1 && !own.unit)
             sizes[index] = b.getSize(operand, place);
   return sizes;
 }
@@ -89,12 +52,25 @@ static Value mapElements(HostBuilder &host, Operation &op,
       })[0];
 }
 
+static Value takePart(HostBuilder &b, Value whole, KernelOp::Part part) {
+  if (part.count == 1)
+    return whole;
+  Sizes sizes = b.getSizes(whole);
+  int64_t length = typeOf(whole).getDimSize(part.axis) / part.count;
+  Axes starts(sizes.size(), 0);
+  starts[part.axis] = part.index * length;
+  sizes[part.axis] = b.getIndexAttr(length);
+  return b.slice(whole, starts, sizes);
+}
+
 void fp8::dissolve(KernelOp kernel, const Host &host) {
   FailureOr<KernelSignature> signature = KernelSignature::get(kernel);
   assert(succeeded(signature) && "the kernel has been compiled");
   std::unique_ptr<HostBuilder> b = host.makeBuilder(kernel);
   IRMapping values;
-  values.map(kernel.getBody()->getArguments(), kernel.getInputs());
+  for (auto [argument, input] :
+       llvm::zip_equal(kernel.getBody()->getArguments(), kernel.getInputs()))
+    values.map(argument, takePart(*b, input, signature->getPart(argument)));
   auto lookUp = [&](ValueRange inner) {
     return llvm::map_to_vector(inner,
                                [&](Value x) { return values.lookup(x); });

@@ -1,5 +1,6 @@
 #include "Libraries.h"
 #include "Portable.h"
+#include "fp8/Host/Groups.h"
 #include "fp8/Host/Library.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -71,6 +72,8 @@ public:
         symbols(module) {}
 
   bool has(DotOp dot) const override {
+    if (dot.getGroups())
+      return false;
     Granularity granularity = getGranularity(dot);
     if (granularity != Granularity::Mx)
       return granularity != Granularity::Block;
@@ -158,6 +161,8 @@ public:
   explicit Torch(Gpu gpu) : gpu(gpu) {}
 
   bool has(DotOp dot) const override {
+    if (dot.getGroups())
+      return hasGrouped(dot);
     if (dot.getType().getRank() != 2)
       return false;
     int64_t m = dot.getType().getDimSize(0), n = dot.getType().getDimSize(1),
@@ -183,7 +188,13 @@ public:
     llvm_unreachable("unknown granularity");
   }
 
+  StringRef getName(DotOp dot) const override {
+    return dot.getGroups() ? "CUTLASS" : Library::getName(dot);
+  }
+
   Value call(HostBuilder &b, DotOp dot) override {
+    if (dot.getGroups())
+      return callGrouped(b, dot);
     Value lhs = dot.getLhs(), rhs = padRows(b, dot.getRhs(), kSide),
           left = dot.getLhsScaleInv(), right = dot.getRhsScaleInv();
     Type element = dot.getType().getElementType();
@@ -220,6 +231,39 @@ public:
   }
 
 private:
+  /// `aten._scaled_grouped_mm` has a scale for each row and column, and no
+  /// other types. Its form for wgrad may leave an empty group unwritten.
+  bool hasGrouped(DotOp dot) const {
+    auto isFlat = [](DenseI64ArrayAttr block) {
+      return BlockShape::get(block).rows <= 1;
+    };
+    return gpu.capability == 90 && dot.hasGroupedRows() &&
+           getGranularity(dot) <= Granularity::Row &&
+           isFlat(dot.getLhsBlockAttr()) && isFlat(dot.getRhsBlockAttr()) &&
+           isE4M3(dot.getLhs()) && isE4M3(dot.getRhs()) &&
+           dot.getType().getElementType().isBF16() &&
+           isMultiple(dot.getType().getDimSize(1), kSide) &&
+           typeOf(dot.getGroups()).getDimSize(0) < 1024;
+  }
+
+  static Value callGrouped(HostBuilder &b, DotOp dot) {
+    Size rows = b.getSizes(dot.getLhs()).front(), one = b.getIndexAttr(1);
+    RowGroups groups(b, dot.getGroups(), rows);
+    Value left = dot.getLhsScaleInv();
+    if (!dot.getLhsBlock())
+      left = b.take(left, groups.findGroups());
+    Sizes columns = b.getSizes(dot.getRhs());
+    columns.back() = one;
+    Value right = b.reshape(b.broadcast(dot.getRhsScaleInv(), columns),
+                            ArrayRef(columns).drop_back());
+    // It leaves the rows of the last group unwritten.
+    return groups.clearLast(callTorchGroupedProduct(
+        b,
+        {dot.getLhs(), dot.getRhs(), b.reshape(left, ArrayRef(rows)), right,
+         dot.getGroups()},
+        dot.getSplitAccumulator(), dot.getType()));
+  }
+
   static bool isE4M3(Value codes) {
     return getFormat(codes.getType()) == Format::E4M3;
   }

@@ -26,7 +26,8 @@ struct PlaceProducts final
   static void padDepth(DotOp dot, DenseMap<Value, Value> &padded) {
     int64_t depth = dot.getLhs().getType().getShape().back();
     bool isDynamic = ShapedType::isDynamic(depth);
-    if (dot.getPadded() || (!isDynamic && depth % PadOp::kMultiple == 0) ||
+    if (dot.getPadded() || dot.hasGroupedDepth() ||
+        (!isDynamic && depth % PadOp::kMultiple == 0) ||
         BlockShape::get(dot.getLhsBlockAttr()).cols % PadOp::kMultiple != 0)
       return;
     OpBuilder b(dot);
@@ -39,6 +40,18 @@ struct PlaceProducts final
       codes->set(longer);
     }
     dot.setPadded(isDynamic);
+  }
+
+  static void padValues(AttentionOp op) {
+    Value values = op.getV();
+    int64_t length = typeOf(values).getDimSize(2);
+    if (isa<KernelOp>(op->getParentOp()) || values.getDefiningOp<PadOp>() ||
+        !findFormat(typeOf(values).getElementType()) ||
+        (!ShapedType::isDynamic(length) && length % PadOp::kMultiple == 0))
+      return;
+    OpBuilder b(op);
+    b.setInsertionPointAfterValue(values);
+    op.getVMutable().assign(PadOp::create(b, values.getLoc(), values));
   }
 
   bool wantsLibrary(DotOp dot, const Tuning &tuning, bool hasKernels) const {
@@ -75,6 +88,8 @@ struct PlaceProducts final
     Findings findings(module);
     DenseMap<Value, Value> padded;
     bool hasKernels = options.target->isGpu();
+    if (hasKernels)
+      module.walk(padValues);
     for (DotOp dot : dots) {
       bool goesToLibrary = hasLibrary(*host) && hasLibraryFormats(dot, *gpu) &&
                            library->has(dot) &&

@@ -263,6 +263,10 @@ static Values lower(HostBuilder &host, UpdateScaleOp op) {
 }
 
 Values fp8::buildPortable(HostBuilder &b, Operation *op, Products products) {
+  if (getGroups(op))
+    return {buildPortableGroups(b, op, products)};
+  if (Scores::get(op))
+    return buildPortableAttention(b, op);
   return llvm::TypeSwitch<Operation *, Values>(op)
       .Case<AmaxOp, ScaleOp, QuantizeOp, DequantizeOp, TransposeOp, PadOp,
             UpdateScaleOp>([&](auto op) { return lower(b, op); })

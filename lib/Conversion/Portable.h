@@ -26,6 +26,10 @@ Type getUnscaledType(DotOp dot);
 /// The dot's result, from that product. Its scales must not change along K.
 Value applyScales(HostBuilder &b, Value product, DotOp dot);
 
+/// What buildPortable makes of an op with groups, and of attention.
+Value buildPortableGroups(HostBuilder &b, Operation *op, Products products);
+SmallVector<Value> buildPortableAttention(HostBuilder &b, Operation *op);
+
 } // namespace mlir::fp8
 
 #endif // FP8_LIB_CONVERSION_PORTABLE_H

@@ -19,10 +19,21 @@ Axes Contraction::getResultShape() const {
   Axes shape;
   for (int64_t axis : batch[0])
     shape.push_back(getType(0).getDimSize(axis));
+  if (groups && batch[1].empty())
+    shape.push_back(getBatchSize());
   for (unsigned side : {0, 1})
     for (int64_t axis : getFree(side))
       shape.push_back(getType(side).getDimSize(axis));
   return shape;
+}
+
+int64_t Contraction::getBatchSize() const {
+  if (groups)
+    return typeOf(groups).getDimSize(0);
+  auto sizes = llvm::map_to_vector(
+      batch[0], [&](int64_t axis) { return getType(0).getDimSize(axis); });
+  return ShapedType::isStaticShape(sizes) ? llvm::product_of(sizes)
+                                          : ShapedType::kDynamic;
 }
 
 /// Within these limits, counts of elements and of bytes cannot overflow.

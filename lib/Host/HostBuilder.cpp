@@ -63,6 +63,14 @@ Size HostBuilder::divideCeil(Size size, int64_t divisor) {
   return combine<arith::DivSIOp>(*this, raised, getIndexAttr(divisor));
 }
 
+Size HostBuilder::divideAndAdd(Size size, int64_t divisor, int64_t addend) {
+  if (!isa<Value>(size))
+    return getIndexAttr(*getConstantIntValue(size) / divisor + addend);
+  return combine<arith::AddIOp>(
+      *this, combine<arith::DivSIOp>(*this, size, getIndexAttr(divisor)),
+      getIndexAttr(addend));
+}
+
 Value HostBuilder::max(Value a, Value c) {
   return combine<arith::MaxSIOp>(*this, a, c);
 }
@@ -90,4 +98,41 @@ Value HostBuilder::bitcast(Value x, Type element) {
   return map(x, [&](ImplicitLocOpBuilder &b, ValueRange in) {
     return SmallVector<Value>{arith::BitcastOp::create(b, element, in[0])};
   })[0];
+}
+
+/// Hosts take maxima of integers that are not negative. So NaN and the values
+/// from +0 up compete by their bits, and the others, if there are none of
+/// those, by their distance from infinity.
+Value HostBuilder::findRowMaxima(Value x) {
+  constexpr int32_t infinity = 0x7F800000, quietNaN = 0x7FC00000;
+  auto integer = [](ImplicitLocOpBuilder &b, int32_t value) -> Value {
+    return arith::ConstantIntOp::create(b, value, 32);
+  };
+  SmallVector<Value> keys =
+      map(x, [&](ImplicitLocOpBuilder &b, ValueRange in) -> SmallVector<Value> {
+        Value bits = arith::BitcastOp::create(b, b.getI32Type(), in[0]);
+        Value size = arith::AndIOp::create(b, bits, integer(b, INT32_MAX));
+        Value isNaN = arith::CmpIOp::create(b, arith::CmpIPredicate::sgt, size,
+                                            integer(b, infinity));
+        Value high =
+            arith::SelectOp::create(b, isNaN, integer(b, quietNaN), bits);
+        return {arith::AddIOp::create(
+                    b, arith::MaxSIOp::create(b, high, integer(b, -1)),
+                    integer(b, 1)),
+                arith::MaxSIOp::create(
+                    b, arith::SubIOp::create(b, integer(b, infinity), size),
+                    integer(b, 0))};
+      });
+  return map(reduceMaxTogether(keys, typeOf(x).getRank() - 1),
+             [&](ImplicitLocOpBuilder &b, ValueRange in) -> SmallVector<Value> {
+               Value hasHigh = arith::CmpIOp::create(
+                   b, arith::CmpIPredicate::sgt, in[0], integer(b, 0));
+               Value low = arith::OrIOp::create(
+                   b, arith::SubIOp::create(b, integer(b, infinity), in[1]),
+                   integer(b, INT32_MIN));
+               Value bits = arith::SelectOp::create(
+                   b, hasHigh, arith::SubIOp::create(b, in[0], integer(b, 1)),
+                   low);
+               return {arith::BitcastOp::create(b, b.getF32Type(), bits)};
+             })[0];
 }

@@ -30,9 +30,7 @@ private:
   LogicalResult assign(Value value, Shape shape) {
     signature.shapes.try_emplace(value, shape);
     const Shape &known = signature.shapes.at(value);
-    if (llvm::equal(known, shape, [](auto a, auto b) {
-          return a.size == b.size && a.block == b.block;
-        }))
+    if (known == shape)
       return success();
     return emitError(value.getLoc(),
                      "a value of a kernel is used with two different blocks");
@@ -40,12 +38,22 @@ private:
 
   LogicalResult assignScales(Value scales, Shape matrix,
                              DenseI64ArrayAttr block) {
-    if (!block)
+    auto isRagged = [&](KernelSignature::Axis axis) {
+      return signature.groups && axis.size == signature.raggedSize;
+    };
+    if (!block && llvm::none_of(matrix, isRagged))
       return assign(scales, {});
-    for (auto [axis, extent] : llvm::zip_equal(matrix, block.asArrayRef()))
-      axis.block = extent;
+    // Groups along K are in their slots already.
+    bool isAligned = signature.dot && signature.dot.hasGroupedDepth();
+    for (auto [index, axis] : llvm::enumerate(matrix)) {
+      axis.block = block ? block[index] : BlockShape::kWhole;
+      axis.unit = isRagged(axis) && (axis.block == BlockShape::kWhole ||
+                                     (axis.block > 1 && !isAligned));
+    }
     return assign(scales, matrix);
   }
+
+  LogicalResult addGroups(Value groups, unsigned ragged);
 
   LogicalResult assignByType(Value value);
   LogicalResult visitProduct(DotOp dot);
@@ -73,6 +81,20 @@ static bool isNeededInRun(Value value) {
   });
 }
 
+LogicalResult ShapeFinder::addGroups(Value groups, unsigned ragged) {
+  if (!groups)
+    return success();
+  if (!isa<BlockArgument>(groups))
+    return emitError(groups.getLoc(), "a kernel's groups must be an argument");
+  signature.groups = groups;
+  signature.raggedSize = ragged;
+  if (signature.domain.size() == 2)
+    signature.groupsSize =
+        addSizes("G", typeOf(groups).getShape()).front().size;
+  signature.sizes[signature.groupsSize].least = 1;
+  return assign(groups, {{signature.groupsSize, 1}});
+}
+
 LogicalResult ShapeFinder::assignByType(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   if (type && type.getRank() == 0)
@@ -98,7 +120,7 @@ static bool isData(Value value) {
 
 LogicalResult ShapeFinder::visitDequantize(DequantizeOp op) {
   if (!llvm::all_of(op->getOperands(), llvm::IsaPred<BlockArgument>) ||
-      op.getType().getShape() != extents ||
+      signature.groups || op.getType().getShape() != extents ||
       !BlockShape::get(op.getBlockAttr()).isPerTensor())
     return op.emitOpError("in a kernel must take arguments, with one scale for "
                           "a matrix of the kernel's shape");
@@ -167,7 +189,8 @@ LogicalResult ShapeFinder::visitScale(ScaleOp op) {
     return op.emitOpError("in a kernel must take an argument or an amax");
   if (isSpeculative(op)) {
     auto amax = op.getAmax().getDefiningOp<AmaxOp>();
-    if (!amax || amax.getBlock() || !isa<BlockArgument>(op.getInput()) ||
+    if (!amax || amax.getBlock() || amax.getGroups() ||
+        !isa<BlockArgument>(op.getInput()) ||
         llvm::none_of(amax->getUsers(), llvm::IsaPred<YieldOp>))
       return op.emitOpError("in a kernel can be overruled only by an argument, "
                             "or by a yielded amax of the whole matrix");
@@ -189,6 +212,8 @@ LogicalResult ShapeFinder::visitTranspose(TransposeOp op) {
     return op.emitOpError("in a kernel must take the codes or inverse scales "
                           "that the kernel makes, and only be yielded");
   Shape shape = signature.shapes.at(input);
+  if (op.getGroups())
+    shape.front().unit = int64_t(*op.getSlot());
   std::swap(shape.end()[-2], shape.end()[-1]);
   return assign(op, shape);
 }
@@ -196,10 +221,24 @@ LogicalResult ShapeFinder::visitTranspose(TransposeOp op) {
 LogicalResult ShapeFinder::visitPad(PadOp op) {
   if (!isa_and_present<QuantizeOp, TransposeOp>(
           op.getInput().getDefiningOp()) ||
-      !isOnlyYielded(op))
+      !isOnlyYielded(op) || signature.shapes.at(op.getInput()).back().unit)
     return op.emitOpError("in a kernel must take the codes that the kernel "
                           "makes, and only be yielded");
   return assign(op, signature.shapes.at(op.getInput()));
+}
+
+/// A task sees the rows of one group, so nothing may reach across them.
+static LogicalResult verifyGroups(Block &body, Value groups) {
+  for (Operation &op : body) {
+    auto reduce = dyn_cast<ReduceOp>(op);
+    bool needsThem =
+        isa<AmaxOp, QuantizeOp, DequantizeOp>(op) ||
+        (reduce && !isRowReduction(reduce)) ||
+        (isa<TransposeOp>(op) && op.getOperand(0).getDefiningOp<QuantizeOp>());
+    if (!isa<DotOp>(op) && getGroups(&op) != (needsThem ? groups : Value()))
+      return op.emitOpError("must have the groups of its kernel's rows");
+  }
+  return success();
 }
 
 LogicalResult ShapeFinder::visitDomain(Block &body) {
@@ -215,11 +254,16 @@ LogicalResult ShapeFinder::visitDomain(Block &body) {
     extents = typeOf(reader->getOperand(0)).getShape();
     signature.domain =
         addSizes(StringRef("BRC").take_back(extents.size()), extents);
+    if (failed(addGroups(getGroups(&*reader), 0)))
+      return failure();
   } else {
     return body.getParentOp()->emitOpError(
         "expects an amax, a quantize, a dot or an update_scale");
   }
 
+  if (failed(verifyGroups(body, signature.domain.size() == 2 ? signature.groups
+                                                             : Value())))
+    return failure();
   for (Operation &op : body.without_terminator())
     if (isa<AmaxOp, QuantizeOp, ReduceOp>(op)
             ? failed(visitReader(&op))
@@ -256,6 +300,15 @@ LogicalResult ShapeFinder::visitProduct(DotOp dot) {
   lhs.back() = rhs.back() =
       addSizes("K", dot.getLhs().getType().getShape().back()).front();
   rhs.end()[-2] = result.back();
+  if (failed(addGroups(dot.getGroups(),
+                       dot.hasGroupedRows() ? 0 : lhs.back().size)))
+    return failure();
+  if (dot.hasGroupedRows())
+    rhs.insert(rhs.begin(), {signature.groupsSize, 1});
+  if (dot.hasGroupedDepth()) {
+    lhs.erase(lhs.begin());
+    rhs.erase(rhs.begin());
+  }
   return success(succeeded(assign(dot, result)) &&
                  succeeded(assign(dot.getLhs(), lhs)) &&
                  succeeded(assign(dot.getRhs(), rhs)) &&
@@ -306,6 +359,33 @@ static LogicalResult verifyInPlace(KernelOp kernel, DotOp dot) {
                             "have the shape of its matrices");
 }
 
+static LogicalResult verifyParts(KernelOp kernel,
+                                 const KernelSignature &signature) {
+  DotOp dot = signature.dot;
+  for (BlockArgument argument : kernel.getBody()->getArguments()) {
+    KernelOp::Part part = signature.getPart(argument);
+    const Shape &shape = signature.shapes.at(argument);
+    bool isRhs = dot && argument == dot.getRhs();
+    if (part.count > 1 &&
+        (part.axis != int64_t(shape.size()) - 1 - isRhs ||
+         (!isRhs && shape != signature.domain) || signature.domain.empty()))
+      return kernel.emitOpError("can take only rows of a dot's rhs, or columns "
+                                "of a matrix, as a part");
+  }
+  return success();
+}
+
+KernelOp::Part KernelSignature::getPart(Value buffer) const {
+  auto argument = dyn_cast<BlockArgument>(buffer);
+  return argument ? cast<KernelOp>(argument.getOwner()->getParentOp())
+                        .getPart(argument.getArgNumber())
+                  : KernelOp::Part();
+}
+
+int64_t KernelSignature::getDepthSlot() const {
+  return getSlot(BlockShape::get(DotOp(dot).getLhsBlockAttr()).cols);
+}
+
 FailureOr<KernelSignature> KernelSignature::get(KernelOp kernel) {
   Block &body = *kernel.getBody();
   KernelSignature signature;
@@ -317,14 +397,17 @@ FailureOr<KernelSignature> KernelSignature::get(KernelOp kernel) {
   if (isUpdate && !llvm::hasSingleElement(body.without_terminator()))
     return kernel.emitOpError("expects an update_scale to be alone");
   ShapeFinder finder(signature);
-  if (failed(isUpdate ? finder.visitUpdate(cast<UpdateScaleOp>(body.front()))
-                      : finder.visitDomain(body)))
+  bool attends = llvm::any_of(
+      body, [](Operation &op) { return Scores::get(&op).has_value(); });
+  if (failed(isUpdate  ? finder.visitUpdate(cast<UpdateScaleOp>(body.front()))
+             : attends ? readAttention(body, signature)
+                       : finder.visitDomain(body)))
     return failure();
   if (!signature.speculative.empty() && kernel->hasAttr(kInPlaceAttr))
     return kernel.emitOpError("cannot work in place, since it may run twice");
   if (failed(verifyInPlace(kernel, signature.dot)))
     return failure();
-  if (!isUpdate)
+  if (!isUpdate && !attends)
     signature.sweeps = planSweeps(body);
 
   DenseSet<Value> seen;
@@ -332,5 +415,7 @@ FailureOr<KernelSignature> KernelSignature::get(KernelOp kernel) {
     if (!signature.shapes.contains(buffer) || !seen.insert(buffer).second)
       return kernel.emitOpError("expects a body that uses every argument, and "
                                 "yields values of its own, each once");
+  if (failed(verifyParts(kernel, signature)))
+    return failure();
   return signature;
 }

@@ -1,7 +1,8 @@
 fp8_add_library(FP8Transforms
   ApplyRecipe/ApplyRecipe.cpp ApplyRecipe/Attention.cpp ApplyRecipe/Caster.cpp
   ApplyRecipe/Outcome.cpp ApplyRecipe/Rewriter.cpp ApplyRecipe/Transfers.cpp
-  ApplyRecipe/WeightOnly.cpp
+  ApplyRecipe/Arranger.cpp ApplyRecipe/FusedAttention.cpp ApplyRecipe/WeightOnly.cpp
+  FormKernels/Attention.cpp FormKernels/Parts.cpp
   MarkSites.cpp Prepare.cpp Residuals.cpp Selection.cpp StoredWeights.cpp
   Select/Cost.cpp Select/Select.cpp Select/Selector.cpp
   FormKernels/Body.cpp FormKernels/Cone.cpp FormKernels/Domain.cpp FormKernels/FormKernels.cpp

@@ -5,6 +5,7 @@
 
 #include "Collector.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
+#include "fp8/Host/Groups.h"
 #include "fp8/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -66,7 +67,11 @@ struct Scalars {
 /// Compares one cast's codes with its input.
 class Meter {
 public:
-  Meter(HostBuilder &b, ObserveOp op) : b(b), op(op) {}
+  Meter(HostBuilder &b, ObserveOp op) : b(b), op(op) {
+    if (op.getGroups())
+      owners = RowGroups(b, op.getGroups(), b.getSizes(op.getInput())[0])
+                   .findGroups();
+  }
 
   /// A row of figures for each site that the op observes.
   Value measure();
@@ -83,31 +88,45 @@ private:
     return llvm::to_vector<4>(
         llvm::seq<int64_t>(op.getByBatch(), typeOf(x).getRank()));
   }
+  /// From a figure for each row to one for each expert.
+  Value combineGroups(ReduceKind kind, Value rows) {
+    int64_t count = op.getNumObserved();
+    return b.slice(b.combineAt(kind, rows, owners, b.getIndexAttr(count + 1)),
+                   0, b.getSizes(ArrayRef(count)));
+  }
   Value max(Value x) {
-    Value bits = b.reduceMax(b.bitcast(x, b.getI32Type()), getAxes(x));
+    x = b.bitcast(x, b.getI32Type());
+    Value bits = owners ? combineGroups(ReduceKind::Max, b.reduceMax(x, 1))
+                        : b.reduceMax(x, getAxes(x));
     return toColumn(b.bitcast(bits, b.getF32Type()));
   }
   /// Row by row, since one running f32 sum stops counting at 2^24.
   Value sum(Value x) {
     Value rows = b.reduceSum(x, typeOf(x).getRank() - 1);
-    return toColumn(b.reduceSum(rows, getAxes(rows)));
+    return toColumn(owners ? combineGroups(ReduceKind::Sum, rows)
+                           : b.reduceSum(rows, getAxes(rows)));
   }
-  Value dequantize(Value scaleInv, DenseI64ArrayAttr block) {
+  Value dequantize(Value scaleInv, DenseI64ArrayAttr block, Value groups = {}) {
     return DequantizeOp::create(b,
                                 op.getCodes().getType().clone(b.getF32Type()),
-                                op.getCodes(), scaleInv, block);
+                                op.getCodes(), scaleInv, groups, block);
   }
   Value findScaleInv(Value decoded, Value rounded);
 
   HostBuilder &b;
   ObserveOp op;
+  /// Each row's group, if it has groups.
+  Value owners;
 };
 } // namespace
 
 /// The largest one. A block of zeros has a scale that means nothing.
 Value Meter::findScaleInv(Value decoded, Value rounded) {
   RankedTensorType type = op.getScaleInv().getType();
-  if (type.getElementType().isF32() && type.hasStaticShape() &&
+  if (owners && !op.getBlock())
+    return b.slice(op.getScaleInv(), {0, 0},
+                   b.getSizes(ArrayRef<int64_t>{op.getNumObserved(), 1}));
+  if (!owners && type.getElementType().isF32() && type.hasStaticShape() &&
       type.getNumElements() == op.getNumObserved())
     return toColumn(op.getScaleInv());
   return max(map({rounded, decoded}, [](Scalars s, ValueRange in) -> Values {
@@ -120,7 +139,8 @@ Value Meter::measure() {
   Value one = b.constant(DenseElementsAttr::get(
             RankedTensorType::get({}, b.getF32Type()), 1.0f)),
         decoded = dequantize(one, nullptr),
-        rounded = dequantize(op.getScaleInv(), op.getBlockAttr());
+        rounded =
+            dequantize(op.getScaleInv(), op.getBlockAttr(), op.getGroups());
 
   // The finite values and their errors, and then five counts.
   Values parts = map(
@@ -148,7 +168,12 @@ Value Meter::measure() {
   Value amax = max(parts[0]);
   Axes shape(typeOf(decoded).getRank(), 1);
   shape.front() = op.getNumObserved();
-  Value unit = b.broadcast(b.reshape(amax, shape), b.getSizes(decoded));
+  Value unit = b.reshape(amax, shape);
+  if (owners) {
+    ++shape.front();
+    unit = b.take(b.pad(unit, b.getSizes(shape)), owners);
+  }
+  unit = b.broadcast(unit, b.getSizes(decoded));
   Values powers =
       map({parts[0], parts[1], unit}, [](Scalars s, ValueRange in) -> Values {
         return {s.square(s.divide(in[0], in[2])),
@@ -160,7 +185,7 @@ Value Meter::measure() {
        llvm::concat<Value>(MutableArrayRef(parts).drop_front(2), powers))
     totals.push_back(sum(part));
   auto divide = [](Scalars s, ValueRange in) -> Values {
-    // Zeros would dilute the shares: an expert has one for each row of another.
+    // Zeros would dilute the shares.
     Value nonZero = in[3];
     return {in[2],
             in[0],

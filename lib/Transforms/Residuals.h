@@ -8,12 +8,8 @@
 
 namespace mlir::fp8 {
 
-/// The site's product in the loop that `path` first leaves, if a value can
-/// follow the path from there.
-const Product *findForwardTwin(const Host &host, const Site &site,
-                               ArrayRef<Step> path);
-
-/// `value` where such a path ends. Until buildStacks runs, the IR is not valid.
+/// `value` where a path of findForwardTwin ends. Until buildStacks runs, the IR
+/// is not valid.
 Value carry(HostBuilder &b, Value value, ArrayRef<Step> path);
 
 /// Gives the products that do not know which layer they are in the forward

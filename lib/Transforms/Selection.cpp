@@ -32,8 +32,7 @@ static std::string findObstacle(const Product &product,
       return llvm::formatv("it has the type {0}, not f32, bf16 or f16", type);
 
   const Site &site = *product.site;
-  if (!site.isAttention() &&
-      getSize(product.dot.getType(0), product.dot.batch[0]) != site.batch)
+  if (!site.isAttention() && product.dot.getBatchSize() != site.batch)
     return "its batch axes differ from those of its site's first product";
   bool isStateful =
       (*decision.recipe)[TensorRole::Input].isStateful() || site.isAttention();
@@ -80,7 +79,7 @@ static Decision decide(const Product &product, const Recipe &recipe,
     decision.reason = "FP8 is not enabled here";
   } else if (site.isAttention() && gemm != Gemm::Fprop &&
              site.op.getWideBackward()) {
-    decision.reason = "NVTE_FP8_DPA_BWD is 0";
+    decision.reason = *site.op.getWideBackward();
   } else if (!site.isAttention() && recipe.keeps(gemm)) {
     bool isNamed = gemm != Gemm::Wgrad || !recipe.weightOnly;
     decision.reason = isNamed ? "keep-gemms names it" : "weight-only is on";

@@ -86,9 +86,17 @@ class Buffer(ctypes.Structure):
     )
 
 
+def _find_length(sizes: Any, size: int, block: int, unit: int = 0, groups: int = 0) -> Any:
+    if unit:
+        return unit * ((sizes[size] // block if block else 0) + sizes[groups] + 1)
+    return (sizes[size] + block - 1) // block if block else 1
+
+
 def find_shape(buffer: Mapping[str, Any], sizes: Any) -> list[Any]:
     """Of one of an image's buffers, from the value of each of its sizes."""
-    shape = [(sizes[size] + block - 1) // block if block else 1 for size, block in buffer["shape"]]
+    shape = [_find_length(sizes, *axis) for axis in buffer["shape"]]
+    if parts := buffer.get("parts"):
+        shape[parts[0]] *= parts[1]
     if pad := buffer.get("pad"):
         shape[-1] = (shape[-1] + pad - 1) // pad * pad
     return shape
@@ -104,9 +112,10 @@ def find_output_shapes(
     # A size that is missing comes from an input of the wrong rank, which the launch names.
     sizes: list[Any] = [0] * len(image["sizes"])
     for buffer, shape in zip(buffers, input_shapes, strict=False):
-        for (size, block), length in zip(buffer["shape"], shape, strict=False):
-            if block == 1:
-                sizes[size] = length
+        parts = dict([buffer.get("parts", (0, 1))])
+        for index, (axis, length) in enumerate(zip(buffer["shape"], shape, strict=False)):
+            if axis[1:] == [1]:
+                sizes[axis[0]] = length // parts.get(index, 1)
     return [find_shape(buffer, sizes) for buffer in buffers[count:]]
 
 

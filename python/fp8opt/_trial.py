@@ -42,13 +42,25 @@ def _make_input(
     return array.reshape(shape)
 
 
+def _make_ends(rng: np.random.Generator, sizes: dict[str, int]) -> np.ndarray:
+    """Uneven groups. Along K they end where a GPU stops reading, since the gaps hold no zeros."""
+    if "G" in sizes:
+        ends = rng.integers(sizes.get("R", sizes.get("M", 0)) + 1, size=sizes["G"])
+    else:
+        ends = rng.integers(sizes["K"] // 32 + 1, size=sizes["B"]) * 16
+    return np.sort(ends).astype(np.int32)
+
+
 def make_inputs(kernel: Kernel, sizes: Sequence[int]) -> list[np.ndarray]:
     rng, image = np.random.default_rng(0), kernel.image
     names = [size["name"] for size in image["sizes"]]
     inputs = []
     for buffer, dtype in zip(image["buffers"][: image["inputs"]], kernel.dtypes, strict=False):
-        whole = {names[size] for size, block in buffer["shape"] if block == 1}
-        is_matrix = {"R", "C"} <= whole or {"M", "N"} <= whole
+        whole = {names[axis[0]] for axis in buffer["shape"] if axis[1] == 1}
+        if whole in ({"G"}, {"B"}) and dtype == np.int32 and len(buffer["shape"]) == 1:
+            inputs.append(_make_ends(rng, dict(zip(names, sizes, strict=True))))
+            continue
+        is_matrix = {"R", "C"} <= whole or {"M", "N"} <= whole or bool(whole & {"D", "E"})
         kind = "matrix" if is_matrix else "factor" if "K" in names else "other"
         inputs.append(_make_input(rng, find_shape(buffer, sizes), dtype, kind))
     return inputs

@@ -43,7 +43,7 @@ static std::unique_ptr<Launcher> loadLauncher(const std::string &target,
 Fp8Kernel::Fp8Kernel(std::string_view text) {
   JsonReader reader("the kernel image");
   Json image = reader.parse(text);
-  reader.checkVersion(reader.getInteger(image, "version", 1), 4);
+  reader.checkVersion(reader.getInteger(image, "version", 1), 5);
   target = reader.getText(image, "target");
   signature = Signature::parse(image);
   if (!reader.getField(image, "launch").is_object())

@@ -5,6 +5,7 @@
 
 #include "Launcher.h"
 #include "fp8rt/kernel.h"
+#include <algorithm>
 #include <vector>
 
 namespace fp8rt {
@@ -26,6 +27,7 @@ struct Signature {
     int64_t multiple;
     /// The axis that the size is read from.
     size_t buffer, axis;
+    int64_t least, most;
   };
   /// Has ceil(sizes[size] / block) entries, or one if `block` is 0.
   struct Axis {
@@ -33,15 +35,27 @@ struct Signature {
     static Axis parse(const JsonReader &reader, const nlohmann::json &json,
                       int64_t numSizes);
     int64_t getLength(const int64_t *sizes) const {
-      int64_t length =
-          block == 0 ? 1 : sizes[size] / block + (sizes[size] % block != 0);
-      return length + (pad - length % pad) % pad;
+      int64_t whole = block == 0 ? 0 : sizes[size] / block;
+      int64_t length = unit ? whole + sizes[groups] + 1
+                            : whole + (block == 0 || sizes[size] % block != 0);
+      length += (pad - length % pad) % pad;
+      // No buffer has the length that stands for an overflow.
+      return __builtin_mul_overflow(length, std::max<int64_t>(unit, 1) * parts,
+                                    &length)
+                 ? -1
+                 : length;
     }
 
     size_t size;
     int64_t block;
     /// The length is rounded up to a multiple of this.
     int64_t pad = 1;
+    /// If not 0, each of `sizes[groups] + 1` groups has blocks of its own, and
+    /// a block has this many entries.
+    int64_t unit = 0;
+    size_t groups = 0;
+    /// The code reads one of this many equal parts.
+    int64_t parts = 1;
   };
   struct Buffer {
     ElementType type;
@@ -51,6 +65,11 @@ struct Signature {
   /// Throws Error.
   static Signature parse(const nlohmann::json &image);
 
+  /// The size at `index`, from the shape of the buffer that gives it.
+  int64_t readSize(size_t index, const int64_t *shape) const {
+    const Size &size = sizes[index];
+    return shape[size.axis] / buffers[size.buffer].shape[size.axis].parts;
+  }
   /// Checks the shapes of `given` and writes the sizes that they imply. Throws
   /// Error, and otherwise allocates nothing.
   void bind(const Fp8Buffer *given, size_t count, int64_t *values) const;

@@ -15,10 +15,16 @@ const char *fp8rt::getName(ElementType type) {
 
 Signature::Axis Signature::Axis::parse(const JsonReader &reader,
                                        const Json &json, int64_t numSizes) {
-  if (!json.is_array() || json.size() != 2)
+  if (!json.is_array() || (json.size() != 2 && json.size() != 4))
     reader.fail("an axis is not a pair of a size and a block");
   size_t size = reader.toInteger(json[0], "an axis's size", 0, numSizes - 1);
-  return {size, reader.toInteger(json[1], "an axis's block", 0)};
+  Axis axis{size, reader.toInteger(json[1], "an axis's block", 0)};
+  if (json.size() == 4) {
+    axis.unit = reader.toInteger(json[2], "an axis's unit", 1, 128);
+    axis.groups =
+        reader.toInteger(json[3], "an axis's groups", 0, numSizes - 1);
+  }
+  return axis;
 }
 
 static Signature::Buffer parseBuffer(const JsonReader &reader, const Json &json,
@@ -36,6 +42,15 @@ static Signature::Buffer parseBuffer(const JsonReader &reader, const Json &json,
     buffer.shape.push_back(Signature::Axis::parse(reader, axis, numSizes));
   if (json.contains("pad") && !buffer.shape.empty())
     buffer.shape.back().pad = reader.getInteger(json, "pad", 1, 128);
+  if (json.contains("parts")) {
+    const Json &parts = reader.getList(json, "parts");
+    if (parts.size() != 2)
+      reader.fail("'parts' is not a pair of an axis and a count");
+    int64_t last = static_cast<int64_t>(buffer.shape.size()) - 1;
+    size_t axis = reader.toInteger(parts[0], "the axis of 'parts'", 0, last);
+    buffer.shape[axis].parts =
+        reader.toInteger(parts[1], "the count of 'parts'", 1, INT32_MAX);
+  }
   return buffer;
 }
 
@@ -43,12 +58,20 @@ static Signature::Size parseSize(const JsonReader &reader, const Json &json,
                                  const Signature &signature) {
   const std::string &name = reader.getText(json, "name");
   int64_t multiple = reader.getInteger(json, "multiple", 1);
+  auto getBound = [&](const char *key, int64_t otherwise) {
+    return json.contains(key) ? reader.getInteger(json, key, 0) : otherwise;
+  };
   for (size_t i = 0; i < signature.buffers.size(); ++i) {
     const std::vector<Signature::Axis> &shape = signature.buffers[i].shape;
     for (size_t axis = 0; axis < shape.size(); ++axis)
       if (shape[axis].size == signature.sizes.size() &&
-          shape[axis].block == 1 && shape[axis].pad == 1)
-        return {name, multiple, i, axis};
+          shape[axis].block == 1 && shape[axis].pad == 1 && !shape[axis].unit)
+        return {name,
+                multiple,
+                i,
+                axis,
+                getBound("least", 0),
+                getBound("most", INT64_MAX)};
   }
   reader.fail("no buffer gives the size " + name);
 }
@@ -119,14 +142,19 @@ void Signature::bind(const Fp8Buffer *given, size_t count,
   }
   for (size_t i = 0; i < sizes.size(); ++i) {
     const Size &size = sizes[i];
-    values[i] = given[size.buffer].shape[size.axis];
+    values[i] = readSize(i, given[size.buffer].shape);
     if (values[i] < 0)
       refuse(describe(size.buffer) + " to have no negative size, but got " +
              to_string(values[i]));
-    if (values[i] > INT64_MAX / 2)
+    if (values[i] >= INT64_MAX / 2)
       refuse(describe(size.buffer) +
              " to have a size that memory can hold, but got " +
              to_string(values[i]));
+    if (values[i] < size.least || values[i] > size.most)
+      refuse("kernel '" + entry + "' expects " + size.name + " to be at " +
+             (values[i] < size.least ? "least " + to_string(size.least)
+                                     : "most " + to_string(size.most)) +
+             ", but got " + to_string(values[i]));
     if (values[i] % size.multiple != 0)
       refuse("kernel '" + entry + "' expects " + size.name +
              " to be a multiple of " + to_string(size.multiple) + ", but got " +

@@ -179,7 +179,7 @@ static void addOutputs(const Signature &signature, Device device,
     const Signature::Size &size = signature.sizes[i];
     if (size.buffer < signature.numInputs &&
         size.axis < buffers[size.buffer].rank)
-      sizes[i] = buffers[size.buffer].shape[size.axis];
+      sizes[i] = signature.readSize(i, buffers[size.buffer].shape);
   }
   for (size_t i = signature.numInputs; i < signature.buffers.size(); ++i) {
     std::vector<int64_t> shape;

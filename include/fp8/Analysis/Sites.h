@@ -102,6 +102,11 @@ struct Sites {
   bool hasGradients = false;
 };
 
+/// The site's product in the loop that `path` first leaves, if a value can
+/// follow the path from there.
+const Product *findForwardTwin(const Host &host, const Site &site,
+                               ArrayRef<Step> path);
+
 /// The product of some sizes of `type`; dynamic if one of them is.
 int64_t getSize(ShapedType type, ArrayRef<int64_t> axes);
 

@@ -12,13 +12,20 @@ namespace mlir::fp8 {
 using Axes = SmallVector<int64_t, 4>;
 
 /// A product of an op's first two operands. The result has the batch axes,
-/// then the free axes of each operand.
+/// then the free axes of each operand. In an fp8.grouped, the groups are a
+/// batch axis of the right operand alone, or of the result alone.
 struct Contraction {
   RankedTensorType getType(unsigned side) const {
     return cast<RankedTensorType>(op->getOperand(side).getType());
   }
   Axes getFree(unsigned side) const;
   Axes getResultShape() const;
+  /// How many of the result's axes come before the free ones.
+  size_t countBatchAxes() const {
+    return groups ? batch[1].empty() : batch[0].size();
+  }
+  /// The entries of the batch, or the groups; dynamic if a size is.
+  int64_t getBatchSize() const;
 
   Operation *op = nullptr;
   Axes batch[2] = {}, contracted[2] = {};
@@ -26,6 +33,8 @@ struct Contraction {
   bool isPrecise = false;
   /// What the op is, if it is no plain product. Its axes are then unknown.
   StringRef unsupported = {};
+  /// The ends of the groups of an fp8.grouped.
+  Value groups = {};
 };
 
 /// A value of `Contraction::unsupported`.
@@ -51,6 +60,12 @@ struct View {
   Value source;
   Axes permutation = {};
   Value index = {};
+};
+
+/// One of the equal parts of a tensor along one axis.
+struct EqualPart {
+  Value whole;
+  KernelOp::Part place;
 };
 
 /// A value in which each element follows from one element of each input.
@@ -126,9 +141,16 @@ public:
   virtual std::optional<View> getView(Value value) const = 0;
   virtual std::optional<Pointwise> getPointwise(Value value) const = 0;
   virtual std::optional<Reduction> getReduction(Value value) const = 0;
+  /// The axis whose index each element of `value` is, if it is such a count.
+  virtual std::optional<int64_t> getCountedAxis(Value value) const {
+    return std::nullopt;
+  }
   /// The value whose elements `value` has, in the same order; null if it is no
   /// reshape. Unlike a view, it may have dynamic sizes.
   virtual Value getReshaped(Value value) const = 0;
+  virtual std::optional<EqualPart> getPart(Value value) const {
+    return std::nullopt;
+  }
   /// If `value` is a constant range of the first axis of its op's first
   /// operand: where that starts.
   virtual std::optional<int64_t> getFixedStart(Value value) const = 0;

@@ -11,7 +11,7 @@ namespace mlir::fp8 {
 using Size = OpFoldResult;
 using Sizes = SmallVector<Size, 4>;
 
-/// A product over ragged groups, as one that has a batch axis for the groups.
+/// A product of experts, as an fp8.grouped or as one with a batch axis.
 struct Expansion {
   Operation *product;
   Value result;
@@ -28,12 +28,19 @@ public:
   Sizes getSizes(ArrayRef<int64_t> shape);
   Size multiply(ArrayRef<Size> sizes);
   Size divideCeil(Size size, int64_t divisor);
+  /// `size / divisor + addend`, rounded down.
+  Size divideAndAdd(Size size, int64_t divisor, int64_t addend);
   /// A scalar i32 tensor.
   Value materialize(Size size);
   Value zeros(ArrayRef<int64_t> shape, Type element);
   Value reshape(Value x, ArrayRef<int64_t> shape) {
     return reshape(x, getSizes(shape));
   }
+  Value iota(ArrayRef<int64_t> shape, int64_t axis) {
+    return iota(getSizes(shape), axis);
+  }
+  /// The maximum of the f32s of each row, which is NaN if one is.
+  Value findRowMaxima(Value x);
   /// The same bytes as another type of the same width.
   Value bitcast(Value x, Type element);
   /// Of i32s.
@@ -64,7 +71,13 @@ public:
                       ArrayRef<Size> sizes) = 0;
   virtual Value concatenate(ValueRange parts, int64_t axis) = 0;
   /// Each element's index along `axis`, as an i32.
-  virtual Value iota(ArrayRef<int64_t> shape, int64_t axis) = 0;
+  virtual Value iota(ArrayRef<Size> sizes, int64_t axis) = 0;
+  /// The entries of the first axis at `indices`, a vector of i32s in range.
+  virtual Value take(Value x, Value indices) = 0;
+  /// The reverse: combines the entries of `x` into the `count` that `indices`
+  /// name, from zeros. Sums are of f32s, and maxima as for reduceMax.
+  virtual Value combineAt(ReduceKind kind, Value x, Value indices,
+                          Size count) = 0;
   /// The maximum of i32s that are not negative. The axes are dropped.
   virtual Value reduceMax(Value x, ArrayRef<int64_t> axes) = 0;
   /// The same for tensors of one shape, in one pass where the host can.
@@ -83,7 +96,7 @@ public:
   /// merges no work on them.
   virtual SmallVector<Value> barrier(ValueRange xs) { return xs; }
 
-  /// Nothing if `op` is no product over ragged groups.
+  /// Nothing if `op` is no product of experts.
   virtual std::optional<Expansion> expandRagged(Operation *op) = 0;
 
   /// Entry `index` of the first axis, without that axis.

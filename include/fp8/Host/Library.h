@@ -25,6 +25,10 @@ Value callXlaScaledProduct(HostBuilder &b, ValueRange operands,
 Value callTorchProduct(HostBuilder &b, ValueRange operands,
                        ArrayRef<int64_t> transposed, bool splitAccumulator,
                        Type element);
+/// `aten._scaled_grouped_mm` of codes, the scales of rows and of columns, and
+/// the groups' ends.
+Value callTorchGroupedProduct(HostBuilder &b, ValueRange operands,
+                              bool splitAccumulator, Type result);
 
 } // namespace mlir::fp8
 

@@ -12,22 +12,34 @@ namespace mlir::fp8 {
 /// A kernel's buffers, with shapes in terms of a few sizes that are passed at
 /// launch. Code that reads only these serves every shape.
 struct KernelSignature {
-  enum class Form { Cast, Product, Update };
+  enum class Form { Cast, Product, Update, Attention };
 
   struct Size {
     /// B (with a batch axis only), then R C for a cast and M N K for a product.
-    /// S L for an update.
+    /// Then G, if groups divide the rows. S L for an update. H T D N S E for an
+    /// attention, then W for the length of a row of `v`, and P for the bias.
     char name;
     /// The value in this module, for choosing tiles; may be dynamic.
     int64_t value;
     /// What the code assumes the size is a multiple of. A back end may raise
     /// it, and the runtime checks it.
     int64_t multiple = 1;
+    /// The range that the runtime checks, where `most` is not 0.
+    int64_t least = 0, most = 0;
   };
   /// An axis has ceil(sizes[size] / block) entries, or one if block is kWhole.
+  /// With a `unit`, each group has entries of its own, and there are
+  /// `unit * (sizes[size] / getSpan() + G + 1)` in all.
   struct Axis {
+    /// The rows for which a group gets `unit` more entries, or kWhole.
+    int64_t getSpan() const { return block == 1 ? unit : block; }
+    bool operator==(Axis other) const {
+      return size == other.size && block == other.block && unit == other.unit;
+    }
+
     unsigned size;
     int64_t block;
+    int64_t unit = 0;
   };
   using Shape = SmallVector<Axis, 3>;
 
@@ -40,8 +52,18 @@ struct KernelSignature {
     SmallVector<Value> stores;
   };
 
-  /// Fails, with a diagnostic, if the body has none of the three forms.
+  /// Fails, with a diagnostic, if the body has none of the four forms.
   static FailureOr<KernelSignature> get(KernelOp kernel);
+
+  /// The index of the size that is named so.
+  unsigned findSize(char name) const {
+    return llvm::find_if(sizes, [&](Size size) { return size.name == name; }) -
+           sizes.begin();
+  }
+  /// The part of its operand that `buffer` is.
+  KernelOp::Part getPart(Value buffer) const;
+  /// What a group's first column is a multiple of, if the groups divide K.
+  int64_t getDepthSlot() const;
 
   Form form;
   SmallVector<Size, 4> sizes;
@@ -54,6 +76,12 @@ struct KernelSignature {
   Shape domain;
   /// Null unless the form is a product.
   DotOp dot;
+  /// The argument that has the groups' ends, or null; the size that they
+  /// divide, and the size that counts them.
+  Value groups;
+  unsigned raggedSize = 0, groupsSize = 0;
+  /// The fp8.attention or fp8.attention_grad of that form.
+  Operation *attention = nullptr;
   /// The scales for which isSpeculative holds.
   SmallVector<ScaleOp, 1> speculative;
   /// More than one only in a cast that uses its row reductions.
@@ -69,13 +97,16 @@ inline bool isSpeculative(Operation *op) {
   auto scale = dyn_cast_if_present<ScaleOp>(op);
   return scale && scale.getAmax() && scale.getAmax().getDefiningOp();
 }
-/// The operands that one run must have before `op`.
+/// The operands that one run must have before `op`. Groups are not among them,
+/// since a task works inside one.
 inline OperandRange getNeededOperands(Operation *op) {
-  return op->getOperands().drop_back(isSpeculative(op));
+  return op->getOperands().drop_back(isSpeculative(op) || getGroups(op));
 }
 /// Whether one task must see the whole of a row for `op`: a reduce of rows, or
 /// an amax of rows that the kernel goes on to use.
 bool isRowReduction(Operation *op);
+/// Fills in the sizes and shapes of an attention, or fails after a diagnostic.
+LogicalResult readAttention(Block &body, KernelSignature &signature);
 /// Orders the body of a cast or a product.
 SmallVector<KernelSignature::Sweep, 1> planSweeps(Block &body);
 
@@ -87,6 +118,9 @@ struct KernelImage {
   std::string fault = {};
 };
 
+/// As an image has it.
+llvm::json::Array describeAxis(const KernelSignature &signature,
+                               KernelSignature::Axis axis);
 /// Wraps machine code in the image format of docs/formats.md. `launch` holds
 /// the fields that belong to the back end.
 KernelImage packImage(const KernelSignature &signature, StringRef target,

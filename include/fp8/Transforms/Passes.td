@@ -37,8 +37,8 @@ def Prepare : FP8_PassWithOptions<"fp8-prepare"> {
   let description = [{
     It runs `fp8-read-scopes`, `fp8-inline-calls` and `fp8-normalize`. Then it takes
     constant slices of stacked weights out of loops, writes the widening of FP8
-    weights as `fp8.dequantize`, and each ragged product as a batched one. A module
-    that has sites is left alone. Reads `entry`.
+    weights as `fp8.dequantize`, and each product of experts as `fp8.grouped`. A
+    module that has sites is left alone. Reads `entry`.
   }];
 }
 
@@ -73,7 +73,9 @@ def ApplyRecipe : FP8_PassWithOptions<"fp8-apply-recipe"> {
 
     Each tensor is quantized once for each blocking. Weights are quantized
     outside the loops that use them, and a loop keeps FP8 residuals for its
-    backward pass where nothing else needs the wide ones.
+    backward pass where nothing else needs the wide ones. The products of an
+    attention become one op for each pass, if all that lies between them is a
+    masked softmax.
   }];
 }
 
@@ -180,7 +182,8 @@ def WriteReport : FP8_PassWithOptions<"fp8-write-report"> {
 def FormKernels : FP8_PassWithOptions<"fp8-form-kernels"> {
   let summary = "Groups FP8 ops into kernels, with the arithmetic around them";
   let description = [{
-    Each dot and each update gets a kernel. Each amax and quantize joins a kernel
+    Each dot, attention and update gets a kernel, and a dot whose halves go their
+    own ways gets two. Each amax and quantize joins a kernel
     that has a matrix it needs, unless it must wait for an amax that is complete
     only when that kernel ends. A kernel also takes over the host's elementwise
     ops, broadcasts and reductions around it, where that moves fewer bytes. The

@@ -346,8 +346,8 @@ Value lin::Builder::concatenate(ValueRange parts, int64_t axis) {
                            : tensor::ConcatOp::create(*this, axis, parts);
 }
 
-Value lin::Builder::iota(ArrayRef<int64_t> shape, int64_t axis) {
-  return generic({}, whole(empty(getSizes(shape), getI32Type())),
+Value lin::Builder::iota(ArrayRef<Size> sizes, int64_t axis) {
+  return generic({}, whole(empty(toIndices(sizes), getI32Type())),
                  [&](ImplicitLocOpBuilder &b, ValueRange) {
                    return Values{arith::IndexCastOp::create(
                        b, b.getI32Type(), linalg::IndexOp::create(b, axis))};

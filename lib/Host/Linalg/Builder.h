@@ -21,6 +21,7 @@ struct Access {
 class Builder final : public HostBuilder {
 public:
   using HostBuilder::HostBuilder;
+  using HostBuilder::iota;
   using HostBuilder::reshape;
 
   /// Upstream has no lowering of FP8 casts for CPUs.
@@ -36,7 +37,9 @@ public:
   Value pad(Value x, ArrayRef<Size> sizes) override;
   Value slice(Value x, ArrayRef<int64_t> starts, ArrayRef<Size> sizes) override;
   Value concatenate(ValueRange parts, int64_t axis) override;
-  Value iota(ArrayRef<int64_t> shape, int64_t axis) override;
+  Value iota(ArrayRef<Size> sizes, int64_t axis) override;
+  Value take(Value x, Value indices) override;
+  Value combineAt(ReduceKind kind, Value x, Value indices, Size count) override;
   Value reduceMax(Value x, ArrayRef<int64_t> axes) override;
   Value reduceSum(Value x, ArrayRef<int64_t> axes) override;
   Value matmul(Value lhs, Value rhs, bool isPrecise, Type element) override;

@@ -24,6 +24,13 @@ static Value buildConvert(ImplicitLocOpBuilder &b, Value x, Type to) {
   Type from = x.getType();
   if (from == to)
     return x;
+  if (from.isSignlessInteger() && to.isSignlessInteger() && !isMask(to)) {
+    if (isMask(from))
+      return arith::ExtUIOp::create(b, to, x);
+    return from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth()
+               ? Value(arith::ExtSIOp::create(b, to, x))
+               : arith::TruncIOp::create(b, to, x);
+  }
   if (!isa<FloatType>(to))
     return nullptr;
   if (isMask(from))
@@ -43,6 +50,15 @@ static Value buildCompare(ImplicitLocOpBuilder &b, Operation *op,
                           ValueRange in) {
   using P = arith::CmpFPredicate;
   std::string direction = hlo::getText(op, "comparison_direction");
+  if (!isa<FloatType>(in[0].getType())) {
+    std::string name = StringRef(direction).rtrim('>').take_back(2).lower();
+    auto predicate = arith::symbolizeCmpIPredicate(
+        name == "eq" || name == "ne" ? name : "s" + name);
+    if (!predicate || !in[0].getType().isSignlessInteger() ||
+        isMask(in[0].getType()))
+      return nullptr;
+    return arith::CmpIOp::create(b, *predicate, in[0], in[1]);
+  }
   auto predicate = llvm::StringSwitch<std::optional<P>>(
                        StringRef(direction).rtrim('>').take_back(2))
                        .Case("EQ", P::OEQ)
@@ -98,6 +114,8 @@ static Value buildBinary(ImplicitLocOpBuilder &b, StringRef name,
         .Case("maximum", "arith.maximumf")
         .Case("minimum", "arith.minimumf")
         .Case("power", "math.powf");
+  else if (in[0].getType().isSignlessInteger())
+    names.Case("add", "arith.addi").Case("subtract", "arith.subi");
   StringRef target = names.Default("");
   return target.empty() ? nullptr : makeOp(b, target, in);
 }
@@ -121,8 +139,8 @@ static Value buildElement(ImplicitLocOpBuilder &b, Operation *op,
   if (in.size() > 3 || in[in.size() - 2].getType() != type)
     return nullptr;
   if (in.size() == 2)
-    return name == "compare" && isFloat ? buildCompare(b, op, in)
-                                        : buildBinary(b, name, in);
+    return name == "compare" ? buildCompare(b, op, in)
+                             : buildBinary(b, name, in);
   if (name == "select" && isMask(in[0].getType()))
     return arith::SelectOp::create(b, in[0], in[1], in[2]);
   if (name == "clamp" && isFloat && in[0].getType() == type)

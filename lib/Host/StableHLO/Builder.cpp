@@ -223,9 +223,57 @@ Value hlo::Builder::concatenate(ValueRange parts, int64_t axis) {
                    {{"dimension", getI64IntegerAttr(axis)}});
 }
 
-Value hlo::Builder::iota(ArrayRef<int64_t> shape, int64_t axis) {
-  return makeValue("iota", RankedTensorType::get(shape, getI32Type()), {},
-                   {{"iota_dimension", getI64IntegerAttr(axis)}});
+Value hlo::Builder::iota(ArrayRef<Size> sizes, int64_t axis) {
+  RankedTensorType type = typeWith(sizes, getI32Type());
+  NamedAttribute along{"iota_dimension", getI64IntegerAttr(axis)};
+  return type.hasStaticShape()
+             ? makeValue("iota", type, {}, along)
+             : makeValue("dynamic_iota", type, makeShape(sizes), along);
+}
+
+/// `name = [1, 2], ` for all axes of `x` but the first; nothing for a vector.
+static std::string listInnerAxes(StringRef name, Value x) {
+  auto axes = llvm::to_vector(llvm::seq<int64_t>(1, typeOf(x).getRank()));
+  return axes.empty()
+             ? ""
+             : llvm::formatv("{0} = [{1}], ", name, llvm::iterator_range(axes))
+                   .str();
+}
+
+Value hlo::Builder::take(Value x, Value indices) {
+  Axes shape(typeOf(x).getShape()), entry = shape;
+  shape.front() = typeOf(indices).getDimSize(0);
+  entry.front() = 1;
+  NamedAttribute numbers =
+      parsed("dimension_numbers",
+             "#stablehlo.gather<" + listInnerAxes("offset_dims", x) +
+                 "collapsed_slice_dims = [0], start_index_map = "
+                 "[0], index_vector_dim = 1>");
+  if (ShapedType::isStaticShape(entry))
+    return makeValue("gather", typeOf(x).clone(shape), {x, indices},
+                     {numbers, integers("slice_sizes", entry)});
+  Sizes sizes = getSizes(x);
+  sizes.front() = getIndexAttr(1);
+  return makeValue("dynamic_gather", typeOf(x).clone(shape),
+                   {x, indices, makeShape(sizes)}, numbers);
+}
+
+Value hlo::Builder::combineAt(ReduceKind kind, Value x, Value indices,
+                              Size count) {
+  Sizes sizes = getSizes(x);
+  sizes.front() = count;
+  Type element = getElementTypeOrSelf(x);
+  Value start = broadcast(zeros({}, element), sizes);
+  Operation *op = make(
+      "scatter", start.getType(), {start, indices, x},
+      parsed("scatter_dimension_numbers",
+             "#stablehlo.scatter<" + listInnerAxes("update_window_dims", x) +
+                 "inserted_window_dims = [0], scatter_dims_to_operand_dims = "
+                 "[0], index_vector_dim = 1>"),
+      /*regions=*/1);
+  fillWith(op->getRegion(0), kind == ReduceKind::Sum ? "add" : "maximum",
+           element);
+  return op->getResult(0);
 }
 
 Value hlo::Builder::reduce(Value x, ArrayRef<int64_t> axes, StringRef name) {

@@ -57,3 +57,13 @@ Value fp8::callTorchProduct(HostBuilder &b, ValueRange operands,
                {"torch.transposed", b.getDenseI64ArrayAttr(transposed)},
                {"torch.fast_accum", b.getI64IntegerAttr(!splitAccumulator)}});
 }
+
+Value fp8::callTorchGroupedProduct(HostBuilder &b, ValueRange operands,
+                                   bool splitAccumulator, Type result) {
+  Value product =
+      make(b, "stablehlo.custom_call", operands, getElementTypeOrSelf(result),
+           {{"call_target_name", b.getStringAttr("scaled_grouped_mm")},
+            {"torch.fast_accum", b.getI64IntegerAttr(!splitAccumulator)}});
+  product.setType(result);
+  return product;
+}

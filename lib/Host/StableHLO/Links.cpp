@@ -131,6 +131,8 @@ static void addPassed(Links &links, Operation *op, OpKind kind) {
 }
 
 static void addFP8(Links &links, Operation *op) {
+  if (getGroups(op))
+    return;
   if (auto dot = dyn_cast<DotOp>(op)) {
     int64_t last = dot.getType().getRank() - 1;
     links.kind = Links::Kind::Product;
@@ -197,7 +199,7 @@ Links Links::get(Operation *op) {
   } else if (name == "scatter") {
     addScatter(links, op);
   } else if (std::optional<Contraction> dot = host.getContraction(op);
-             dot && dot->unsupported.empty()) {
+             dot && dot->unsupported.empty() && !dot->groups) {
     addProduct(links, *dot);
   }
   return links;

@@ -4,6 +4,7 @@
 #include "StableHLO.h"
 #include "fp8/Host/Globals.h"
 #include "fp8/Host/Names.h"
+#include "fp8/Host/Shapes.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSet.h"
@@ -31,7 +32,17 @@ class Reader final : public Host {
   std::optional<Reduction> getReduction(Value value) const override {
     return hlo::readReduction(value);
   }
+  std::optional<int64_t> getCountedAxis(Value value) const override {
+    Operation *op = value.getDefiningOp();
+    auto axis = llvm::is_contained({"iota", "dynamic_iota"}, getName(op))
+                    ? op->getAttrOfType<IntegerAttr>("iota_dimension")
+                    : nullptr;
+    return axis && axis.getValue().ult(typeOf(value).getRank())
+               ? std::optional(axis.getValue().getSExtValue())
+               : std::nullopt;
+  }
   Value getReshaped(Value value) const override;
+  std::optional<EqualPart> getPart(Value value) const override;
   std::optional<int64_t> getFixedStart(Value value) const override;
   DenseElementsAttr getConstant(Value value) const override;
   Block &getLoopBody(Operation *loop) const override {
@@ -141,6 +152,13 @@ bool Reader::hasEffects(Operation *op) const {
 std::optional<Contraction> Reader::getContraction(Operation *op) const {
   if (ExpansionOp::replaces(op))
     return std::nullopt;
+  if (auto grouped = dyn_cast<GroupedOp>(op)) {
+    Contraction dot{op, {}, {{0}, {0}}, grouped.getPrecise()};
+    if (grouped.getRhs().getType().getRank() == 3)
+      dot = {op, {{}, {0}}, {{1}, {1}}, grouped.getPrecise()};
+    dot.groups = grouped.getGroups();
+    return dot;
+  }
   StringRef name = getName(op);
   if (name == "dot_general" || name == "dot")
     return hlo::readProduct(op);
@@ -149,9 +167,8 @@ std::optional<Contraction> Reader::getContraction(Operation *op) const {
     other.unsupported = kConvolution;
   else if (name == "einsum")
     other.unsupported = "an einsum, and no dot_general";
-  else if (op->getName().getStringRef() == "chlo.ragged_dot")
-    other.unsupported =
-        "a ragged product with batch axes, dynamic sizes or no floats";
+  else if (hlo::isRaggedDot(op))
+    other.unsupported = "a ragged product with batch axes or no floats";
   else if (auto what = op->getAttrOfType<StringAttr>("fp8.product");
            what && !what.empty() && name == "custom_call")
     other.unsupported = what.getValue();
@@ -203,6 +220,31 @@ std::optional<int64_t> Reader::getFixedStart(Value value) const {
                  *start <= whole.getDimSize(0) - part.getDimSize(0)
              ? start
              : std::nullopt;
+}
+
+std::optional<EqualPart> Reader::getPart(Value value) const {
+  Operation *op = value.getDefiningOp();
+  // PyTorch's rows may be symbolic, so its front names a part's first column.
+  Axes starts = getName(op) == "slice" ? hlo::getIntegers(op, "start_indices")
+                : getName(op) == "custom_call"
+                    ? hlo::getIntegers(op, "torch.starts")
+                    : Axes();
+  if (starts.empty() || op->getNumOperands() == 0 ||
+      llvm::any_of(hlo::getIntegers(op, "strides"),
+                   [](int64_t stride) { return stride != 1; }))
+    return std::nullopt;
+  ArrayRef<int64_t> part = shapeOf(value), whole = shapeOf(op->getOperand(0));
+  if (part.size() != whole.size() || part.size() != starts.size() ||
+      part == whole)
+    return std::nullopt;
+  int64_t axis = llvm::mismatch(part, whole).first - part.begin(),
+          length = part[axis], start = starts[axis];
+  if (part.drop_front(axis + 1) != whole.drop_front(axis + 1) || length < 1 ||
+      start < 0 || start >= whole[axis] || whole[axis] % length != 0 ||
+      start % length != 0)
+    return std::nullopt;
+  return EqualPart{op->getOperand(0),
+                   {axis, start / length, whole[axis] / length}};
 }
 
 static bool isFence(Operation *op) {
@@ -420,7 +462,7 @@ FlatSymbolRefAttr Reader::getInlinable(Operation *op) const {
   if (auto call = dyn_cast<func::CallOp>(op); call && !call.getNoInline())
     callee = call.getCalleeAttr();
   // XLA has a kernel for the one whose operands are in FP8 already.
-  else if (getName(op) == "composite" &&
+  else if (getName(op) == "composite" && !hlo::isRaggedDot(op) &&
            op->getAttr("name") !=
                StringAttr::get(op->getContext(), "xla.scaled_dot"))
     callee = op->getAttrOfType<FlatSymbolRefAttr>("decomposition");

@@ -36,6 +36,8 @@ SmallVector<StringRef> splitShardings(StringRef text);
 FailureOr<Contraction> readProduct(Operation *op);
 std::optional<Pointwise> readPointwise(Value value);
 std::optional<Reduction> readReduction(Value value);
+/// Whether `op` is `chlo.ragged_dot`, or the composite that stands for it.
+bool isRaggedDot(Operation *op);
 bool hasEffects(Operation *op);
 /// The mesh of a manual computation; null if it has none.
 Operation *findMesh(Operation *manualComputation);
@@ -43,6 +45,7 @@ Operation *findMesh(Operation *manualComputation);
 class Builder final : public HostBuilder {
 public:
   using HostBuilder::HostBuilder;
+  using HostBuilder::iota;
   using HostBuilder::reshape;
 
   Value getSize(Value tensor, int64_t axis) override;
@@ -55,7 +58,9 @@ public:
   Value pad(Value x, ArrayRef<Size> sizes) override;
   Value slice(Value x, ArrayRef<int64_t> starts, ArrayRef<Size> sizes) override;
   Value concatenate(ValueRange parts, int64_t axis) override;
-  Value iota(ArrayRef<int64_t> shape, int64_t axis) override;
+  Value iota(ArrayRef<Size> sizes, int64_t axis) override;
+  Value take(Value x, Value indices) override;
+  Value combineAt(ReduceKind kind, Value x, Value indices, Size count) override;
   Value reduceMax(Value x, ArrayRef<int64_t> axes) override;
   Value reduceSum(Value x, ArrayRef<int64_t> axes) override {
     return reduce(x, axes, "add");
@@ -104,9 +109,7 @@ private:
   Value reduce(Value x, ArrayRef<int64_t> axes, StringRef name);
   Operation *makeProduct(Value lhs, Value rhs, const Contraction &axes,
                          Type element);
-  Value maskByGroup(Value x, int64_t axis, Value groupSizes);
-  Expansion sumGroups(Operation *op, Value lhs, Value rhs,
-                      const Contraction &axes);
+  Value addUp(Value sizes);
   std::optional<Expansion> expandMasked(Operation *op);
   void appendSharding(Operation *op, StringRef attribute, StringRef axes);
 };

@@ -24,7 +24,8 @@ static bool isMergeable(Operation *op) {
   StringRef name = hlo::getName(op);
   return !hlo::hasEffects(op) && name != "custom_call" &&
          name != "optimization_barrier" && !op->getAttr("channel_handle") &&
-         (op->getNumRegions() == 0 || name == "reduce");
+         (op->getNumRegions() == 0 || name == "reduce" ||
+          name == "reduce_window");
 }
 
 namespace {

@@ -14,7 +14,7 @@ static int64_t getTileCols(const TileNeeds &needs) {
 }
 
 static Tile::Side getSide(Expr total, Expr first, int64_t capacity) {
-  return {total, first, min(total - first, capacity), capacity};
+  return {total, first, max(min(total - first, capacity), 0), capacity};
 }
 
 namespace {
@@ -31,7 +31,7 @@ public:
     int64_t tall = hasBands ? 64 : kLargestBlock;
     rows = std::max(needs.rowMultiple, needs.isTall() ? tall : 16);
     cols = getTileCols(needs);
-    down = countParts('R', rows);
+    down = e.signature.groups ? e.countGroupTiles(rows) : countParts('R', rows);
     across = hasBands ? e.index(1) : countParts('C', cols);
   }
 
@@ -46,8 +46,10 @@ public:
   /// The first tile of a part.
   Tile getTile(Expr number) const {
     Expr exists = e.getSize('B') > 0;
+    Expr first = e.signature.groups ? e.enterGroupOfTile(number / across, rows)
+                                    : number / across % down * rows;
     Tile tile{number / across / down, exists,
-              getSide(e.getSize('R'), number / across % down * rows, rows),
+              getSide(e.getSize('R'), first, rows),
               getSide(e.getSize('C'), number % across * cols, cols)};
     tile.rows.count = select(exists, tile.rows.count, e.index(0));
     return tile;

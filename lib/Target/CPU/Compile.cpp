@@ -34,6 +34,10 @@ static FailureOr<Expr> emitForm(KernelOp kernel, Emitter &begin,
     return emitProduct(kernel, begin, task);
   if (auto update = dyn_cast<UpdateScaleOp>(first))
     return emitUpdate(update, begin, task);
+  if (auto forward = dyn_cast<AttentionOp>(first))
+    return emitAttention(forward, begin, task);
+  if (Operation *grad = task.signature.attention)
+    return emitAttentionGrad(cast<AttentionGradOp>(grad), begin, task);
   return emitCast(kernel, begin, task);
 }
 
@@ -56,7 +60,7 @@ static std::string getEntry(ModuleOp module, KernelSignature::Form form,
   std::string text = isa.name.str();
   llvm::raw_string_ostream stream(text);
   module.print(stream, OpPrintingFlags().assumeVerified().printGenericOpForm());
-  const char *names[] = {"cast", "product", "update"};
+  const char *names[] = {"cast", "product", "update", "attention"};
   return llvm::formatv("{0}_{1:x-16}", names[static_cast<int>(form)],
                        llvm::xxh3_64bits(text));
 }
@@ -152,9 +156,10 @@ mlir::fp8::compileForCPU(ArrayRef<KernelOp> kernels,
   SmallVector<size_t> indices;
   for (KernelOp kernel : kernels) {
     auto *same = llvm::find_if(unique, [&](KernelOp other) {
-      return OperationEquivalence::isRegionEquivalentTo(
-          &kernel.getRegion(), &other.getRegion(),
-          OperationEquivalence::IgnoreLocations);
+      return kernel.getParts() == other.getParts() &&
+             OperationEquivalence::isRegionEquivalentTo(
+                 &kernel.getRegion(), &other.getRegion(),
+                 OperationEquivalence::IgnoreLocations);
     });
     indices.push_back(same - unique.begin());
     if (same == unique.end())

@@ -59,6 +59,30 @@ Emitter::Emitter(ModuleOp module, StringRef name, Function kind,
   Pointer values(wrap(function.getArgument(1)), i64);
   for (int64_t i : llvm::seq<int64_t>(signature.sizes.size()))
     sizes.push_back((values + i).load());
+  allSizes = sizes;
+  for (auto [value, buffer] : llvm::zip_equal(signature.buffers, buffers)) {
+    KernelOp::Part part = signature.getPart(value);
+    if (part.index == 0)
+      continue;
+    Expr offset = getLength(value, part.axis) / part.count * part.index;
+    bool isLast = part.axis == typeOf(value).getRank() - 1;
+    buffer = buffer + (isLast ? offset : offset * getLength(value, -1));
+  }
+  allBuffers = buffers;
+}
+
+Expr Emitter::getLength(Value buffer, int64_t axis) {
+  const KernelSignature::Shape &shape = signature.shapes.at(buffer);
+  axis += axis < 0 ? int64_t(shape.size()) : 0;
+  if (axis < 0)
+    return index(1);
+  auto [size, block, unit] = shape[axis];
+  if (int64_t span = shape[axis].getSpan(); unit)
+    return (span ? countGroupTiles(span) : allSizes[signature.groupsSize] + 1) *
+           unit;
+  KernelOp::Part part = signature.getPart(buffer);
+  return (block ? ceilDiv(allSizes[size], block) : index(1)) *
+         (part.axis == axis ? part.count : 1);
 }
 
 Expr Emitter::constant(Type type, int64_t value) {

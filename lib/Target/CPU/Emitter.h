@@ -147,6 +147,18 @@ public:
 
   /// The size named so in the signature; 1 for an absent batch axis.
   Expr getSize(char name);
+  /// The entries of an axis of `buffer` in memory, of all groups and parts. A
+  /// negative `axis` counts from the end.
+  Expr getLength(Value buffer, int64_t axis);
+  /// The tiles of `height` rows that cover each group and its slots.
+  Expr countGroupTiles(int64_t height);
+  /// Makes the group that has such a tile current, and returns the tile's first
+  /// row in it. Sizes and buffers are then those of the group alone.
+  Expr enterGroupOfTile(Expr tile, int64_t height);
+  /// The same for a group of K.
+  void enterDepthGroup(Expr group);
+  /// The rows that the current group has in slots of `span` rows.
+  Expr getRoom(int64_t span) const;
   /// The buffer for `value` of the kernel's body; null unless it is yielded.
   Pointer getOutput(Value value);
   Pointer getInput(Value argument);
@@ -183,9 +195,16 @@ public:
   Pointer reserveStack(Type type);
 
 private:
+  // Groups.cpp
+  Expr getFirstEntry(KernelSignature::Axis axis, Expr origin);
+  void enterGroup(Expr origin);
+
   func::FuncOp function;
-  SmallVector<Expr> sizes;
-  SmallVector<Pointer> buffers;
+  /// Of the current group, and of the launch.
+  SmallVector<Expr> sizes, allSizes;
+  SmallVector<Pointer> buffers, allBuffers;
+  /// The current group's index, and where its rows start and end.
+  Expr group, groupStart, groupEnd;
   int64_t scratchBytes = 0;
 };
 

@@ -27,7 +27,7 @@ void Epilogue::emit(Expr first, Pointer sums) const {
   Tile band = tile.place;
   int64_t height = tile.tiling.bandRows, lanes = e.sweepLanes;
   band.rows = {band.rows.total, band.rows.first + first,
-               min(band.rows.count - first, height), height};
+               max(min(band.rows.count - first, height), 0), height};
   auto getSums = [&](Expr row, Expr col) {
     return sums + row * kTileCols + col;
   };

@@ -86,7 +86,7 @@ Expr Evaluator::compute(Value value) {
     return computeScale(scale, value);
 
   auto inputs = llvm::map_to_vector(
-      op->getOperands(), [&](Value input) -> Value { return get(input); });
+      getNeededOperands(op), [&](Value input) -> Value { return get(input); });
   if (isa<BroadcastOp, arith::ExtFOp>(op))
     return e.wrap(inputs[0]);
   if (isa<arith::TruncFOp>(op))

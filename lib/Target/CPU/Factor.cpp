@@ -7,7 +7,8 @@
 namespace mlir::fp8::cpu {
 
 static bool fitsBf16(DotOp dot) {
-  return !dot.hasWideLhs() || getElementTypeOrSelf(dot.getLhs()).isBF16();
+  return !dot || !dot.hasWideLhs() ||
+         getElementTypeOrSelf(dot.getLhs()).isBF16();
 }
 
 Packing::Packing(Emitter &e)
@@ -31,20 +32,21 @@ Expr Packing::loadBroadcast(Pointer values) const {
 Factor::Factor(Emitter &e, Value codes, Value scales, DenseI64ArrayAttr block,
                Expr batch, const Tile::Side &side)
     : e(e), element(getElementTypeOrSelf(codes)), format(findFormat(element)),
-      block(BlockShape::get(block)),
-      codes(e.getInput(codes) + batch * side.total * e.getSize('K')),
-      scales(e.getInput(scales)), numRows(side.total), firstRow(side.first) {
-  auto countBlocks = [&](Expr size, int64_t extent) {
-    return extent == BlockShape::kWhole ? e.index(1) : ceilDiv(size, extent);
-  };
-  scalesPerRow = countBlocks(e.getSize('K'), this->block.cols);
+      block(BlockShape::get(block)), codes(e.getInput(codes)),
+      scales(e.getInput(scales)), numRows(side.total), firstRow(side.first),
+      codesPerRow(e.getLength(codes, -1)),
+      scalesPerRow(e.getLength(scales, -1)) {
+  // The buffers of a group start at its own entries.
+  if (e.signature.groups)
+    return;
+  this->codes = this->codes + batch * e.getLength(codes, -2) * codesPerRow;
   if (block)
-    this->scales = this->scales + batch * scalesPerRow *
-                                      countBlocks(numRows, this->block.rows);
+    this->scales =
+        this->scales + batch * e.getLength(scales, -2) * scalesPerRow;
 }
 
 Pointer Factor::getCodes(Expr row, Expr k) const {
-  return codes + clampRow(row) * e.getSize('K') + k;
+  return codes + clampRow(row) * codesPerRow + k;
 }
 
 /// The f32 bits of each of the 256 codes.
@@ -114,6 +116,19 @@ static Expr decodeThroughF16(Expr codes, Format format) {
   return bits.as(e.getF16Type()).to(e.f32);
 }
 
+Expr decodeValues(Expr stored, Type element) {
+  Emitter &e = stored.getEmitter();
+  std::optional<Format> format = findFormat(element);
+  if (Packing(e).hasPairs)
+    return format ? decodeByTable(stored, *format, Order::Natural) : stored;
+  if (!format)
+    return widen(stored, element);
+  if (!e.isa.hasF16() || !getInfo(*format).isNative())
+    return e.wrap(buildDecode(e, stored, *format, Casts::Emulated));
+  return decodeThroughF16(stored, *format) *
+         e.real(format == Format::E4M3 ? 256 : 1, stored.getLanes());
+}
+
 bool Factor::goesThroughF16() const {
   return !Packing(e).hasPairs && e.isa.hasF16() && format &&
          getInfo(*format).isNative();
@@ -173,7 +188,7 @@ void Factor::decodeRow(Pointer source, Pointer target, Expr count, int64_t step,
                        Order order, Pointer scales) const {
   // A row of a chunk is too short for the hardware to see a stream in it.
   constexpr int64_t kRowsAhead = 8;
-  Pointer ahead = source + e.getSize('K') * kRowsAhead;
+  Pointer ahead = source + codesPerRow * kRowsAhead;
   int64_t lanes = Packing(e).step;
   e.loopVectors(count, lanes, [&](Expr k, Span span) {
     (ahead + k).prefetch();

@@ -34,6 +34,10 @@ enum class Order {
   Any,
 };
 
+/// The values of a vector of `element`s, which are codes or bf16, in their
+/// order and as Packing::element.
+Expr decodeValues(Expr stored, Type element);
+
 /// The rows of one batch entry of an operand, that serve one side of a tile.
 class Factor {
 public:
@@ -87,7 +91,7 @@ private:
   std::optional<Format> format;
   BlockShape block;
   Pointer codes, scales;
-  Expr numRows, firstRow, scalesPerRow;
+  Expr numRows, firstRow, codesPerRow, scalesPerRow;
   float gain = 1;
 };
 

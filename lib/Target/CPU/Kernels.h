@@ -1,4 +1,4 @@
-// The three forms of kernel, each as a first function and its tasks.
+// The four forms of kernel, each as a first function and its tasks.
 
 #ifndef FP8_LIB_TARGET_CPU_KERNELS_H
 #define FP8_LIB_TARGET_CPU_KERNELS_H
@@ -12,6 +12,8 @@ namespace mlir::fp8::cpu {
 FailureOr<Expr> emitCast(KernelOp kernel, Emitter &begin, Emitter &task);
 FailureOr<Expr> emitProduct(KernelOp kernel, Emitter &begin, Emitter &task);
 Expr emitUpdate(UpdateScaleOp update, Emitter &begin, Emitter &task);
+Expr emitAttention(AttentionOp op, Emitter &begin, Emitter &task);
+Expr emitAttentionGrad(AttentionGradOp op, Emitter &begin, Emitter &task);
 
 /// Blocks must nest in tiles, whose sides are multiples of this.
 constexpr int64_t kLargestBlock = 128;

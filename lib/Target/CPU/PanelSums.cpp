@@ -235,7 +235,8 @@ void PanelEmitter::emitBand(Expr first) {
   // Sums wait for the next chunk only if there is one.
   Expr total = e.getSize('K'), isLast = k + depth == total;
   band = band + select(depth == total, 0, first / bandRows * room);
-  e.when(total == 0, [&] { band.clear(room); });
+  e.when((total == 0) & (tile.place.rows.count > first),
+         [&] { band.clear(room); });
 
   Expr count = min(tile.place.rows.count - first, bandRows);
   e.loop(0, count, height, [&](Expr row) {
@@ -252,6 +253,10 @@ void PanelEmitter::emitBand(Expr first) {
 void PanelEmitter::emit() {
   Expr total = e.getSize('K'), numRows = tile.place.rows.count;
   Expr numCols = select(numRows == 0, 0, roundUp(tile.place.cols.count, width));
+  // The epilogue fills a group's last slots, which may hold no row.
+  Expr covered = numRows;
+  if (int64_t slot = tile.tiling.slot; slot > 1)
+    covered = tile.place.rows.countSlotted(slot);
   zeros.clear(height * kTileCols);
   e.loop(0, max(total, 1), chunk, [&](Expr first) {
     k = first;
@@ -259,7 +264,7 @@ void PanelEmitter::emit() {
     if (tile.hasBlocks())
       panelExtreme.clear(kTileCols / width);
     e.loop(0, numCols, lanes, [&](Expr col) { packPanel(col); });
-    e.loop(0, max(numRows, 1), tile.tiling.bandRows,
+    e.loop(0, max(covered, 1), tile.tiling.bandRows,
            [&](Expr row) { emitBand(row); });
   });
 }

@@ -28,6 +28,12 @@ struct Grid {
     Expr m = max(e.getSize('M'), 1), n = max(e.getSize('N'), 1);
     down = ceilDiv(m, tiling.maxRows / rowMultiple * rowMultiple);
     across = ceilDiv(n, kTileCols);
+    if (DotOp(e.signature.dot).hasGroupedRows()) {
+      cols = roundUp(ceilDiv(n, across), colMultiple);
+      across = ceilDiv(n, cols);
+      numTasks = e.countGroupTiles(tiling.maxRows) * across;
+      return;
+    }
 
     // With only a few tasks each, an odd one out leaves the other threads idle.
     Expr tasks = batch * down * across;
@@ -46,7 +52,21 @@ struct Grid {
     numTasks = batch * down * across;
   }
 
+  Tile getGroupTile(Emitter &e, ProductTiling tiling) const {
+    Expr row = e.enterGroupOfTile(e.getTask() / across, tiling.maxRows);
+    Expr m = e.getSize('M'), n = e.getSize('N'),
+         col = e.getTask() % across * cols;
+    return {e.index(0),
+            e.getSize('B') > 0,
+            {m, row, max(min(m - row, tiling.maxRows), 0), tiling.maxRows},
+            {n, col, min(n - col, cols), kTileCols}};
+  }
+
   Tile getTile(Emitter &e, ProductTiling tiling) const {
+    if (DotOp(e.signature.dot).hasGroupedRows())
+      return getGroupTile(e, tiling);
+    if (e.signature.groups)
+      e.enterDepthGroup(e.getTask() / across / down);
     Expr m = e.getSize('M'), n = e.getSize('N'), exists = e.getSize('B') > 0;
     Expr row = e.getTask() / across % down * rows;
     Expr col = e.getTask() % across * cols;
@@ -64,12 +84,15 @@ struct Grid {
 
 } // namespace
 
-/// The number of rows, if the product is better streamed.
+/// The number of rows, or of those of an average group, if the product is
+/// better streamed.
 static std::optional<int64_t> getStreamRows(DotOp dot, const TileNeeds &needs) {
   int64_t rows = dot.getType().getShape().end()[-2];
+  if (dot.hasGroupedRows() && rows > 0)
+    rows = llvm::divideCeilSigned(rows, typeOf(dot.getGroups()).getDimSize(0));
   int64_t depth = BlockShape::get(dot.getLhsBlockAttr()).cols;
   if (rows < 1 || rows > kMaxStreamRows || depth % kLeastStreamBlock != 0 ||
-      needs.rowMultiple > 1)
+      needs.rowMultiple > 1 || dot.hasGroupedDepth())
     return std::nullopt;
   return rows;
 }
@@ -86,6 +109,8 @@ FailureOr<Expr> emitProduct(KernelOp kernel, Emitter &begin, Emitter &e) {
       streamRows
           ? getStreamTiling(e.isa, *streamRows)
           : getPanelTiling(e.isa, needs.isTall() || needs.rowMultiple > 1);
+  if (dot.hasGroupedRows())
+    tiling.slot = needs.rowMultiple;
 
   Tile place = Grid(e, tiling, needs).getTile(e, tiling);
   ProductTile tile{tiling,

@@ -18,6 +18,8 @@ struct ProductTiling {
   int64_t maxRows;
   /// The epilogue takes this many rows at a time, while they are in the cache.
   int64_t bandRows;
+  /// If groups divide the rows: the most rows of a slot of the epilogue's.
+  int64_t slot = 1;
 };
 
 struct ProductTile {

@@ -44,7 +44,7 @@ private:
   void fillTables(ArrayRef<Value> values);
   void emitPass(const Pass &pass, bool isLast);
   void emitStep(const Pass &pass, Expr row, Expr col, Span span);
-  void emitTransposedCodes(const Table &codes, Pointer output);
+  void emitTransposedCodes(const Table &codes, Value result);
   void writeResult(Value result);
 
   Emitter &e;
@@ -118,7 +118,7 @@ size_t SweepEmitter::findTables(ArrayRef<Value> roots,
     else if (getMemory(value))
       touched.insert(value);
     else
-      work.insert_range(value.getDefiningOp()->getOperands());
+      work.insert_range(getNeededOperands(value.getDefiningOp()));
   }
   return work.size();
 }
@@ -226,18 +226,24 @@ void SweepEmitter::emitPass(const Pass &pass, bool isLast) {
       tables[value].emplace(*staged.at(value));
 }
 
-void SweepEmitter::emitTransposedCodes(const Table &codes, Pointer output) {
+void SweepEmitter::emitTransposedCodes(const Table &codes, Value result) {
   constexpr int64_t kBand = 16;
   int64_t height = 4 * e.isa.lanes, stride = tile.cols.capacity;
   int64_t length = llvm::alignTo(tile.rows.capacity, 64);
   // A short tile's codes are read past their end, into this later memory.
   Pointer band =
       e.allocate(e.i8, kBand * length + (length - tile.rows.capacity) * stride);
-  output = output +
-           (tile.batch * tile.cols.total + tile.cols.first) * tile.rows.total +
-           tile.rows.first;
-  e.loop(0, tile.cols.count, kBand, [&](Expr col) {
-    e.loop(0, tile.rows.count, height, [&](Expr row) {
+  Expr pitch = e.getLength(result, -1);
+  Pointer output = e.getOutput(result) +
+                   (tile.batch * tile.cols.total + tile.cols.first) * pitch +
+                   tile.rows.first;
+  int64_t slot = e.signature.shapes.at(result).back().unit;
+  Expr count = slot ? tile.rows.countSlotted(slot) : tile.rows.count;
+  if (slot)
+    (codes.getData() + tile.rows.count * stride)
+        .clear((count - tile.rows.count) * stride);
+  e.loop(0, select(count == 0, 0, tile.cols.count), kBand, [&](Expr col) {
+    e.loop(0, count, height, [&](Expr row) {
       SmallVector<Expr> columns =
           loadColumns(codes.getData() + row * stride + col, stride, height);
       for (int64_t i = 0; i < kBand; ++i)
@@ -245,9 +251,8 @@ void SweepEmitter::emitTransposedCodes(const Table &codes, Pointer output) {
     });
     e.loop(min(tile.cols.count - col, kBand), [&](Expr i) {
       for (int64_t row = 0; row < length; row += 64)
-        (output + (col + i + kBand) * tile.rows.total + row).prefetch();
-      copyRow(band + i * length, output + (col + i) * tile.rows.total,
-              tile.rows.count);
+        (output + (col + i + kBand) * pitch + row).prefetch();
+      copyRow(band + i * length, output + (col + i) * pitch, count);
     });
   });
 }
@@ -300,7 +305,7 @@ void SweepEmitter::writeResult(Value result) {
   else if (isTable(value) && !isRowReduction(op))
     tables.at(value)->write(output, /*transposed=*/value != result);
   else if (value != result)
-    emitTransposedCodes(*tables.at(value), output);
+    emitTransposedCodes(*tables.at(value), result);
 }
 
 void SweepEmitter::emit() {
@@ -327,7 +332,11 @@ TileNeeds::TileNeeds(const KernelSignature &signature,
                      ArrayRef<KernelSignature::Sweep> sweeps) {
   for (const KernelSignature::Sweep &sweep : sweeps) {
     for (Operation *op : sweep.ops) {
-      transposes |= isa<TransposeOp>(op);
+      if (auto transpose = dyn_cast<TransposeOp>(op)) {
+        transposes = true;
+        rowMultiple =
+            std::max(rowMultiple, int64_t(transpose.getSlot().value_or(1)));
+      }
       if (isa<BroadcastOp>(op))
         hasWideTables |= getBlock(signature, op->getOperand(0)).cols == 1;
       if (!isa<AmaxOp, ReduceOp, ScaleOp, QuantizeOp>(op))
@@ -361,9 +370,8 @@ void clearSharedAmaxes(Emitter &e, KernelOp kernel) {
     if (!output || !isSharedAmax(e.signature, amax))
       continue;
     Expr count = e.index(1);
-    for (auto [size, block] : e.signature.shapes.at(amax))
-      if (block != BlockShape::kWhole)
-        count = count * ceilDiv(e.getSize(e.signature.sizes[size].name), block);
+    for (int64_t axis : llvm::seq(amax.getType().getRank()))
+      count = count * e.getLength(amax, axis);
     // A second run reads the amaxes, and finds the same ones again.
     output.clear(e.signature.speculative.empty()
                      ? count

@@ -18,8 +18,13 @@ bool spansBatch(const KernelSignature &signature, Value value) {
 Expr getOffset(const Tile &tile, Value matrix, Expr row, Expr col) {
   Emitter &e = row.getEmitter();
   Expr batch = spansBatch(e.signature, matrix) ? e.index(0) : tile.batch;
-  return (batch * tile.rows.total + tile.rows.first + row) * tile.cols.total +
+  return (batch * tile.rows.total + tile.rows.first + row) *
+             e.getLength(matrix, -1) +
          tile.cols.first + col;
+}
+
+Expr Tile::Side::countSlotted(int64_t span) const {
+  return max(min(total.getEmitter().getRoom(span) - first, capacity), 0);
 }
 
 void prefetchRun(const Tile &tile, Value matrix, Expr row, Expr col,
@@ -33,24 +38,29 @@ void prefetchRun(const Tile &tile, Value matrix, Expr row, Expr col,
     (start + i).prefetch();
 }
 
-Table::Side::Side(const Tile::Side &tile, int64_t block)
+Table::Side::Side(const Tile::Side &tile, int64_t block, bool isGrouped)
     : isWhole(block == BlockShape::kWhole) {
   Emitter &e = tile.total.getEmitter();
   extent = isWhole ? tile.capacity : block;
   capacity = tile.capacity / extent;
-  total = isWhole ? e.index(1) : ceilDiv(tile.total, block);
   first = isWhole ? e.index(0) : tile.first / block;
   count = isWhole ? e.index(1) : ceilDiv(tile.count, block);
+  if (isGrouped && block > 1)
+    count = tile.countSlotted(block) / block;
   owned = (isWhole ? tile.first : e.index(0)) == 0;
 }
 
 Table::Table(Emitter &e, const Tile &tile, Value tensor, int64_t spread)
-    : e(e), rows(tile.rows, getBlock(e.signature, tensor).rows),
-      cols(tile.cols, getBlock(e.signature, tensor).cols), batch(e.index(0)),
+    : e(e), rows(tile.rows, getBlock(e.signature, tensor).rows,
+                 e.signature.groups && e.signature.domain.size() == 2),
+      cols(tile.cols, getBlock(e.signature, tensor).cols, /*isGrouped=*/false),
+      batch(e.index(0)),
       // Vectors run past the last entry.
       data(e.allocate(getStorageType(tensor.getType()),
                       rows.capacity * cols.capacity * spread +
                           2 * e.sweepLanes)) {
+  rows.total = e.getLength(tensor, -2);
+  cols.total = e.getLength(tensor, -1);
   if (spansBatch(e.signature, tensor)) {
     rows.owned = rows.owned & (tile.batch == 0);
     return;
@@ -105,7 +115,7 @@ void Table::write(Pointer tensor, bool transposed) const {
   };
   e.when(rows.owned & cols.owned, [&] {
     // A single row or column is laid out like its transpose.
-    if (transposed && !rows.isWhole && !cols.isWhole)
+    if (transposed && (e.signature.groups || (!rows.isWhole && !cols.isWhole)))
       forEachEntry(transposed, copy);
     else
       forEachRun(copy);

@@ -14,6 +14,10 @@ struct Tile {
     /// The matrix's size, and the tile's place and size, along one axis.
     Expr total, first, count;
     int64_t capacity;
+
+    /// The rows, also past the group's end, that the tile has in slots of
+    /// `span` rows.
+    Expr countSlotted(int64_t span) const;
   };
 
   Expr batch;
@@ -60,8 +64,8 @@ public:
 
 protected:
   struct Side {
-    Side(const Tile::Side &tile, int64_t block);
-    /// In blocks, like the fields of Tile::Side.
+    Side(const Tile::Side &tile, int64_t block, bool isGrouped);
+    /// In blocks, like the fields of Tile::Side. The total is of all groups.
     Expr total, first, count;
     int64_t capacity;
     /// The elements of the tile that one entry covers.

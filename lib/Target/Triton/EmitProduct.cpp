@@ -30,7 +30,7 @@ class ProductEmitter {
 public:
   ProductEmitter(Writer &writer, DotOp dot)
       : writer(writer), plan(writer.plan), dot(dot),
-        k(writer.signature.sizes.size() - 1),
+        k(writer.signature.findSize('K')),
         lhs{"lhs",
             getBuffer(dot.getLhs()),
             getBuffer(dot.getLhsScaleInv()),
@@ -141,8 +141,8 @@ private:
 
   /// If K is whole steps, only an empty K can put a step out of bounds.
   void relaxMask(Access &step) const {
-    if (plan.multiples[k] == plan.tile[k])
-      step.conditions.back() = "K > 0";
+    if (plan.multiples[k] == plan.tile[k] && writer.signature.raggedSize != k)
+      step.conditions.back() = writer.getOwnName(k) + " > 0";
   }
 
   /// A descriptor gives zeros outside its matrix. It cannot describe an empty
@@ -154,6 +154,10 @@ private:
         subst("tl.where(({0} > 0) & (K > 0){1}, {2} * {3}, 1)",
               writer.getName(operand.size), isBatched ? " & (B > 0)" : "",
               writer.getTile(operand.size), rows);
+    if (int64_t part =
+            writer.signature.getPart(writer.signature.buffers[operand.codes])
+                .index)
+      first += subst(" + {0} * N", part);
     std::string codes = subst("{0}.load([{1}{2}, {3} * {4}])",
                               writer.getParameter(operand.codes),
                               isBatched ? writer.getTile(0) + ", " : "", first,

@@ -164,22 +164,27 @@ void Evaluator::compute(QuantizeOp op) {
          writer.apply("codes", {input, spread(op.getScale())}, quantize)[0]);
 }
 
+static Term clearPastEnd(Writer &writer, Term codes, Axis last) {
+  codes.text = writer.let(
+      "padded", subst("tl.where({0}[None, :] < {1}, {2}, tl.full((), 0, {3}))",
+                      writer.getIndices(last), writer.getOwnName(last.size),
+                      codes.text, spell(codes.type)));
+  return codes;
+}
+
 void Evaluator::compute(TransposeOp op) {
   Term term = get(op.getInput());
   if (!divide(op).isScalar)
     term.text = writer.let("transposed", "tl.trans(" + term.text + ")");
+  if (op.getGroups())
+    term = clearPastEnd(writer, term, signature.shapes.at(op).back());
   define(op, term);
 }
 
 /// A tile's sides are multiples of 16, so the last tile covers the padding.
 void Evaluator::compute(PadOp op) {
-  Term codes = get(op.getInput());
-  Axis last = signature.shapes.at(op).back();
-  codes.text = writer.let(
-      "padded", subst("tl.where({0}[None, :] < {1}, {2}, tl.full((), 0, {3}))",
-                      writer.getIndices(last), writer.getName(last.size),
-                      codes.text, spell(codes.type)));
-  define(op, codes);
+  define(op, clearPastEnd(writer, get(op.getInput()),
+                          signature.shapes.at(op).back()));
 }
 
 //===----------------------------------------------------------------------===//

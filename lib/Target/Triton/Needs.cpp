@@ -44,7 +44,7 @@ SetVector<Value> triton::getSources(ArrayRef<Value> roots) {
 }
 
 static int64_t getBlockWidth(const KernelSignature &signature, Value value) {
-  for (auto [size, block] : signature.shapes.at(value))
+  for (auto [size, block, unit] : signature.shapes.at(value))
     if (size == getColumnSize(signature))
       return block;
   return BlockShape::kWhole;
@@ -70,9 +70,9 @@ Footprint triton::getFootprint(const KernelSignature &signature,
   unsigned rows = getRowSize(signature), cols = getColumnSize(signature);
   Footprint footprint;
   for (Value value : getSources(roots)) {
-    for (auto [size, block] : signature.shapes.at(value)) {
+    for (auto [size, block, unit] : signature.shapes.at(value)) {
       if (size == rows)
-        footprint.rows = std::max(footprint.rows, block);
+        footprint.rows = std::max({footprint.rows, block, unit});
       if (size == cols)
         footprint.cols = std::max(footprint.cols, block);
     }

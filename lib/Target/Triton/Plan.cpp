@@ -73,6 +73,8 @@ FailureOr<SmallVector<Plan>> triton::listPlans(KernelOp kernel,
              << INT32_MAX << " elements, but got " << size.value;
   if (auto update = dyn_cast<UpdateScaleOp>(kernel.getBody()->front()))
     return SmallVector<Plan>{planUpdate(update, signature)};
+  if (signature.attention)
+    return planAttention(signature, architecture);
   if (failed(checkBlocks(kernel)))
     return failure();
 

@@ -71,6 +71,8 @@ bool widensCodes(DotOp dot);
 
 SmallVector<Plan> planCast(const KernelSignature &signature,
                            const Gpu &architecture);
+SmallVector<Plan> planAttention(const KernelSignature &signature,
+                                const Gpu &architecture);
 FailureOr<SmallVector<Plan>> planProduct(const KernelSignature &signature,
                                          const Gpu &architecture,
                                          bool mayPersist);

@@ -61,7 +61,8 @@ private:
   /// Assumes what is known of the axes that are contiguous in some matrix.
   void assumeMultiples() {
     for (Value buffer : signature.buffers) {
-      if (!isMatrix(signature, buffer) || isPadded(buffer))
+      if (!isMatrix(signature, buffer) || isPadded(buffer) ||
+          signature.shapes.at(buffer).back().unit)
         continue;
       unsigned size = signature.shapes.at(buffer).back().size;
       base.multiples[size] =

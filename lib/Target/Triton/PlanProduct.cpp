@@ -91,15 +91,25 @@ static SmallVector<ProductTile> listTiles(DotOp dot, Accumulation accumulation,
   return {{128, 128, 8}, {64, 64, 4}};
 }
 
+/// Of the result, or of an average group of its rows.
+static int64_t estimateRows(const KernelSignature &signature) {
+  int64_t rows = estimateSize(signature, getRowSize(signature));
+  return DotOp(signature.dot).hasGroupedRows()
+             ? llvm::divideCeilSigned(
+                   rows, estimateSize(signature, signature.groupsSize))
+             : rows;
+}
+
 /// The first of `tiles` that is not mostly padding and keeps most of a card
 /// busy, or else the last.
 static size_t chooseTile(ArrayRef<ProductTile> tiles,
                          const KernelSignature &signature,
                          const Gpu &architecture) {
   unsigned rows = getRowSize(signature);
-  int64_t batch = rows ? estimateSize(signature, 0) : 1,
-          m = estimateSize(signature, rows),
-          n = estimateSize(signature, rows + 1);
+  int64_t batch = rows || signature.groups
+                      ? estimateSize(signature, signature.groupsSize)
+                      : 1,
+          m = estimateRows(signature), n = estimateSize(signature, rows + 1);
   for (auto [index, tile] : llvm::enumerate(tiles)) {
     double programs = double(batch) * llvm::divideCeil(m, tile.m) *
                       llvm::divideCeil(n, tile.n);
@@ -172,6 +182,8 @@ private:
     int64_t depth = signature.sizes[k].value;
     if (ShapedType::isDynamic(depth) && dot.getPadded())
       depth = PadOp::kMultiple;
+    if (dot.hasGroupedDepth())
+      depth = signature.getDepthSlot();
     vectorized = getMultiple(depth, kAlignment) >= kLeastVector;
     base.accumulation = chooseAccumulation(dot, architecture);
     int64_t &step = base.tile[k];
@@ -186,14 +198,17 @@ private:
     // A descriptor needs aligned rows, and pays for itself on long ones.
     base.isPersistent = base.usesDescriptors =
         architecture.hasDescriptors && step == kStepDepth &&
-        base.multiples[k] % kAlignment == 0;
+        base.multiples[k] % kAlignment == 0 && !signature.groups;
+    // Only the kernel knows which of its tiles are empty.
+    base.isPersistent |= bool(signature.groups);
   }
 
   /// Assumes what is known of the axes that the epilogue's matrices end in.
   void assumeMultiples() {
     for (Value buffer : signature.buffers) {
       if (!isMatrix(signature, buffer) || buffer == dot.getLhs() ||
-          buffer == dot.getRhs() || isPadded(buffer))
+          buffer == dot.getRhs() || isPadded(buffer) ||
+          signature.shapes.at(buffer).back().unit)
         continue;
       unsigned size = signature.shapes.at(buffer).back().size;
       int64_t bytes = getElementTypeOrSelf(buffer).getIntOrFloatBitWidth() / 8;
@@ -229,7 +244,7 @@ private:
   std::optional<Plan> planFewRows() {
     constexpr int64_t kSide = 16, kWarps = 4, kDepth = kWarps * kStepDepth;
     int64_t block = BlockShape::get(dot.getLhsBlockAttr()).cols;
-    if (m != 0 || estimateSize(signature, m) > kSide ||
+    if (m != 0 || estimateRows(signature) > kSide ||
         signature.sizes[k].value < 2 * kDepth ||
         base.multiples[k] % kAlignment != 0 || widensCodes(dot) ||
         block > kStepDepth ||

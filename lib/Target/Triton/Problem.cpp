@@ -25,6 +25,9 @@ static StringRef emit(Writer &writer, KernelOp kernel) {
   case KernelSignature::Form::Update:
     emitUpdate(writer, cast<UpdateScaleOp>(kernel.getBody()->front()));
     return "update";
+  case KernelSignature::Form::Attention:
+    emitAttention(writer);
+    return "attention";
   }
   llvm_unreachable("unknown form");
 }

@@ -14,14 +14,21 @@ static json::Array chooseSizes(const Problem &problem) {
   constexpr int64_t tile = 256;
   json::Array sizes;
   for (const KernelSignature::Size &size : problem.signature.sizes) {
+    // Two heads of keys, with two of queries each.
+    if (problem.signature.attention && StringRef("HNP").contains(size.name)) {
+      sizes.push_back(size.name == 'H' ? 4 : 2);
+      continue;
+    }
     int64_t most = size.name == 'B'                       ? 2
                    : size.name == 'M' || size.name == 'N' ? 9 * tile
                    : size.name == 'C'                     ? 32 * tile
                    : size.name == 'K'                     ? 3 * tile
                                                           : 2 * tile;
     if (ShapedType::isDynamic(size.value))
-      sizes.push_back(tile + (size.name == 'K' ? PadOp::kMultiple : 3));
-    else if (size.name == 'L' || size.value <= most)
+      sizes.push_back(tile + (size.name == 'K'   ? tile / 2
+                              : size.name == 'W' ? PadOp::kMultiple
+                                                 : 3));
+    else if (size.name == 'L' || size.name == 'G' || size.value <= most)
       sizes.push_back(size.value);
     else
       sizes.push_back(size.name == 'B' ? most : most + size.value % tile);
@@ -32,7 +39,7 @@ static json::Array chooseSizes(const Problem &problem) {
 /// Whether the body fixes every bit of its results.
 static bool isExact(KernelOp kernel) {
   return llvm::none_of(*kernel.getBody(), [](Operation &op) {
-    return isa<DotOp, ReduceOp>(op) ||
+    return isa<DotOp, ReduceOp, AttentionOp, AttentionGradOp>(op) ||
            op.getName().getDialectNamespace() == "math";
   });
 }
@@ -52,8 +59,9 @@ static OwningOpRef<KernelOp> withoutPadding(KernelOp kernel,
   for (Value value : body.back().getOperands())
     places.push_back(llvm::find(yielded, value) - yielded.begin());
   body.back().setOperands(yielded.getArrayRef());
-  OwningOpRef<KernelOp> plain = KernelOp::create(
-      b, kernel.getLoc(), body.back().getOperandTypes(), kernel.getInputs());
+  OwningOpRef<KernelOp> plain =
+      KernelOp::create(b, kernel.getLoc(), body.back().getOperandTypes(),
+                       kernel.getInputs(), kernel.getPartsAttr());
   plain->getRegion().takeBody(copy->getRegion());
   return plain;
 }

@@ -62,7 +62,8 @@ Writer::Writer(KernelOp kernel, const KernelSignature &signature,
   llvm::StringSet<> counted;
   for (unsigned buffer = 0; buffer < signature.buffers.size(); ++buffer)
     for (Axis axis : getShape(buffer))
-      if (axis.block > 1 && counted.insert(getExtent(axis)).second)
+      if ((axis.block > 1 || axis.unit) &&
+          counted.insert(getExtent(axis)).second)
         line(getExtent(axis) + " = " + countBlocks(axis));
   for (unsigned buffer = 0; buffer < signature.buffers.size(); ++buffer) {
     if (!isPadded(signature.buffers[buffer]))
@@ -99,6 +100,12 @@ void Writer::skipNeedlessRun() {
 void Writer::line(const Twine &content) {
   text.append(4 * size_t{depth}, ' ');
   text += (content + "\n").str();
+}
+
+void Writer::nest(const Twine &header, function_ref<void()> body) {
+  line(header);
+  llvm::SaveAndRestore outerDepth(depth, depth + 1);
+  body();
 }
 
 std::string Writer::let(StringRef hint, const Twine &value) {
@@ -179,6 +186,9 @@ std::string Writer::getName(unsigned size) const {
 }
 
 std::string Writer::getExtent(Axis axis) const {
+  if (axis.unit)
+    return subst("{0}_slots_{1}_{2}", getName(axis.size), axis.getSpan(),
+                 axis.unit);
   if (axis.block == BlockShape::kWhole)
     return "1";
   if (axis.block == 1)
@@ -193,6 +203,10 @@ std::string Writer::getExtent(unsigned buffer, Axis axis) const {
 }
 
 std::string Writer::countBlocks(Axis axis) const {
+  if (axis.unit)
+    return subst(axis.getSpan() ? "({0} // {1} + {2} + 1) * {3}" : "{2} + 1",
+                 getName(axis.size), axis.getSpan(),
+                 getName(signature.groupsSize), axis.unit);
   // Not tl.cdiv, which overflows on sizes near 2^31.
   bool exact = plan.multiples[axis.size] % axis.block == 0;
   return subst(exact ? "{0} // {1}" : "{0} // {1} + tl.minimum({0} % {1}, 1)",
@@ -205,7 +219,7 @@ std::string Writer::countBlocks(Axis axis) const {
 std::string Writer::countTiles(unsigned size, int64_t length) const {
   if (length == BlockShape::kWhole)
     return "1";
-  return subst("tl.maximum({0} - 1, 0) // {1} + 1", getName(size), length);
+  return subst("tl.maximum({0} - 1, 0) // {1} + 1", getOwnName(size), length);
 }
 
 void Writer::distribute(unsigned count, int64_t group,
@@ -214,16 +228,21 @@ void Writer::distribute(unsigned count, int64_t group,
   SmallVector<std::string> counts;
   for (unsigned size = 0; size < count; ++size) {
     counts.push_back(getTile(size) + "s");
-    line(counts.back() + " = " + countTiles(size, lengths[size]));
+    line(counts.back() + " = " +
+         (isRagged(size) ? countBlocks({size, lengths[size], 1})
+                         : countTiles(size, lengths[size])));
   }
   // In one flat loop, a tile's first loads overlap the previous epilogue.
   if (plan.isPersistent)
     line(subst("for turn in tl.range(tl.program_id(0), {0}, "
-               "tl.num_programs(0), flatten=True):",
-               llvm::join(counts, " * ")));
+               "tl.num_programs(0){1}):",
+               llvm::join(counts, " * "),
+               signature.groups ? "" : ", flatten=True"));
   llvm::SaveAndRestore outerDepth(depth, depth + plan.isPersistent);
   line(plan.isPersistent ? "program = turn" : "program = tl.program_id(0)");
   locate(count, group);
+  if (signature.groups)
+    signature.raggedSize < count ? enterRowGroup() : enterDepthGroup();
   body();
 }
 
@@ -253,7 +272,8 @@ llvm::json::Object Writer::getLaunch() const {
   using llvm::json::Array;
   Array axes;
   for (unsigned size = 0; size < distributed; ++size)
-    axes.push_back(Array{size, plan.tile[size]});
+    axes.push_back(
+        describeAxis(signature, {size, plan.tile[size], isRagged(size)}));
   return llvm::json::Object{{"grid", Array{std::move(axes), Array(), Array()}},
                             {"zero", Array(cleared)}};
 }
@@ -286,11 +306,19 @@ Type Writer::getStoredType(unsigned buffer) const {
 Access Writer::access(unsigned buffer, ArrayRef<std::string> indices) const {
   Access access;
   std::string outer, inner;
-  for (auto [axis, index] : llvm::zip_equal(getShape(buffer), indices)) {
-    if (axis.block == BlockShape::kWhole)
+  KernelOp::Part part = signature.getPart(signature.buffers[buffer]);
+  for (auto [place, axis, own] : llvm::enumerate(getShape(buffer), indices)) {
+    std::string index = getFirstEntry(buffer, place);
+    if (axis.block != BlockShape::kWhole &&
+        signature.sizes[axis.size].name != 'G') {
+      access.conditions.push_back(own + " < " + getOwnExtent(buffer, axis));
+      index = index.empty() ? own : subst("({0} + {1})", index, own);
+    }
+    if (index.empty())
       continue;
     std::string extent = getExtent(buffer, axis);
-    access.conditions.push_back(index + " < " + extent);
+    if (part.count > 1 && part.axis == int64_t(place))
+      extent += subst(" * {0}", part.count);
     // Each size fits 32 bits, but a product of sizes may not.
     if (!outer.empty())
       outer = subst("({0} + {1}) * {2}", outer, inner, extent);
@@ -326,7 +354,7 @@ std::string Writer::getInside() const {
   Access inside;
   for (auto [axis, index] :
        llvm::zip_equal(signature.domain, getTileIndices(signature.domain)))
-    inside.conditions.push_back(index + " < " + getExtent(axis));
+    inside.conditions.push_back(index + " < " + getOwnName(axis.size));
   return inside.getMask();
 }
 

@@ -88,6 +88,10 @@ public:
   const std::string &getTile(unsigned size) const { return positions[size]; }
   int64_t getLength(unsigned size) const { return lengths[size]; }
   std::string getName(unsigned size) const;
+  /// The same, or as much of the size as the current group has.
+  std::string getOwnName(unsigned size) const;
+  /// Writes `body` under `header`, such as a loop's or a branch's.
+  void nest(const Twine &header, function_ref<void()> body);
   /// A vector of the entries of `axis` that the current tile covers, or a
   /// scalar if the axis is a batch. A block must not be longer than the tile.
   std::string getIndices(Axis axis) const;
@@ -125,6 +129,14 @@ public:
 private:
   void skipNeedlessRun();
   void locate(unsigned count, int64_t group);
+  // Groups.cpp
+  bool isRagged(unsigned size) const {
+    return signature.groups && size == signature.raggedSize;
+  }
+  void enterRowGroup();
+  void enterDepthGroup();
+  std::string getOwnExtent(unsigned buffer, Axis axis) const;
+  std::string getFirstEntry(unsigned buffer, size_t axis) const;
   SmallVector<std::string> getTileIndices(ArrayRef<Axis> shape) const;
   std::string annotate(unsigned buffer) const;
   std::string getExtent(Axis axis) const;
@@ -148,6 +160,7 @@ private:
 
 void emitCast(Writer &writer);
 void emitProduct(Writer &writer);
+void emitAttention(Writer &writer);
 void emitUpdate(Writer &writer, UpdateScaleOp update);
 
 } // namespace mlir::fp8::triton

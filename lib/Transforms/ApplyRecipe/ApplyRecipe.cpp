@@ -53,6 +53,9 @@ static LogicalResult rewrite(EntrySites &entry, const Host &host,
   auto &[function, sites, selection] = entry;
   SmallVector<Expanded> expansions = takeMarks(function, sites, selection);
   Rewriter rewriter(function, host, sites, selection);
+  for (Expanded &each : expansions)
+    rewriter.originals[each.product.getDefiningOp()] =
+        each.original.getDefiningOp();
   rewriter.build(first);
   markTransfers(function, host, sites, selection);
   for (Expanded &each : expansions) {

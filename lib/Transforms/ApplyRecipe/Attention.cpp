@@ -1,6 +1,7 @@
 // FP8 attention: its products, and the six scales that it adds.
 
 #include "Rewriter.h"
+#include "fp8/Dialect/FP8/IR/Findings.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -140,6 +141,19 @@ Rewriter::Result Rewriter::keepWide(const Product &product) {
 }
 
 void Rewriter::rewriteAttention(const Site &site) {
+  if (selection[site.getFirst()].isConverted()) {
+    std::string obstacle = toString(fuseAttention(site));
+    Findings findings(cast<ModuleOp>(entry->getParentOp()));
+    for (const Product *product : site.products)
+      obstacle.empty()
+          ? findings.setOfGemm(numbers.at(product), "fused", true)
+          : findings.setOfGemm(numbers.at(product), "unfused", obstacle);
+    if (obstacle.empty())
+      return;
+    if (unfused.insert(obstacle).second)
+      findings.addNote("attention such as '" + site.getName() +
+                       "' writes out its scores, since " + obstacle);
+  }
   llvm::MapVector<std::pair<Block *, unsigned>, SmallVector<const Product *>>
       passes;
   for (const Product *product : site.products)

@@ -88,6 +88,8 @@ Matrix Caster::place(const Product &product, unsigned side,
   Matrix matrix{nullptr, op};
   matrix.isWeight = product.tensors[side] == TensorRole::Weight;
   matrix.chosen = product.slices;
+  if (!matrix.isWeight)
+    matrix.groups = product.dot.groups;
 
   // The longest part of the path that can be used; the empty one always can.
   SmallVector<Step> whole = findPath(host, operand, op);
@@ -102,9 +104,10 @@ Matrix Caster::place(const Product &product, unsigned side,
       matrix.chosen.pop_back_n(matrix.stacked.size());
       break;
     }
-    if (const Product *twin = mayMove && paysToStack(path, *origin)
-                                  ? findForwardTwin(host, *product.site, path)
-                                  : nullptr) {
+    if (const Product *twin =
+            mayMove && !product.dot.groups && paysToStack(path, *origin)
+                ? findForwardTwin(host, *product.site, path)
+                : nullptr) {
       matrix.anchor = &twin->dot.op->getBlock()->back();
       matrix.chosen = twin->slices;
       matrix.crossing.assign(path.begin(), path.end());
@@ -124,6 +127,8 @@ Matrix Caster::place(const Product &product, unsigned side,
       !rows.empty() &&
       (cols.empty() || isOuter(*llvm::max_element(cols, isOuter),
                                *llvm::max_element(rows, isOuter)));
+  if (matrix.groups)
+    matrix.isTransposed = contracted.front() == 0;
   if (matrix.isTransposed)
     std::swap(rows, cols);
   b.setInsertionPoint(matrix.anchor);
@@ -160,9 +165,17 @@ DenseI64ArrayAttr Caster::getBlock(const Matrix &matrix,
 Value Caster::buildAmax(const Matrix &matrix, const Scaling &scaling) {
   b.setInsertionPoint(matrix.anchor);
   DenseI64ArrayAttr block = getBlock(matrix, scaling);
-  return AmaxOp::create(
-      b, getScaleType(matrix.value.getType(), block, b.getF32Type()),
-      matrix.value, block);
+  return AmaxOp::create(b,
+                        getScaleType(matrix.value.getType(), block,
+                                     b.getF32Type(), matrix.groups),
+                        matrix.value, matrix.groups, block);
+}
+
+/// Rows past the last group have a scale, but no state.
+static Value resizeGroups(HostBuilder &b, Value scales, int64_t change) {
+  Sizes sizes =
+      b.getSizes(ArrayRef<int64_t>{typeOf(scales).getDimSize(0) + change, 1});
+  return change > 0 ? b.pad(scales, sizes) : b.slice(scales, {0, 0}, sizes);
 }
 
 /// Takes a result of a cast through the stacks between it and the product.
@@ -180,7 +193,7 @@ Value Caster::bringToProduct(Value value, const Product &product,
   value = carry(b, value, matrix.crossing);
   if (!matrix.stacked.empty()) {
     SmallVector<int64_t> shape{countSlices(matrix.stacked)};
-    bool isBatched = !product.dot.batch[0].empty();
+    bool isBatched = !product.dot.batch[1].empty();
     if (isBatched)
       shape.push_back(product.site->batch);
     if (isBatched || !isPerTensor)
@@ -202,7 +215,14 @@ void Caster::record(const Product &product, const Matrix &matrix,
   Value amax = bringToProduct(buildAmax(matrix, scaling), product, matrix,
                               /*isPerTensor=*/true);
   b.setInsertionPoint(product.dot.op);
-  RecordAmaxOp::create(b, amax, scaling.record, buildIndex(product.slices));
+  recordAmax(product, scaling,
+             matrix.groups ? resizeGroups(b, amax, -1) : amax);
+}
+
+void Caster::recordAmax(const Product &product, const Scaling &scaling,
+                        Value amax) {
+  if (scaling.record)
+    RecordAmaxOp::create(b, amax, scaling.record, buildIndex(product.slices));
 }
 
 static ScaleOp buildCurrentScale(HostBuilder &b, const TensorRecipe &recipe,
@@ -230,6 +250,14 @@ static ScaleOp buildDelayedScale(HostBuilder &b, const TensorRecipe &recipe,
       isWeight ? b.getF32FloatAttr(largest) : nullptr);
 }
 
+Value Caster::readScale(const Product &product, const Scaling &scaling,
+                        Value amax) {
+  Value stored = ReadScaleOp::create(b, amax.getType(), scaling.read,
+                                     buildIndex(product.slices));
+  return buildDelayedScale(b, scaling.recipe, stored, amax, /*isWeight=*/false)
+      .getScale();
+}
+
 Quantized Caster::takeCodes(const Product &product, const Matrix &matrix) {
   auto [op, block] = *selection[product].stored;
   b.setInsertionPoint(matrix.anchor);
@@ -254,9 +282,14 @@ Quantized Caster::quantize(const Product &product, const Matrix &matrix,
   DenseI64ArrayAttr block = getBlock(matrix, scaling);
   b.setInsertionPoint(matrix.anchor);
   Value stored;
-  if (recipe.isStateful())
-    stored = ReadScaleOp::create(b, getScaleType(type, block, b.getF32Type()),
-                                 scaling.read, buildIndex(matrix.chosen));
+  if (recipe.isStateful()) {
+    RankedTensorType slots = getScaleType(type, block, b.getF32Type());
+    if (matrix.groups)
+      slots = slots.clone({typeOf(matrix.groups).getDimSize(0), 1});
+    stored =
+        ReadScaleOp::create(b, slots, scaling.read, buildIndex(matrix.chosen));
+    stored = matrix.groups ? resizeGroups(b, stored, 1) : stored;
+  }
   Value amax =
       scaling.sharedAmax ? scaling.sharedAmax : buildAmax(matrix, scaling);
   ScaleOp scale =
@@ -264,17 +297,22 @@ Quantized Caster::quantize(const Product &product, const Matrix &matrix,
              : buildCurrentScale(b, recipe, amax);
   auto cast = QuantizeOp::create(
       b, type.clone(getCodeType(b.getContext(), recipe.format)), matrix.value,
-      scale.getScale(), block);
+      scale.getScale(), matrix.groups, block);
   if (matrix.isWeight)
     cast->setAttr(kWeightAttr, b.getUnitAttr());
   Value codes = cast, scaleInv = scale.getScaleInv();
   if (scaling.observed)
     ObserveOp::create(b, scaling.role, matrix.value, codes, scaleInv,
-                      buildIndex(matrix.chosen), block, scaling.observed,
+                      buildIndex(matrix.chosen), matrix.groups, block,
+                      scaling.observed,
                       type.getRank() == 3 && !scaling.ignoresBatch,
                       recipe.isStateful() && !recipe.warmsUp);
   bool isPerTensor = recipe.block.isPerTensor();
-  if (matrix.isTransposed) {
+  if (matrix.isTransposed && matrix.groups) {
+    codes = TransposeOp::create(b, codes, matrix.groups,
+                                getSlot(recipe.block.cols));
+    scaleInv = TransposeOp::create(b, scaleInv);
+  } else if (matrix.isTransposed) {
     codes = TransposeOp::create(b, codes);
     scaleInv = isPerTensor ? scaleInv : TransposeOp::create(b, scaleInv);
   }

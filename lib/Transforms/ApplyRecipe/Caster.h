@@ -38,6 +38,8 @@ struct Matrix {
   SmallVector<Slice, 1> chosen = {}, stacked = {};
   /// How it gets from a forward loop to the product, if it does.
   SmallVector<Step, 0> crossing = {};
+  /// The ends of the groups that divide its rows, if any do.
+  Value groups = {};
 };
 
 struct Quantized {
@@ -62,6 +64,10 @@ public:
                      const Scaling &scaling);
   /// The same for a weight that arrives in FP8.
   Quantized takeCodes(const Product &product, const Matrix &matrix);
+
+  /// For a tensor that no op casts: the scale in its slot, and the record.
+  Value readScale(const Product &product, const Scaling &scaling, Value amax);
+  void recordAmax(const Product &product, const Scaling &scaling, Value amax);
 
   /// The row-major position of the chosen slice; null if there are no slices.
   Value buildIndex(ArrayRef<Slice> slices);

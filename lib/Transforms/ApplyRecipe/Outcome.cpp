@@ -81,6 +81,8 @@ static Record describe(const Product &product, const Selection &selection,
       .set("converted", decision.isConverted());
   if (product.dot.unsupported.empty())
     gemm.set("shape", getShape(product.dot));
+  if (product.dot.groups)
+    gemm.set("groups", product.dot.getBatchSize());
   if (!product.slices.empty())
     gemm.set("slices", countSlices(product.slices));
   if (decision.recipe &&
@@ -183,7 +185,7 @@ static void warnIfNothingConverted(const Entries &entries) {
     if (function
             ->walk([](Operation *op) {
               return isa_and_present<FP8Dialect>(op->getDialect()) &&
-                             !isa<ExpansionOp, SliceOp>(op)
+                             !isa<ExpansionOp, SliceOp, GroupedOp>(op)
                          ? WalkResult::interrupt()
                          : WalkResult::advance();
             })

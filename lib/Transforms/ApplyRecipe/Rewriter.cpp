@@ -170,7 +170,7 @@ static Value findSwappedResult(const Host &host, const Contraction &dot) {
   std::optional<View> view = host.getView(next);
   auto swapped = llvm::to_vector<4>(
       llvm::seq(cast<ShapedType>(result.getType()).getRank()));
-  int64_t *free = swapped.begin() + dot.batch[0].size();
+  int64_t *free = swapped.begin() + dot.countBatchAxes();
   std::rotate(free, free + dot.getFree(0).size(), swapped.end());
   if (!view || view->kind != View::Kind::Transpose ||
       view->permutation != swapped)
@@ -213,6 +213,8 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
   Type element = getResultElement(product, replaced);
   SmallVector<int64_t> shape(cast<ShapedType>(lhs.codes.getType()).getShape());
   shape.back() = cast<ShapedType>(rhs.codes.getType()).getShape().end()[-2];
+  if (product.dot.groups && product.dot.countBatchAxes())
+    shape.insert(shape.begin(), product.dot.getBatchSize());
   b.setInsertionPoint(product.dot.op);
   // Only blocks along K gain from it.
   bool isPow2 =
@@ -223,7 +225,7 @@ Rewriter::Result Rewriter::multiply(const Product &product, Quantized lhs,
       });
   Value matrix = DotOp::create(
       b, RankedTensorType::get(shape, element), lhs.codes, lhs.scaleInv,
-      rhs.codes, rhs.scaleInv, lhs.block, rhs.block,
+      rhs.codes, rhs.scaleInv, product.dot.groups, lhs.block, rhs.block,
       decision.recipe->splitsAccumulator(getGemm(product)), isPow2);
   markProduct(matrix, product);
   return {&product, matrix, replaced};
@@ -249,6 +251,8 @@ void Rewriter::commit(const Result &result) {
                           : b.getIndexAttr(dot.getType(side).getDimSize(axis)));
   };
   addSizes(0, dot.batch[0]);
+  if (dot.groups && dot.countBatchAxes())
+    sizes.push_back(b.getIndexAttr(dot.getBatchSize()));
   addSizes(isSwapped, dot.getFree(isSwapped));
   addSizes(!isSwapped, dot.getFree(!isSwapped));
 
@@ -266,7 +270,10 @@ void Rewriter::commit(const Result &result) {
           RankedTensorType::get(kept.size(), b.getI1Type()), table)),
       caster.buildIndex(result.product->slices));
   Value chosen = b.choose(
-      isKept, [&] { return b.clone(*dot.op)->getResult(0); },
+      isKept,
+      [&] {
+        return b.clone(*originals.lookup_or(dot.op, dot.op))->getResult(0);
+      },
       [&] {
         // Attention may have rounded the result, which then stays outside.
         Operation *last = result.matrix.getDefiningOp();

@@ -4,6 +4,7 @@
 #define FP8_LIB_TRANSFORMS_APPLYRECIPE_REWRITER_H
 
 #include "Caster.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace mlir::fp8 {
 
@@ -21,6 +22,9 @@ public:
   void build(size_t first);
   /// Puts them in place and merges equal ones. The analysis is then stale.
   LogicalResult finish();
+
+  /// For a product that fp8-prepare has written: the host's own op.
+  DenseMap<Operation *, Operation *> originals;
 
 private:
   /// A product that is built but not yet put in place of the original.
@@ -50,6 +54,7 @@ private:
 
   // WeightOnly.cpp
   Result multiplyWideInput(const Product &product);
+  Value multiplyInHost(const Product &product, Value weight);
   bool hasWideKernel(const Quantized &weight) const;
 
   // Attention.cpp
@@ -60,6 +65,11 @@ private:
   void roundResults(MutableArrayRef<Result> results, StringRef name);
   Result keepWide(const Product &product);
   LogicalResult restoreOrder();
+
+  // FusedAttention.cpp
+  /// Fails, with the reason, if the site must stay a row of products.
+  llvm::Error fuseAttention(const Site &site);
+  friend class Fuser;
 
   func::FuncOp entry;
   const Host &host;
@@ -74,6 +84,8 @@ private:
   /// Applied last, so that the analysis stays true until then.
   SmallVector<std::pair<Value, Value>> replacements;
   DenseSet<std::tuple<const Site *, unsigned, Value, Block *>> recorded;
+  /// The reasons against fused attention that the report has.
+  llvm::StringSet<> unfused;
   /// Blocks in which an op may use a later one.
   llvm::SetVector<Block *> disordered;
 };

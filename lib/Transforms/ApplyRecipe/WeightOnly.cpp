@@ -4,6 +4,7 @@
 //   %y = matmul(%x, fp8.dequantize(%w_codes, %w_inv))
 
 #include "Rewriter.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -27,18 +28,35 @@ static Value swapLastAxes(HostBuilder &b, Value matrix, bool swaps) {
 }
 
 static DotOp buildDot(HostBuilder &b, Value input, const Quantized &weight,
-                      Type element) {
+                      Value groups, Type element) {
   RankedTensorType type = typeOf(input);
   DenseI64ArrayAttr block =
       BlockShape{BlockShape::kWhole, BlockShape::get(weight.block).cols}
           .getAttr(b.getContext(), type.getRank());
+  ArrayRef<int64_t> weightShape = typeOf(weight.codes).getShape();
   Value ones = b.constant(DenseElementsAttr::get(
-      getScaleType(weight.codes.getType(), block, b.getF32Type()), 1.0f));
+      getScaleType(type.clone(weightShape.take_back(type.getRank())), block,
+                   b.getF32Type(), groups),
+      1.0f));
   SmallVector<int64_t> shape(type.getShape());
   shape.back() = typeOf(weight.codes).getShape().end()[-2];
   return DotOp::create(b, RankedTensorType::get(shape, element), input, ones,
-                       weight.codes, weight.scaleInv, block, weight.block,
+                       weight.codes, weight.scaleInv, groups, block,
+                       weight.block,
                        /*split_accumulator=*/true);
+}
+
+/// The host's own product of experts, with a weight of [G, N, K] for its own.
+Value Rewriter::multiplyInHost(const Product &product, Value weight) {
+  Operation *original = originals.at(product.dot.op);
+  weight = b.transpose(weight, {0, 2, 1});
+  if (Value own = product.dot.op->getOperand(1); own != original->getOperand(1))
+    weight = b.transpose(
+        weight, invertPermutationVector(host.getView(own)->permutation));
+  Operation *copy = b.clone(*original);
+  copy->setOperand(
+      1, b.convert(weight, getElementTypeOrSelf(copy->getOperand(1))));
+  return copy->getResult(0);
 }
 
 Rewriter::Result Rewriter::multiplyWideInput(const Product &product) {
@@ -53,13 +71,16 @@ Rewriter::Result Rewriter::multiplyWideInput(const Product &product) {
 
   Value replaced = op->getResult(0);
   if (hasWideKernel(weight)) {
-    DotOp dot = buildDot(b, input, weight, getResultElement(product, replaced));
+    DotOp dot = buildDot(b, input, weight, product.dot.groups,
+                         getResultElement(product, replaced));
     markProduct(dot, product);
     return {&product, swapLastAxes(b, dot, side == 0), replaced};
   }
   Value wide =
       DequantizeOp::create(b, typeOf(weight.codes).clone(element), weight.codes,
                            weight.scaleInv, weight.block);
+  if (product.dot.groups)
+    return {&product, multiplyInHost(product, wide), replaced};
   return {&product,
           b.matmul(side ? input : wide, side ? wide : input,
                    product.dot.isPrecise, getElementTypeOrSelf(replaced)),

@@ -92,6 +92,8 @@ static bool planProduct(Split &split, DotOp dot,
 
 llvm::Expected<Split> Split::plan(Operation *op, const Shardings &shardings,
                                   std::optional<MeshAxes> depth) {
+  if (getGroups(op))
+    return makeError("its groups may cross the edges of its shards");
   std::optional<MeshAxes> automatic = shardings.getAutomatic(op->getBlock());
   if (!automatic)
     return makeError("its sharding is unknown");

@@ -128,6 +128,8 @@ void Body::addOp(Operation *op, Term matrix) {
   if (readsMatrix)
     operands.push_back(
         getNarrow(broadcast(terms.at(matrix), matrix.second.getShape())));
+  if (Value groups = getGroups(op); groups && !results.contains(groups))
+    results[groups] = addArgument(groups, groups.getType());
   // A value that ops take twice may have two meanings, so each use gets an
   // argument of its own.
   for (Value operand : op->getOperands().drop_front(readsMatrix))

@@ -52,6 +52,7 @@ private:
   ImplicitLocOpBuilder b;
   /// As f32 or i1, and with size 1 wherever it is the same along an axis.
   DenseMap<Term, Value> terms;
+  /// The copies of results, and the one argument for the groups.
   DenseMap<Value, Value> results;
   std::map<SmallVector<const void *, 6>, Value> made;
 };

@@ -14,12 +14,17 @@ using Term = std::pair<Value, RankedTensorType>;
 /// The shape of a kernel's matrices.
 class Domain {
 public:
-  explicit Domain(ArrayRef<int64_t> sizes) : sizes(sizes) {}
+  explicit Domain(ArrayRef<int64_t> sizes, Value groups = {})
+      : sizes(sizes), groups(groups) {}
   /// The domain in which `reduction` sums each column, if there is one.
   static std::optional<Domain> ofColumnSum(const Reduction &reduction);
 
-  bool operator==(const Domain &other) const { return sizes == other.sizes; }
+  bool operator==(const Domain &other) const {
+    return sizes == other.sizes && groups == other.groups;
+  }
   ArrayRef<int64_t> getSizes() const { return sizes; }
+  /// The ends of the groups that divide its rows, or null.
+  Value getGroups() const { return groups; }
   /// Whether its axes can be told apart in other shapes.
   bool allowsFusion() const;
 
@@ -37,6 +42,7 @@ public:
 
 private:
   Axes sizes;
+  Value groups;
 };
 
 /// `value` in a shape that has at most one dynamic size.

@@ -6,8 +6,10 @@
 //   math.tanh, fp8.amax, fp8.quantize      // %h is never written to memory
 // }
 
+#include "Attention.h"
 #include "Grouper.h"
 #include "Partition.h"
+#include "Parts.h"
 #include "Traffic.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"
@@ -29,6 +31,9 @@ struct FormKernels final
     const Host *host = getHost();
     if (!host)
       return;
+    outlineAttention(getOperation(), *host);
+    if (options.fuse && (options.gemm != Multiplier::Host || options.gpu))
+      splitGates(getOperation(), *host);
     Partition partition(getOperation(), *host, options);
     llvm::SetVector<Block *> blocks;
     getOperation().walk([&](Operation *op) {
@@ -47,6 +52,7 @@ struct FormKernels final
       formGroups(groups, options);
       outline(groups);
     }
+    takeParts(getOperation(), *host);
     partition.distribute();
     Findings findings(getOperation());
     partition.describe(findings);

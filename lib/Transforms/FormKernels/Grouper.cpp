@@ -11,7 +11,8 @@ constexpr BlockShape kRow{1, BlockShape::kWhole},
     kColumn{BlockShape::kWhole, 1};
 
 static bool isPerTensor(DotOp dot) {
-  return BlockShape::get(dot.getLhsBlockAttr()).isPerTensor() &&
+  return !dot.getGroups() &&
+         BlockShape::get(dot.getLhsBlockAttr()).isPerTensor() &&
          BlockShape::get(dot.getRhsBlockAttr()).isPerTensor();
 }
 
@@ -169,7 +170,7 @@ private:
     auto amax =
         scale.getAmax() ? scale.getAmax().getDefiningOp<AmaxOp>() : nullptr;
     return amax && groups.owners.lookup(amax) == &group && !amax.getBlock() &&
-           !graph.partition.maySplit(amax);
+           !amax.getGroups() && !graph.partition.maySplit(amax);
   }
 
   /// The op that makes the scale of `quantize`, if it can move into `group`.
@@ -222,7 +223,7 @@ private:
 
   void addReader(Operation *op, size_t index) {
     Value input = op->getOperand(0);
-    Domain domain(typeOf(input).getShape());
+    Domain domain(typeOf(input).getShape(), getGroups(op));
     Term matrix = domain.whole(canFuse(domain) ? graph.getRoot(input) : input);
     Cone cone =
         canFuse(domain) ? planCone(groups, domain, matrix) : Cone{{matrix}, {}};
@@ -233,7 +234,10 @@ private:
       if (joint && tryToJoin(*group, op, matrix, std::move(*joint)))
         return;
     }
-    Group &group = groups.open(op->getLoc(), domain, findPlace(cone, index));
+    size_t place = findPlace(cone, index);
+    if (domain.getGroups())
+      place = std::max(place, groups.getFirstIndex(domain.getGroups()));
+    Group &group = groups.open(op->getLoc(), domain, place);
     if (tryToJoin(group, op, matrix, {cone, {}}))
       return;
     // Its scale comes later, but no later than the op itself.
@@ -248,14 +252,15 @@ private:
     if (!fuse || !group)
       return;
     auto scale = dyn_cast<ScaleOp>(producer);
-    if (isa<QuantizeOp>(producer) ||
+    if ((isa<QuantizeOp>(producer) && getGroups(producer) == op.getGroups()) ||
         (scale && op.getInput() == scale.getScaleInv()))
       join(*group, op);
   }
 
   void addPad(PadOp op) {
     Group *group = groups.owners.lookup(op.getInput().getDefiningOp());
-    if (fuse && group)
+    auto transpose = op.getInput().getDefiningOp<TransposeOp>();
+    if (fuse && group && !(transpose && transpose.getGroups()))
       join(*group, op);
   }
 
@@ -265,7 +270,8 @@ private:
   }
 
   void addProduct(DotOp dot, size_t index) {
-    Domain domain(dot.getType().getShape());
+    Domain domain(dot.getType().getShape(),
+                  dot.hasGroupedRows() ? dot.getGroups() : Value());
     Group &group = groups.open(dot.getLoc(), domain, index);
     group.isProduct = true;
     groups.stored.insert_range(dot.getOperands());

@@ -125,7 +125,10 @@ static Record describe(KernelOp kernel, const Host &host) {
       names.insert(op.getName().stripDialect());
     if (isa<DotOp, UpdateScaleOp>(op))
       form = isa<DotOp>(op) ? "product" : "update";
-    if (shape.empty() && isa<DotOp, AmaxOp, QuantizeOp, UpdateScaleOp>(op))
+    if (Scores::get(&op))
+      form = "attention";
+    if (shape.empty() &&
+        (isa<DotOp, AmaxOp, QuantizeOp, UpdateScaleOp>(op) || Scores::get(&op)))
       for (int64_t size :
            typeOf(isa<DotOp>(op) ? op.getResult(0) : op.getOperand(0))
                .getShape())
@@ -150,7 +153,9 @@ Attribute fp8::countTraffic(ModuleOp module, const Host &host) {
         function.getName() == "unpack")
       return;
     Traffic own, apart = countUnfused(*kernel.getBody());
-    own.add(getBuffers(kernel));
+    SmallVector<Value> buffers(kernel.getBody()->getArguments());
+    llvm::append_range(buffers, kernel.getResults());
+    own.add(buffers);
     Count runs = countRuns(kernel, host);
     fused.add(own, runs);
     unfused.add(apart, runs);

@@ -3,6 +3,7 @@
 
 #include "Cost.h"
 #include "../Selection.h"
+#include "fp8/Analysis/AttentionForm.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -41,10 +42,14 @@ static Seconds estimate(const Site &site, const Recipe &recipe, Gpu gpu,
            rows[] = {estimate(dot, 0, dot.getFree(0)),
                      estimate(dot, 1, dot.getFree(1))},
            width = getElementTypeOrSelf(dot.getType(0)).isF32() ? 4 : 2;
+    double work = 2 * rows[0] * rows[1] * k, results = rows[0] * rows[1];
+    // Each expert has its own weight, and its own gradient of that.
+    if (dot.groups)
+      (dot.countBatchAxes() ? results : rows[1]) *= double(dot.getBatchSize());
     auto multiply = [&](double speed, double operandWidth) {
-      return batch * std::max(2 * rows[0] * rows[1] * k / (gpu.flops * speed),
+      return batch * std::max(work / (gpu.flops * speed),
                               ((rows[0] + rows[1]) * k * operandWidth +
-                               rows[0] * rows[1] * width) /
+                               results * width) /
                                   gpu.bandwidth);
     };
     // An f32 product runs as TF32, at half the speed.
@@ -92,4 +97,17 @@ std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
       "on {0}, FP8 would take an estimated {1:F1} us for this layer and its "
       "casts, against {2:F1} us in high precision; min-size=0 converts it",
       gpu.getName(), seconds.narrow * 1e6, seconds.wide * 1e6);
+}
+
+/// cuDNN's own benchmarks have it at 0.6 to 0.8 of the speed of BF16.
+std::string fp8::findSlowBackward(const Site &site, Gpu gpu, const Host &host,
+                                  const ModuleOptions &options) {
+  if (!options.keepSlow || options.minSize == 0 || gpu.capability != 90)
+    return "";
+  auto form = llvm::expectedToOptional(AttentionForm::find(site, host));
+  if (!form || !form->backward ||
+      !form->forwards[form->backward->forward].softmax.lastKey)
+    return "";
+  return "on sm_90, FP8 slows the backward pass of causal attention; "
+         "min-size=0 converts it";
 }

@@ -12,6 +12,9 @@ namespace mlir::fp8 {
 /// Why a layer would be slower in FP8; empty if it may well be faster.
 std::string findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
                          const Host &host, const ModuleOptions &options);
+/// The same for the backward pass of an attention.
+std::string findSlowBackward(const Site &site, Gpu gpu, const Host &host,
+                             const ModuleOptions &options);
 
 } // namespace mlir::fp8
 

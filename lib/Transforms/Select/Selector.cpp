@@ -230,7 +230,9 @@ std::string Selector::findObstacle(const Site &site, bool isForced) const {
   if (site.getFirst().dot.isPrecise)
     return "the model asks for the highest precision here; include overrides "
            "that";
-  if (hasHalfWidth && !site.isAttention() && !isHalfWidth(site))
+  // PyTorch's autocast leaves grouped products in f32, by no choice of a model.
+  if (hasHalfWidth && !site.isAttention() && !isHalfWidth(site) &&
+      !site.getFirst().dot.groups)
     return "the model keeps it wider than its 16-bit products; include "
            "overrides that";
   return "";
@@ -259,7 +261,11 @@ void Selector::decide(const Site &site, const Choice &choice) {
     site.op.setReason(StringRef(reason));
   else if (site.isAttention() &&
            llvm::sys::Process::GetEnv("NVTE_FP8_DPA_BWD") == "0")
-    site.op.setWideBackward(true);
+    site.op.setWideBackward("NVTE_FP8_DPA_BWD is 0");
+  else if (site.isAttention() && options.gpu && isSpared &&
+           !(reason = findSlowBackward(site, *options.gpu, host, options))
+                .empty())
+    site.op.setWideBackward(StringRef(reason));
 }
 
 static LogicalResult refuse(Operation *op, llvm::Error error) {

@@ -63,8 +63,7 @@ def compile_with(
 ) -> Callable[..., Any]:
     resolved, patches = settings.options, dict(settings.patches)
     graph = Graph(module, inputs, resolved)
-    has_fp8_attention = resolved.get("dpa") == "on" or "dpa=on" in resolved.get("layers", "")
-    _hidden.open_fused_ops(module, has_fp8_attention=has_fp8_attention)
+    _hidden.open_fused_ops(module, has_fp8_attention=graph.has_fp8_attention)
     with inductor_config.patch(patches):
         decompositions = _hidden.find_decompositions()
     earlier = patches.get("joint_custom_pre_pass", inductor_config.joint_custom_pre_pass)

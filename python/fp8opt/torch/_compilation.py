@@ -14,6 +14,7 @@ from torch import nn
 
 from fp8opt.torch import _backend, _call, _checkpoints, _coverage, _gather, _masters, _owners, _uses
 from fp8opt.torch._cells import get_record
+from fp8opt.torch._experts import find_grouped_forward
 from fp8opt.torch._names import list_parameters
 
 # The attribute of a compiled module that holds its Handle.
@@ -66,7 +67,8 @@ def run_own_forward(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
     # Dynamo breaks here for an RNN, and would resume a test for None on its wrong side.
     if callable(inner):
         return inner(*args, **kwargs)
-    return type(module).forward(module, *args, **kwargs)
+    forward = find_grouped_forward(module) or type(module).forward
+    return forward(module, *args, **kwargs)
 
 
 def _is_training(model: nn.Module) -> bool:

@@ -11,10 +11,16 @@ from typing import Any
 import torch
 from torch import fx
 
+from fp8opt.torch import _attention, _masks
 from fp8opt.torch._forms import E8M0, dequantize, spell_block
 from fp8opt.torch._mlir import Type, quote
 from fp8opt.torch._names import Names
-from fp8opt.torch._rules import describe_arithmetic, describe_closed_product
+from fp8opt.torch._rules import (
+    describe_arithmetic,
+    describe_closed_product,
+    get_packet,
+    is_grouped_product,
+)
 from fp8opt.torch._writer import Term, Writer, fix, get_type, get_value, is_tangent
 
 # fp8-opt takes whatever follows from an integer argument for an activation.
@@ -31,7 +37,9 @@ class Description:
         weights: Sequence[fx.Node],
         scales: Sequence[fx.Node],
         device: torch.device,
+        has_fp8_attention: bool,
     ) -> None:
+        self._has_fp8_attention = has_fp8_attention
         self.graph, self.weights, self.scales = graph, weights, scales
         self.arguments = [*weights, *scales]
         # By the name of their ops' location.
@@ -85,16 +93,26 @@ class Description:
             operands = [writer.use(operand) for operand in node.args[:2]]
             block = filter(None, [spell_block(node.args[3])])
             self._finish(node, writer.write("dequantize", operands, get_type(value), *block))
-        elif (described := describe_arithmetic(writer, node)) is not None:
+        elif (described := self._apply_rules(node)) is not None:
             self._finish(node, described)
         else:
             operands = [writer.use(operand) for operand in node.all_input_nodes]
             attributes = ["has_side_effect = true"] if node.is_impure(impure_random=True) else []
             if isinstance(node.target, torch._ops.OpOverload):
                 attributes.append(f"fp8.op = {quote(str(node.target))}")
+            if is_grouped_product(node):
+                attributes.append("torch.grouped")
             if product := describe_closed_product(node):
                 attributes.append(f"fp8.product = {quote(product)}")
             self._finish(node, writer.write_opaque(operands, get_type(value), *attributes))
+
+    def _apply_rules(self, node: fx.Node) -> Any:
+        if rule := _attention.RULES.get(get_packet(node)):
+            return rule(self._writer, node)
+        described = describe_arithmetic(self._writer, node)
+        if described is None and self._has_fp8_attention:
+            return _masks.describe(self._writer, node)
+        return described
 
     def _finish(self, node: fx.Node, result: Any) -> None:
         self._writer.terms[node] = result

@@ -15,7 +15,7 @@ from torch._functorch.compile_utils import fx_graph_cse
 from fp8opt._compiler import compile_module
 from fp8opt._errors import Error, warn
 from fp8opt._host_state import EMPTY, Layout
-from fp8opt.torch import _call, _names, _owners, _siblings, _target
+from fp8opt.torch import _attention, _call, _names, _owners, _siblings, _target
 from fp8opt.torch._binding import Binding, Compiled, is_in_autograd_function, split_site
 from fp8opt.torch._cells import Record, Use, get_record
 from fp8opt.torch._coverage import describe_use
@@ -24,14 +24,14 @@ from fp8opt.torch._emitter import Emitter
 from fp8opt.torch._module import Module
 from fp8opt.torch._rebuild import Rebuilder
 from fp8opt.torch._reuse import Packing
-from fp8opt.torch._rules import PRODUCTS, get_packet
+from fp8opt.torch._rules import PRODUCTS, get_packet, is_grouped_product
 from fp8opt.torch._stored import Stored
 from fp8opt.torch._update import find_updates
 from fp8opt.torch._uses import find_product_type, find_products
 from fp8opt.torch._writer import get_value, is_tangent
 
 # A graph with convolutions alone gets fp8-opt's warning that nothing was converted.
-_REPORTED = (*PRODUCTS, torch.ops.aten.convolution)
+_REPORTED = (*PRODUCTS, torch.ops.aten.convolution, *_attention.RULES)
 # By name, since PyTorch moves them between its modules.
 _DERIVATIVES = ("_grad_increment_nesting", "_jvp_increment_nesting", "_autograd_grad")
 
@@ -55,6 +55,7 @@ class Graph:
     ) -> None:
         self._options = {key: value for key, value in options.items() if key != "param-gather"}
         self._gathers = options.get("param-gather") == "on"
+        self.has_fp8_attention = options.get("dpa") == "on" or "dpa=on" in options.get("layers", "")
         self.compiled: Compiled | None = None
         self._bindings: dict[tuple[int, ...], _Bound] = {}
         # For each of the positions, if a product reads it.
@@ -93,7 +94,11 @@ class Graph:
         self._is_training = torch.is_grad_enabled() and self._names.is_trained and not toggles
 
     def rewrite(self, module: Any) -> None:
-        products = [node for node in module.graph.nodes if get_packet(node) in _REPORTED]
+        products = [
+            node
+            for node in module.graph.nodes
+            if get_packet(node) in _REPORTED or is_grouped_product(node)
+        ]
         sources, scales = _find_sources(module.graph)
         if not sources and _is_nested(module):
             # `compile` names the weights, when the call ends.
@@ -137,7 +142,7 @@ class Graph:
         by_name = {node.name: node for node in graph.find_nodes(op="placeholder")}
         weights = [by_name[sources[position].name] for position in self._positions]
         factors = [by_name[scales[i].name] for i in self._positions if i in scales]
-        self._description = Description(graph, weights, factors, device)
+        self._description = Description(graph, weights, factors, device, self.has_fp8_attention)
         self._device = device
         result = self._compile(self._names)
         _target.check(result.attributes["fp8.target"], device)
@@ -285,7 +290,7 @@ def _guess_device(module: fx.GraphModule, inputs: Sequence[Any]) -> torch.device
 
 
 def _find_device(products: Sequence[fx.Node]) -> torch.device:
-    devices = list(dict.fromkeys(get_value(node).device for node in products))
+    devices = list(dict.fromkeys(get_value(node.all_input_nodes[0]).device for node in products))
     if len(devices) > 1:
         raise Error(
             f"a graph multiplies on both {devices[0]} and {devices[1]}; "

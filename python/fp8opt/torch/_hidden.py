@@ -10,6 +10,7 @@ from torch import Tensor, fx
 from torch._inductor.decomposition import select_decomp_table
 from torch.nn import functional
 
+from fp8opt.torch import _attention, _experts
 from fp8opt.torch._rules import PRODUCTS
 
 _FUSED_ATTENTION = functional.scaled_dot_product_attention
@@ -20,6 +21,7 @@ def open_fused_ops(module: fx.GraphModule, has_fp8_attention: bool) -> None:
     # Checkpointed regions are graphs of their own.
     for part in (each for each in module.modules() if isinstance(each, fx.GraphModule)):
         for node in part.graph.nodes:
+            _experts.regroup(node)
             if node.target is torch._transformer_encoder_layer_fwd:
                 node.target = _encode
             elif node.target is torch._native_multi_head_attention and len({*node.args[:3]}) == 1:
@@ -60,11 +62,17 @@ def _write_out_attention(
         fused = _FUSED_ATTENTION(
             query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
-    if enable_gqa:
-        key, value = (x.repeat_interleave(query.size(-3) // x.size(-3), -3) for x in (key, value))
-    if is_causal:
-        attn_mask = query.new_ones(query.size(-2), key.size(-2), dtype=torch.bool).tril()
-    mixed = functional.dropout(_weigh(query, key, attn_mask, scale), dropout_p) @ value
+    if not dropout_p and _attention.can_attend(query, key, value, attn_mask):
+        q, k, v = (x.to(fused.dtype) for x in (query, key, value))
+        scale = float(query.size(-1) ** -0.5 if scale is None else scale)
+        mixed = _attention.attend(q, k, v, attn_mask, bool(is_causal), scale)
+    else:
+        if enable_gqa:
+            heads = query.size(-3)
+            key, value = (x.repeat_interleave(heads // x.size(-3), -3) for x in (key, value))
+        if is_causal:
+            attn_mask = query.new_ones(query.size(-2), key.size(-2), dtype=torch.bool).tril()
+        mixed = functional.dropout(_weigh(query, key, attn_mask, scale), dropout_p) @ value
     order = torch._prims_common.compute_elementwise_output_logical_to_physical_perm(fused)[0]
     return mixed.permute(order).contiguous().permute([order.index(i) for i in range(len(order))])
 

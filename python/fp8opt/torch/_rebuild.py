@@ -156,7 +156,7 @@ class Rebuilder:
             results: list[Any] = [list(part.sizes)]
         elif part and part.is_last and (node := self._restore(op, part)):
             results = [node if part.element is None else emit(operator.getitem, node, part.element)]
-        elif op.name == "custom_call" and op.attributes["call_target_name"] != "scaled_mm":
+        elif op.name == "custom_call" and op.attributes["call_target_name"].startswith("fp8_"):
             results = emit_launch(emit, op, map(self._get_node, op.operands))
         else:
             results = [translate(emit, op, [self._get(value) for value in op.operands])]

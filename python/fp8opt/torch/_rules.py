@@ -3,6 +3,7 @@
 A rule returns None for a form that it does not know, and the node is then opaque.
 """
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -45,7 +46,7 @@ _BINARY = {
 }
 _COMPARISONS = (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
 _RESHAPES = (aten.view, aten.reshape, aten._unsafe_view, aten.unsqueeze, aten.squeeze)
-_COPIES = (aten.clone, aten.alias)
+_COPIES = (aten.clone, aten.alias, aten.detach)
 PRODUCTS = (aten.mm, aten.bmm, aten.addmm, aten.baddbmm)
 # By name, since libraries have their own versions of these.
 _CLOSED = re.compile(r"mm(_|$)|attention|rnn")
@@ -122,10 +123,15 @@ def _compare(w: Writer, node: fx.Node) -> Term | None:
     is_wide = all(get_value(x).dtype == torch.float32 for x in node.all_input_nodes[:1])
     if not _are_plain(node.args) or not (is_wide or node.args[1] == 0):
         return None
-    direction = f"#stablehlo<comparison_direction {get_packet(node).__name__.upper()}>"
-    operands = [_widen(w, x) for x in node.args]
-    type_ = get_type(get_value(node))
-    return w.write("compare", operands, type_, f"comparison_direction = {direction}")
+    return w.compare(get_packet(node).__name__.upper(), *(_widen(w, x) for x in node.args))
+
+
+def _multiply_add(w: Writer, node: fx.Node) -> Term | None:
+    """The derivative of a softmax has one."""
+    if not _are_plain(node.args) or get_value(node).dtype not in _FLOATS:
+        return None
+    a, b, c = (_widen(w, x) for x in node.args)
+    return _round(w, _apply(w, "add", _apply(w, "multiply", a, b), c))
 
 
 def _where(w: Writer, node: fx.Node) -> Term | None:
@@ -152,6 +158,28 @@ def _reshape(w: Writer, node: fx.Node) -> Term | None:
     if get_value(node).dtype != get_value(node.args[0]).dtype:
         return None
     return w.write_shaped("reshape", w.use(node.args[0]), get_value(node).shape)
+
+
+def _take_columns(w: Writer, node: fx.Node) -> Term | dict[int, Term] | None:
+    """It stays opaque, since its rows may be symbolic, but says where it starts."""
+    whole, value = get_value(node.args[0]), get_value(node)
+    length = fix(whole.shape)[-1] if whole.dim() else None
+    if not length or len(node.all_input_nodes) > 1 or node.kwargs:
+        return None
+
+    def write(part: torch.Tensor, start: int) -> Term:
+        starts = f"torch.starts = {spell_integers([0] * (whole.dim() - 1) + [start])}"
+        return w.write_opaque([w.use(node.args[0])], get_type(part), starts)
+
+    arguments: Any = node.args
+    if get_packet(node) is aten.slice:
+        if len(arguments) != 4 or arguments[1] not in (-1, whole.dim() - 1):
+            return None
+        return write(value, slice(*arguments[2:]).indices(length)[0])
+    if len(arguments) != 3 or arguments[2] not in (-1, whole.dim() - 1):
+        return None
+    starts = itertools.accumulate((int(part.shape[-1]) for part in value), initial=0)
+    return dict(enumerate(map(write, value, starts)))
 
 
 def _expand(w: Writer, node: fx.Node) -> Term | None:
@@ -246,15 +274,26 @@ def describe_closed_product(node: fx.Node) -> str | None:
     return f"inside the op {name}" if _CLOSED.search(name) else None
 
 
+def is_grouped_product(node: fx.Node) -> bool:
+    """Of rows in groups, with the groups' ends as its third operand."""
+    is_named = str(get_packet(node)) in ("aten._grouped_mm", "fp8opt.grouped_mm")
+    return is_named and len(node.all_input_nodes) == 3 and get_value(node.args[0]).dim() == 2
+
+
+VIEWS: dict[Any, Callable[[Writer, fx.Node], Any]] = {
+    **dict.fromkeys([*_RESHAPES, *_COPIES], _reshape),
+    aten.expand: _expand,
+    aten.permute: _permute,
+}
 _RULES: dict[Any, Callable[[Writer, fx.Node], Any]] = {
+    **VIEWS,
+    **dict.fromkeys([aten.slice, aten.split, aten.split_with_sizes], _take_columns),
     **dict.fromkeys([*_UNARY, *_BINARY, aten.relu, aten.reciprocal, aten.pow], _elementwise),
     **dict.fromkeys(_COMPARISONS, _compare),
-    **dict.fromkeys([*_RESHAPES, *_COPIES], _reshape),
     **dict.fromkeys([aten.sum, aten.mean, aten.amax, aten.var_mean], _reduce),
     **dict.fromkeys([aten.full, aten.scalar_tensor], _fill),
     **dict.fromkeys(PRODUCTS, _product),
-    aten.expand: _expand,
-    aten.permute: _permute,
     aten.where: _where,
+    prims.fma: _multiply_add,
     prims.convert_element_type: _convert,
 }

@@ -66,9 +66,9 @@ def translate(emit: Emitter, op: Op, operands: list[Operand]) -> Operand:
         return _constant(emit, op)
     if (sizes := _compute_sizes(op, operands)) is not None:
         return sizes
-    name = op.name.removeprefix("dynamic_") if op.name.endswith(("shape", "in_dim")) else op.name
-    # The operands after the first give a shape.
-    count = 1 if name != op.name else _DATA_OPERANDS.get(name, len(operands))
+    name = op.name.removeprefix("dynamic_") if op.name.endswith(_SHAPED) else op.name
+    # The last operand gives a shape.
+    count = len(operands) - 1 if name != op.name else _DATA_OPERANDS.get(name, len(operands))
     for index in range(count):
         operands[index] = materialize(emit, operands[index], op.operands[index].type)
     if name in _ELEMENTWISE:
@@ -192,10 +192,31 @@ def _pad(emit: Emitter, op: Op, x: fx.Node, _zero: Any, *edges: list[Any]) -> fx
     return emit(aten.constant_pad_nd.default, x, [n for size in extra[::-1] for n in (0, size)])
 
 
-def _iota(emit: Emitter, op: Op) -> fx.Node:
-    type_: Any = op.results[0].type
-    indices = np.indices(type_.shape, np.int32)[op.attributes["iota_dimension"]]
-    return _embed(emit, indices.ravel(), type_)
+def _iota(emit: Emitter, op: Op, shape: Any = None) -> fx.Node:
+    shape, axis = _get_shape(op, shape), op.attributes["iota_dimension"]
+    options = {"dtype": get_storage(op.results[0].type.element), "device": emit.device}
+    x = emit(
+        torch.ops.prims.iota.default, shape[axis], start=0, step=1, requires_grad=False, **options
+    )
+    x = emit.reshape(x, [size if i == axis else 1 for i, size in enumerate(shape)])
+    return emit(aten.expand.default, x, shape)
+
+
+def _gather(emit: Emitter, op: Op, x: fx.Node, indices: fx.Node, _sizes: Any = None) -> fx.Node:
+    """fp8-opt gathers and scatters only entries of the first axis."""
+    return emit(aten.index.Tensor, x, [indices])
+
+
+def _scatter(emit: Emitter, op: Op, start: fx.Node, indices: fx.Node, x: fx.Node) -> fx.Node:
+    shape = list(get_value(x).shape)
+    indices = emit.reshape(emit.convert(indices, torch.int64), [shape[0], *[1] * (len(shape) - 1)])
+    start, indices = (
+        emit.reshape(start, get_value(start).shape),
+        emit(aten.expand.default, indices, shape),
+    )
+    return emit(
+        aten.scatter_reduce.two, start, 0, indices, x, {"add": "sum", "maximum": "amax"}[op.body]
+    )
 
 
 def _concatenate(emit: Emitter, op: Op, *parts: fx.Node) -> fx.Node:
@@ -204,8 +225,24 @@ def _concatenate(emit: Emitter, op: Op, *parts: fx.Node) -> fx.Node:
     return emit(aten.cat.default, list(parts), op.attributes["dimension"])
 
 
+def _multiply_heads(emit: Emitter, op: Op, *operands: fx.Node) -> fx.Node:
+    matrices, batch, shape = [], get_value(operands[0]).shape[:2], []
+    for side, x in zip(("lhs", "rhs"), operands, strict=True):
+        sizes = get_value(x).shape
+        summed = op.attributes["dot_dimension_numbers"][f"{side}_contracting_dimensions"]
+        free = [axis for axis in range(2, len(sizes)) if axis not in summed]
+        groups = [[0, 1], free, summed] if side == "lhs" else [[0, 1], summed, free]
+        x = emit(aten.permute.default, x, [axis for group in groups for axis in group])
+        matrices.append(emit.reshape(x, [math.prod(sizes[axis] for axis in g) for g in groups]))
+        shape += [sizes[axis] for axis in free]
+    product = emit.reshape(emit(aten.bmm.default, *matrices), [*batch, *shape])
+    return emit.convert(product, get_storage(op.results[0].type.element))
+
+
 def _dot(emit: Emitter, op: Op, lhs: fx.Node, rhs: fx.Node) -> fx.Node:
-    """Each operand has a batch axis first or none, and contracts one axis."""
+    """Apart from attention's, each operand has a batch axis first or none, and sums one axis."""
+    if len(op.attributes["dot_dimension_numbers"].get("lhs_batching_dimensions", ())) > 1:
+        return _multiply_heads(emit, op, lhs, rhs)
     operands = [lhs, rhs]
     for side, name in enumerate(("lhs", "rhs")):
         x, element = operands[side], op.operands[side].type.element
@@ -245,12 +282,17 @@ def _scaled_mm(emit: Emitter, op: Op, *operands: fx.Node) -> fx.Node:
     arguments = []
     for index, (x, value) in enumerate(zip(operands, op.operands, strict=True)):
         x = emit.bitcast(emit.reshape(x, get_value(x).shape), DTYPES[value.type.element])
-        is_transposed = index == 1 or index in op.attributes["torch.transposed"]
-        arguments.append(emit(aten.permute.default, x, [1, 0]) if is_transposed else x)
+        is_transposed = index == 1 or index in op.attributes.get("torch.transposed", ())
+        axes = [*range(get_value(x).dim())]
+        swapped = [*axes[:-2], *axes[:-3:-1]]
+        arguments.append(emit(aten.permute.default, x, swapped) if is_transposed else x)
     dtype, is_fast = DTYPES[op.results[0].type.element], op.attributes["torch.fast_accum"] == 1
+    if op.attributes["call_target_name"] == "scaled_grouped_mm":
+        return emit(aten._scaled_grouped_mm.default, *arguments, None, None, dtype, is_fast)
     return emit(aten._scaled_mm.default, *arguments, None, None, dtype, is_fast)
 
 
+_SHAPED = "shape", "in_dim", "iota", "gather"
 _DATA_OPERANDS = {"real_dynamic_slice": 1, "dynamic_pad": 1}
 _RULES: dict[str, Callable[..., fx.Node]] = {
     "bitcast_convert": _bitcast,
@@ -262,11 +304,13 @@ _RULES: dict[str, Callable[..., fx.Node]] = {
     "divide": _divide,
     "dot_general": _dot,
     "dynamic_pad": _pad,
+    "gather": _gather,
     "iota": _iota,
     "pad": _pad,
     "real_dynamic_slice": _slice,
     "reduce": _reduce,
     "reshape": _reshape,
+    "scatter": _scatter,
     "shift_right_logical": _shift_right,
     "slice": _slice,
     "transpose": _transpose,

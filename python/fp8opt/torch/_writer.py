@@ -65,6 +65,8 @@ class Writer:
         self.lines: list[str] = []
         self.parts: list[Part] = []
         self.terms: dict[fx.Node, Any] = {}
+        # What the rules of several nodes use, by a key of their own.
+        self.shared: dict[Any, Term] = {}
         self.node: fx.Node
         self.location = ""
 
@@ -90,12 +92,24 @@ class Writer:
         return term
 
     def write_shaped(self, name: str, x: Term, sizes: Sequence[Any], *attributes: str) -> Term:
-        type_ = Type(fix(sizes), x.type.element)
+        return self._write_sized(name, [x], sizes, x.type.element, *attributes)
+
+    def _write_sized(
+        self, name: str, operands: list[Term], sizes: Sequence[Any], element: str, *attributes: str
+    ) -> Term:
+        type_ = Type(fix(sizes), element)
         if None not in type_.shape:
-            return self.write(name, [x], type_, *attributes)
+            return self.write(name, operands, type_, *attributes)
         shape = self.write_opaque([], Type((len(sizes),), "i32"))
         self.parts[-1].sizes = sizes
-        return self.write(f"dynamic_{name}", [x, shape], type_, *attributes)
+        return self.write(f"dynamic_{name}", [*operands, shape], type_, *attributes)
+
+    def count(self, sizes: Sequence[Any], axis: int, element: str = "i32") -> Term:
+        return self._write_sized("iota", [], sizes, element, f"iota_dimension = {axis}")
+
+    def compare(self, direction: str, *operands: Term) -> Term:
+        attribute = f"comparison_direction = #stablehlo<comparison_direction {direction}>"
+        return self.write("compare", operands, operands[0].type._replace(element="i1"), attribute)
 
     def convert(self, x: Term, element: str) -> Term:
         if x.type.element == element:

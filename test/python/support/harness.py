@@ -16,6 +16,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import group_reference
 import reference
 from fp8opt import _runtime
 from golden import assert_same_bits
@@ -217,12 +218,42 @@ class Program:
         attributes.append(split_accumulator and "split_accumulator")
         exact = a @ b.mT
         value = self._emit("dot", [*lhs[:2], *rhs[:2]], attributes, (exact.astype(dtype), False))
-        # K roundings of partial sums, which add like a random walk, and two for the scales.
-        summation = (4 + np.sqrt(a.shape[-1])) * 2.0**-24 * (np.abs(a) @ np.abs(b).mT)
-        # Rounding can only differ by one step, and only where the sum is that close to a tie.
-        low, high = ((exact + d).astype(dtype).astype(np.float64) for d in (-summation, summation))
-        value.tolerance = high - low
+        value.tolerance = _allow_for_order(exact, np.abs(a) @ np.abs(b).mT, a.shape[-1], dtype)
         return value
+
+    def cast_groups(self, x, ends, fmt, rule, block):
+        """An operand for `dot_groups`, with its exact values. (0, 0) is one scale for a group."""
+        attribute = [any(block) and _block(block)]
+        amax = group_reference.amax(x.expected, ends.expected, block)
+        amax = self._emit("amax", [x, ends], attribute, (amax, False))
+        scale, inverse = self.scale(rule, amax, reference.LARGEST[fmt])
+        codes = group_reference.quantize(x.expected, scale.expected, fmt, ends.expected, block)
+        exact = group_reference.exact_value(codes, inverse.expected, fmt, ends.expected, block)
+        codes = codes.view(reference.STORAGE[fmt]), False
+        return self._emit("quantize", [x, scale, ends], attribute, codes), inverse, block, exact
+
+    def transpose_groups(self, operand, ends):
+        codes, inverse, block, exact = operand
+        slot = group_reference.get_slot(block[0])
+        moved = group_reference.transpose(codes.expected, ends.expected, slot), False
+        codes = self._emit("transpose", [codes, ends], [f"slot = {slot}"], moved)
+        return codes, self.transpose(inverse), block[::-1], exact
+
+    def dot_groups(self, lhs, rhs, ends, dtype):
+        """`rhs` is a stack of weights with its exact values, or both come from transpose_groups."""
+        a, b = lhs[3], rhs[3]
+        by = group_reference.multiply_rows if b.ndim == 3 else group_reference.multiply_columns
+        blocks = zip((lhs[2], rhs[2]), ("lhs_block", "rhs_block"), strict=True)
+        attributes = ["split_accumulator", *(any(x) and _block(x, name) for x, name in blocks)]
+        exact, sizes = by(a, b, ends.expected), by(np.abs(a), np.abs(b), ends.expected)
+        operands = [*lhs[:2], *rhs[:2], ends]
+        value = self._emit("dot", operands, attributes, (exact.astype(dtype), False))
+        value.tolerance = _allow_for_order(exact, sizes, max(a.shape), dtype)
+        return value
+
+    def roughly(self, op, operands, attributes, *results):
+        """An op whose results the test compares itself."""
+        return self._emit(op, operands, attributes, *((x, False) for x in results))
 
     def update_scale(self, scale, history, steps, amax, target, **update):
         operands = [scale, history, steps, amax, target]
@@ -262,6 +293,14 @@ class Program:
                 failures.append(str(error))
         assert not failures, f"{len(failures)} outputs are wrong:\n" + "\n".join(failures[:20])
         return results
+
+
+def _allow_for_order(exact, sizes, depth, dtype):
+    # K roundings of partial sums, which add like a random walk, and two for the scales.
+    summation = (4 + np.sqrt(depth)) * 2.0**-24 * sizes
+    # Rounding can only differ by one step, and only where the sum is that close to a tie.
+    low, high = ((exact + d).astype(dtype).astype(np.float64) for d in (-summation, summation))
+    return high - low
 
 
 def _may_flush(value, target):

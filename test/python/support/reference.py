@@ -205,3 +205,45 @@ def update_scale(scale, history, steps, amax, target, *, interval=1, most_recent
     rotated = np.roll(history, -1, axis=-1)
     rotated[..., 0] = 0
     return scale, np.where(used[..., None], rotated, history), np.asarray(steps, np.int32) + 1
+
+
+def round_to(x, fmt):
+    """The nearest value of a format, or of "bf16", in float64."""
+    x = np.asarray(x, f32)
+    if fmt == "bf16":
+        return x.astype(ml_dtypes.bfloat16).astype(np.float64)
+    return decode(quantize(x, 1, fmt), fmt).astype(np.float64)
+
+
+def scores(q, k, factor, bias=0.0, first_key=None, last_key=None):
+    """[..., T, D] by [..., S, D]. Query t sees the keys from t + first_key to t + last_key."""
+    ahead = np.arange(k.shape[-2]) - np.arange(q.shape[-2])[:, None]
+    is_seen = np.ones(ahead.shape, bool)
+    if first_key is not None:
+        is_seen &= ahead >= first_key
+    if last_key is not None:
+        is_seen &= ahead <= last_key
+    return np.where(is_seen, q @ k.mT * factor + bias, -np.inf)
+
+
+def attend(scores, v, fmt, scale, tile=128):
+    """The output, and each query's largest score and sum.
+
+    A tile's probabilities are rounded before they are normalized, against the largest score so
+    far. The sum is of the unrounded ones.
+    """
+    largest = np.full((*scores.shape[:-1], 1), np.finfo(f32).min, np.float64)
+    total, mixed = 0, 0
+    for first in range(0, scores.shape[-1], tile):
+        own = scores[..., first : first + tile]
+        larger = np.maximum(largest, own.max(-1, keepdims=True))
+        powers, decay, largest = np.exp(own - larger), np.exp(largest - larger), larger
+        total = total * decay + powers.sum(-1, keepdims=True)
+        mixed = mixed * decay + round_to(powers * scale, fmt) @ v[..., first : first + tile, :]
+    return mixed / scale / np.where(total == 0, 1, total), largest, total
+
+
+def attention_slopes(scores, largest, total, grad, v, delta, factor):
+    """The probabilities, and the gradient of the products of queries and keys."""
+    p = np.exp(np.minimum(scores - largest, 0)) / np.where(total == 0, 1, total)
+    return p, factor * p * (grad @ v.mT - delta)

@@ -162,6 +162,32 @@ Value fp8::buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
   return isFinite.select((code == 0).select(0, withSign), 0x80).lowByte();
 }
 
+Value fp8::buildRound(ImplicitLocOpBuilder &b, Value x, Type type) {
+  Lanes input(b, x), bits = input.bits(), size = bits & kMagnitudeMask;
+  std::optional<Format> format = findFormat(type);
+  if (!format) {
+    Lanes rounded = (bits + 0x7fff + ((bits >> 16) & 1)) & ~0xffff;
+    return (size > kInfinity).select(kQuietNaN, rounded).asReal();
+  }
+  const FormatInfo &info = getInfo(*format);
+  if (info.codec == Codec::HiF8)
+    return buildDecode(
+        b, buildQuantize(b, x, input.real(1), *format, Casts::Emulated),
+        *format, Casts::Emulated);
+  // The addition rounds, as in encodeMiniFloat.
+  MiniFloat narrow(info);
+  Lanes magnitude = size.min(bitsOf(info.largest));
+  Lanes addend =
+      (magnitude & kInfinity).max(narrow.leastExponent << kMantissaBits) +
+      (narrow.shift << kMantissaBits);
+  Lanes rounded = magnitude.asReal()
+                      .apply<arith::AddFOp>(addend.asReal())
+                      .apply<arith::SubFOp>(addend.asReal());
+  return (size < kInfinity)
+      .select(rounded.bits() | (bits & ~kMagnitudeMask), kQuietNaN)
+      .asReal();
+}
+
 Value fp8::buildDecode(ImplicitLocOpBuilder &b, Value code, Format format,
                        Casts casts) {
   const FormatInfo &info = getInfo(format);

@@ -11,9 +11,17 @@ using namespace mlir::fp8;
 #define GET_OP_CLASSES
 #include "fp8/Dialect/FP8/IR/FP8Ops.cpp.inc"
 
-/// Checks that `scales` has one element for each `block` of `matrix`.
-static LogicalResult verifyBlocks(Operation *op, Value matrix,
-                                  DenseI64ArrayAttr block, Value scales) {
+static LogicalResult verifyGroups(Operation *op, Value matrix, Value groups) {
+  if (!groups ||
+      (typeOf(matrix).getRank() == 2 && typeOf(groups).getDimSize(0) > 0))
+    return success();
+  return op->emitOpError() << "expects a known number of groups, at least 1, "
+                              "in a matrix of rank 2, but got "
+                           << groups.getType() << " and " << matrix.getType();
+}
+
+static LogicalResult verifyBlock(Operation *op, Value matrix,
+                                 DenseI64ArrayAttr block) {
   int64_t rank = cast<ShapedType>(matrix.getType()).getRank();
   if (block) {
     if (block.size() != rank ||
@@ -28,24 +36,41 @@ static LogicalResult verifyBlocks(Operation *op, Value matrix,
       return op->emitOpError()
              << "expects no block for a scale that serves the whole matrix";
   }
-  Type expected =
-      getScaleType(matrix.getType(), block, getElementTypeOrSelf(scales));
+  return success();
+}
+
+static LogicalResult verifyScales(Operation *op, Value scales, Type expected) {
   if (scales.getType() != expected)
     return op->emitOpError() << "expects one scale for each block, as in "
                              << expected << ", but got " << scales.getType();
   return success();
 }
 
+/// Checks that `scales` has one element for each `block` of `matrix`.
+static LogicalResult verifyBlocks(Operation *op, Value matrix,
+                                  DenseI64ArrayAttr block, Value scales,
+                                  Value groups = {}) {
+  if (failed(verifyBlock(op, matrix, block)) ||
+      failed(verifyGroups(op, matrix, groups)))
+    return failure();
+  return verifyScales(op, scales,
+                      getScaleType(matrix.getType(), block,
+                                   getElementTypeOrSelf(scales), groups));
+}
+
 LogicalResult AmaxOp::verify() {
-  return verifyBlocks(*this, getInput(), getBlockAttr(), getResult());
+  return verifyBlocks(*this, getInput(), getBlockAttr(), getResult(),
+                      getGroups());
 }
 
 LogicalResult QuantizeOp::verify() {
-  return verifyBlocks(*this, getInput(), getBlockAttr(), getScale());
+  return verifyBlocks(*this, getInput(), getBlockAttr(), getScale(),
+                      getGroups());
 }
 
 LogicalResult DequantizeOp::verify() {
-  return verifyBlocks(*this, getInput(), getBlockAttr(), getScaleInv());
+  return verifyBlocks(*this, getInput(), getBlockAttr(), getScaleInv(),
+                      getGroups());
 }
 
 LogicalResult ScaleOp::verify() {
@@ -82,20 +107,39 @@ LogicalResult ScaleOp::verify() {
   return success();
 }
 
-static RankedTensorType getTransposedType(Value matrix) {
+static RankedTensorType getTransposedType(Value matrix, Value groups = {},
+                                          int64_t slot = 0) {
   auto type = cast<RankedTensorType>(matrix.getType());
   SmallVector<int64_t> shape(type.getShape());
+  if (groups && !type.isDynamicDim(0))
+    shape[0] = slot * countGroupedBlocks(shape[0], slot, groups);
   std::swap(shape.end()[-2], shape.end()[-1]);
   return type.clone(shape);
 }
 
 void TransposeOp::build(OpBuilder &builder, OperationState &state,
                         Value input) {
-  build(builder, state, getTransposedType(input), input);
+  build(builder, state, getTransposedType(input), input, Value(),
+        IntegerAttr());
+}
+
+void TransposeOp::build(OpBuilder &builder, OperationState &state, Value input,
+                        Value groups, int64_t slot) {
+  build(builder, state, getTransposedType(input, groups, slot), input, groups,
+        builder.getI64IntegerAttr(slot));
 }
 
 LogicalResult TransposeOp::verify() {
-  if (Type expected = getTransposedType(getInput()); getType() != expected)
+  uint64_t slot = getSlot().value_or(0);
+  if (failed(verifyGroups(*this, getInput(), getGroups())))
+    return failure();
+  if (getGroups() ? slot < 2 || slot > 128 || !llvm::isPowerOf2_64(slot) ||
+                        !findFormat(getType().getElementType())
+                  : getSlot().has_value())
+    return emitOpError("expects groups to come with codes and a slot, a power "
+                       "of two from 2 to 128");
+  if (Type expected = getTransposedType(getInput(), getGroups(), slot);
+      getType() != expected)
     return emitOpError() << "expects the result " << expected << ", but got "
                          << getType();
   return success();
@@ -119,22 +163,56 @@ LogicalResult PadOp::verify() {
   return success();
 }
 
+/// The scales of an operand whose K is groups of columns.
+static LogicalResult verifyColumnGroups(DotOp dot, Value codes,
+                                        DenseI64ArrayAttr block, Value scales) {
+  if (failed(verifyBlock(dot, codes, block)))
+    return failure();
+  int64_t length = BlockShape::get(block).cols,
+          depth = typeOf(codes).getDimSize(1);
+  if (length == 1 ||
+      (!ShapedType::isDynamic(depth) && depth % getSlot(length) != 0))
+    return dot.emitOpError("expects groups along K to lie in whole slots");
+  Type element = getElementTypeOrSelf(scales);
+  SmallVector<int64_t> shape{1, 1};
+  if (block)
+    shape.assign(getScaleType(codes.getType(), block, element).getShape());
+  if (length == BlockShape::kWhole)
+    shape[1] = countGroupedBlocks(depth, length, dot.getGroups());
+  return verifyScales(dot, scales, RankedTensorType::get(shape, element));
+}
+
+static LogicalResult verifyOperandScales(DotOp dot, Value codes,
+                                         DenseI64ArrayAttr block,
+                                         Value scales) {
+  if (dot.hasGroupedDepth())
+    return verifyColumnGroups(dot, codes, block, scales);
+  return verifyBlocks(dot, codes, block, scales,
+                      typeOf(codes).getRank() == 2 ? dot.getGroups() : Value());
+}
+
 LogicalResult DotOp::verify() {
   ArrayRef<int64_t> lhs = getLhs().getType().getShape(),
                     rhs = getRhs().getType().getShape();
-  if (lhs.drop_back(2) != rhs.drop_back(2) || lhs.back() != rhs.back())
+  if (failed(verifyGroups(*this, getLhs(), getGroups())))
+    return failure();
+  ArrayRef<int64_t> batch =
+      hasGroupedRows() ? getGroups().getType().getShape() : lhs.drop_back(2);
+  if (batch != rhs.drop_back(2) || lhs.back() != rhs.back())
     return emitOpError() << "expects operands that agree in their batch axis "
                             "and their last axis, but got "
                          << getLhs().getType() << " and " << getRhs().getType();
   SmallVector<int64_t> shape(lhs);
   shape.back() = rhs.end()[-2];
+  if (hasGroupedDepth())
+    shape.insert(shape.begin(), getGroups().getType().getDimSize(0));
   if (Type expected = getType().clone(shape); getType() != expected)
     return emitOpError() << "expects the result " << expected << ", but got "
                          << getType();
-  if (failed(
-          verifyBlocks(*this, getLhs(), getLhsBlockAttr(), getLhsScaleInv())) ||
-      failed(
-          verifyBlocks(*this, getRhs(), getRhsBlockAttr(), getRhsScaleInv())))
+  if (failed(verifyOperandScales(*this, getLhs(), getLhsBlockAttr(),
+                                 getLhsScaleInv())) ||
+      failed(verifyOperandScales(*this, getRhs(), getRhsBlockAttr(),
+                                 getRhsScaleInv())))
     return failure();
   int64_t lhsLength = BlockShape::get(getLhsBlockAttr()).cols,
           rhsLength = BlockShape::get(getRhsBlockAttr()).cols;
@@ -184,7 +262,8 @@ LogicalResult ObserveOp::verify() {
   if (getByBatch() && (type.getRank() != 3 || type.getDimSize(0) < 1))
     return emitOpError() << "expects a batch axis of a known size, but got "
                          << type;
-  if (failed(verifyBlocks(*this, getCodes(), getBlockAttr(), getScaleInv())))
+  if (failed(verifyBlocks(*this, getCodes(), getBlockAttr(), getScaleInv(),
+                          getGroups())))
     return failure();
   return verifyAccess(*this, getNumObserved(), getIndex(), getSites().size(),
                       "a matrix for each of " + Twine(getSites().size()) +
@@ -262,9 +341,33 @@ static bool isBitArithmetic(Operation *op) {
          isInteger(op->getOperands().back().getType());
 }
 
+KernelOp::Part KernelOp::getPart(unsigned operand) {
+  for (ArrayRef<int64_t> rest = getParts().value_or(ArrayRef<int64_t>());
+       rest.size() >= 4; rest = rest.drop_front(4))
+    if (rest[0] == operand)
+      return {rest[1], rest[2], rest[3]};
+  return {};
+}
+
+/// The type of the part that a body takes; null if there is no such part.
+static Type getPartType(Value whole, KernelOp::Part part) {
+  if (part.count == 1)
+    return part.index == 0 ? whole.getType() : nullptr;
+  SmallVector<int64_t> shape(typeOf(whole).getShape());
+  if (size_t(part.axis) >= shape.size() || part.index < 0 ||
+      part.index >= part.count || shape[part.axis] < 1 ||
+      shape[part.axis] % part.count != 0)
+    return nullptr;
+  shape[part.axis] /= part.count;
+  return typeOf(whole).clone(shape);
+}
+
 LogicalResult KernelOp::verifyRegions() {
   Block &body = getRegion().front();
-  if (body.getArgumentTypes() != getOperandTypes())
+  SmallVector<Type> types;
+  for (auto [index, input] : llvm::enumerate(getInputs()))
+    types.push_back(getPartType(input, getPart(index)));
+  if (!llvm::equal(body.getArgumentTypes(), types))
     return emitOpError("expects a body that takes the operands' types");
   auto yield = dyn_cast<YieldOp>(body.back());
   if (!yield || yield.getOperandTypes() != getResultTypes())
@@ -272,7 +375,7 @@ LogicalResult KernelOp::verifyRegions() {
   for (Operation &op : body.without_terminator())
     if (!isa<AmaxOp, ScaleOp, QuantizeOp, TransposeOp, PadOp, DotOp,
              UpdateScaleOp, DequantizeOp, BroadcastOp, ReduceOp>(op) &&
-        !isKernelArithmetic(&op) && !isBitArithmetic(&op))
+        !Scores::get(&op) && !isKernelArithmetic(&op) && !isBitArithmetic(&op))
       return op.emitOpError("cannot be in a kernel");
   return success();
 }

@@ -118,6 +118,22 @@ LogicalResult SiteOp::verify() {
   return success();
 }
 
+LogicalResult GroupedOp::verify() {
+  ArrayRef<int64_t> lhs = getLhs().getType().getShape(),
+                    rhs = getRhs().getType().getShape();
+  int64_t count = getGroups().getType().getDimSize(0);
+  bool hasEntries = rhs.size() == 3;
+  SmallVector<int64_t> left{lhs[0]}, right{count, lhs[1]};
+  if (!hasEntries)
+    std::swap(left, right);
+  left.push_back(rhs.back());
+  if (count > 0 && rhs.drop_back() == ArrayRef(right) &&
+      getType().getShape() == ArrayRef(left))
+    return success();
+  return emitOpError("expects [M, K] by [G, K, N] to give [M, N], or [M, K] by "
+                     "[M, N] to give [G, K, N], with G ends");
+}
+
 bool ExpansionOp::replaces(Operation *op) {
   if (!op->hasOneUse())
     return false;

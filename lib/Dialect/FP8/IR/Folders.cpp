@@ -76,7 +76,8 @@ static Elements spread(DenseElementsAttr scales, ShapedType matrix,
 /// a static shape.
 static SmallVector<DenseElementsAttr> getConstants(Operation *op,
                                                    ArrayRef<Attribute> values) {
-  if (!llvm::all_of(values, llvm::IsaAndPresentPred<DenseElementsAttr>) ||
+  if (getGroups(op) ||
+      !llvm::all_of(values, llvm::IsaAndPresentPred<DenseElementsAttr>) ||
       !cast<ShapedType>(op->getResult(0).getType()).hasStaticShape())
     return {};
   return llvm::map_to_vector(values, llvm::CastTo<DenseElementsAttr>);
@@ -152,7 +153,8 @@ OpFoldResult DequantizeOp::fold(FoldAdaptor adaptor) {
 }
 
 OpFoldResult TransposeOp::fold(FoldAdaptor adaptor) {
-  if (auto inner = getInput().getDefiningOp<TransposeOp>())
+  if (auto inner = getInput().getDefiningOp<TransposeOp>();
+      inner && !inner.getGroups() && !getGroups())
     return inner.getInput();
   auto constants = getConstants(*this, adaptor.getOperands());
   if (constants.empty())

@@ -23,6 +23,20 @@ def FP8_Dialect : Dialect {
       when there is no block. `scale` multiplies on the way into FP8 and
       `scale_inv` on the way out.
 
+    An op with the operand `groups` divides the M rows of a matrix of rank 2, as
+    a mixture divides its tokens among G experts. Entry g is the end of group g,
+    and the rows after the last end are one more group. The ends must not fall,
+    and count as 0 below 0 and as M above M. No block crosses a group's edge:
+
+    | rows of a block | rows of scales | group g, which starts at row r, has those from |
+    |---|---|---|
+    | 1 | M | r |
+    | 0 | G + 1 | g |
+    | b | M / b + G + 1 | r / b + g |
+
+    Divisions round down. A group's blocks start at its first row, and one that
+    has no rows counts as zeros.
+
     All arithmetic is IEEE f32 with subnormals kept. Narrower inputs are widened
     first.
   }];
@@ -147,6 +161,7 @@ def FP8_AnyMatrix : TensorRankOf<[FP8_Code, FP8_Wide], [2, 3]>;
 def FP8_Scales : RankedTensorOf<[F32]>;
 def FP8_InverseScales : RankedTensorOf<[F32, F8E8M0FNU]>;
 def FP8_SlotIndex : Optional<0DTensorOf<[I32]>>;
+def FP8_Groups : Optional<1DTensorOf<[I32]>>;
 def FP8_Block : OptionalAttr<DenseI64ArrayAttr>;
 
 #endif // FP8_BASE_TD

@@ -15,6 +15,12 @@ class FP8_TensorOp<string mnemonic, list<Trait> traits = []>
   let hasVerifier = 1;
 }
 
+def FP8_UngroupedBuilder : OpBuilder<(ins "::mlir::Type":$type,
+    "::mlir::Value":$input, "::mlir::Value":$scales,
+    "::mlir::DenseI64ArrayAttr":$block), [{
+  build($_builder, $_state, type, input, scales, ::mlir::Value(), block);
+}]>;
+
 def FP8_AmaxOp : FP8_TensorOp<"amax"> {
   let summary = "Finds the largest magnitude in each block";
   let description = [{
@@ -25,8 +31,13 @@ def FP8_AmaxOp : FP8_TensorOp<"amax"> {
         : (tensor<4x40xbf16>) -> tensor<4x2xf32>
     ```
   }];
-  let arguments = (ins FP8_WideMatrix:$input, FP8_Block:$block);
+  let arguments = (ins FP8_WideMatrix:$input, FP8_Groups:$groups,
+                       FP8_Block:$block);
   let results = (outs FP8_Scales:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input,
+      "::mlir::DenseI64ArrayAttr":$block), [{
+    build($_builder, $_state, type, input, ::mlir::Value(), block);
+  }]>];
   let hasFolder = 1;
 }
 
@@ -84,8 +95,9 @@ def FP8_QuantizeOp : FP8_TensorOp<"quantize", [
     ```
   }];
   let arguments = (ins FP8_WideMatrix:$input, FP8_Scales:$scale,
-                       FP8_Block:$block);
+                       FP8_Groups:$groups, FP8_Block:$block);
   let results = (outs FP8_CodeMatrix:$result);
+  let builders = [FP8_UngroupedBuilder];
   let hasFolder = 1;
 }
 
@@ -102,25 +114,35 @@ def FP8_DequantizeOp : FP8_TensorOp<"dequantize", [
     ```
   }];
   let arguments = (ins FP8_CodeMatrix:$input, FP8_InverseScales:$scale_inv,
-                       FP8_Block:$block);
+                       FP8_Groups:$groups, FP8_Block:$block);
   let results = (outs FP8_WideMatrix:$result);
+  let builders = [FP8_UngroupedBuilder];
   let hasFolder = 1;
 }
 
 def FP8_TransposeOp : FP8_TensorOp<"transpose", [
-    SameOperandsAndResultElementType]> {
+    AllElementTypesMatch<["input", "result"]>]> {
   let summary = "Swaps the last two axes of codes or of their scales";
   let description = [{
     The block of the result is the block of the input with its last two entries
     swapped.
 
+    With `groups`, the input is codes, and each group's columns are aligned for
+    tensor cores. The result has `slot * (M / slot + G + 1)` columns. Group g,
+    which starts at row r, has those from `slot * (r / slot + g)` on, and zeros
+    fill the gaps. So if blocks have `slot` rows, their transposed scales are
+    those of a plain matrix.
+
     ```mlir
     %t = fp8.transpose %codes : (tensor<4x8xf8E4M3FN>) -> tensor<8x4xf8E4M3FN>
     ```
   }];
-  let arguments = (ins TensorRankOf<[FP8_Code, F32, F8E8M0FNU], [2, 3]>:$input);
+  let arguments = (ins TensorRankOf<[FP8_Code, F32, F8E8M0FNU], [2, 3]>:$input,
+                       FP8_Groups:$groups, OptionalAttr<I64Attr>:$slot);
   let results = (outs AnyRankedTensor:$result);
-  let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
+  let builders = [OpBuilder<(ins "::mlir::Value":$input)>,
+                  OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$groups,
+                                 "int64_t":$slot)>];
   let hasFolder = 1;
 }
 
@@ -156,6 +178,14 @@ def FP8_DotOp : FP8_TensorOp<"dot"> {
     `lhs` may be wide, and its values then stand for decoded codes. No GPU kernel
     takes such a product.
 
+    With `groups`, it is a product of experts, in one of two forms:
+
+    - `lhs` is [M, K] in groups, `rhs` is [G, N, K] and the result is [M, N]. The
+      rows of group g are multiplied by entry g, and those of the last give zeros.
+    - Both operands come from `fp8.transpose` with these groups, and the result
+      is [G, M, N]. Entry g sums over the columns of group g. `slot` is the
+      blocks' length along K, or else 32, and then each group has its own scales.
+
     Two promises allow faster code: `pow2`, that all scales are powers of two,
     and `padded`, that a symbolic K is a multiple of 16.
 
@@ -167,16 +197,29 @@ def FP8_DotOp : FP8_TensorOp<"dot"> {
   }];
   let arguments = (ins FP8_AnyMatrix:$lhs, FP8_InverseScales:$lhs_scale_inv,
                        FP8_CodeMatrix:$rhs, FP8_InverseScales:$rhs_scale_inv,
+                       FP8_Groups:$groups,
                        FP8_Block:$lhs_block, FP8_Block:$rhs_block,
                        UnitAttr:$split_accumulator, UnitAttr:$pow2,
                        UnitAttr:$padded);
   let results = (outs FP8_WideMatrix:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$lhs,
+      "::mlir::Value":$lhsScaleInv, "::mlir::Value":$rhs,
+      "::mlir::Value":$rhsScaleInv, "::mlir::DenseI64ArrayAttr":$lhsBlock,
+      "::mlir::DenseI64ArrayAttr":$rhsBlock), [{
+    build($_builder, $_state, type, lhs, lhsScaleInv, rhs, rhsScaleInv,
+          ::mlir::Value(), lhsBlock, rhsBlock);
+  }]>];
   let extraClassDeclaration = [{
+    /// Whether the groups divide the rows of the result, or else K.
+    bool hasGroupedRows() { return getGroups() && getType().getRank() == 2; }
+    bool hasGroupedDepth() { return getGroups() && getType().getRank() == 3; }
     bool hasWideLhs() {
       return !findFormat(getLhs().getType().getElementType());
     }
   }];
 }
+
+include "fp8/Dialect/FP8/IR/FP8Attention.td"
 
 def FP8_UpdateScaleOp : FP8_TensorOp<"update_scale", [
     AllTypesMatch<["scale", "amax", "target", "new_scale"]>,
@@ -252,12 +295,13 @@ def FP8_RecordAmaxOp : FP8_Op<"record_amax", [MemoryEffects<[MemWrite]>]> {
 }
 
 def FP8_ObserveOp : FP8_Op<"observe", [
-    MemoryEffects<[MemWrite]>, AllShapesMatch<["input", "codes"]>]> {
+    MemoryEffects<[MemWrite]>, AllShapesMatch<["input", "codes"]>,
+    AttrSizedOperandSegments]> {
   let summary = "Asks for statistics of a cast";
   let description = [{
     `codes` and `scale_inv` stand for `input`, which is the tensor `role` of one of
-    `sites`. With `by_batch`, each entry of its batch axis is a site of its own.
-    The index is as for `fp8.read_scale`, and an empty name stands for a site
+    `sites`. With `by_batch`, each entry of its batch axis is a site of its own,
+    and with `groups` each group but the last. The index is as for `fp8.read_scale`, and an empty name stands for a site
     that is not reported. `delayed` says that the scale comes from earlier steps.
     `fp8-record-stats` turns all these ops into one result.
 
@@ -268,17 +312,20 @@ def FP8_ObserveOp : FP8_Op<"observe", [
   }];
   let arguments = (ins FP8_TensorRole:$role, FP8_WideMatrix:$input,
                        FP8_CodeMatrix:$codes, FP8_InverseScales:$scale_inv,
-                       FP8_SlotIndex:$index, FP8_Block:$block,
+                       FP8_SlotIndex:$index, FP8_Groups:$groups, FP8_Block:$block,
                        StrArrayAttr:$sites, UnitAttr:$by_batch,
                        UnitAttr:$delayed);
   let assemblyFormat = [{
     $role $input `,` $codes `,` $scale_inv (`[` $index^ `:` type($index) `]`)?
+    (`groups` `(` $groups^ `:` type($groups) `)`)?
     attr-dict `:` type($input) `,` type($codes) `,` type($scale_inv)
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     /// The number of sites that one run of the op observes.
     int64_t getNumObserved() {
+      if (getGroups())
+        return getGroups().getType().getDimSize(0);
       return getByBatch() ? getInput().getType().getDimSize(0) : 1;
     }
   }];
@@ -288,7 +335,7 @@ def FP8_KernelOp : FP8_Op<"kernel", [
     Pure, IsolatedFromAbove, SingleBlock]> {
   let summary = "Ops that run as one launch";
   let description = [{
-    The body takes the operands and yields the results. It has one of three
+    The body takes the operands and yields the results. It has one of four
     forms:
 
     - A *cast* works on matrices of one shape, its *domain*. It holds `fp8.amax`
@@ -300,6 +347,16 @@ def FP8_KernelOp : FP8_Op<"kernel", [
     - A *product* holds one `fp8.dot` of its arguments, whose result is the
       domain. It may go on like a cast, but it never sees a whole row.
     - An *update* holds one `fp8.update_scale`.
+    - An *attention* holds one `fp8.attention` or `fp8.attention_grad` of its
+      arguments. The second may take its `dp_scale` from an `fp8.scale stored`
+      whose `amax` is a yielded `fp8.attention_amax` of the same arguments.
+
+    If groups divide the domain's rows, every op that can takes the same
+    argument as its `groups`.
+
+    `parts` has four numbers for each operand of which the body takes only a
+    part: the operand's index, an axis, the part's index, and the number of equal
+    parts. That can be rows of a dot's `rhs`, or columns of a matrix of the domain.
 
     A cast or a product may compute its matrices with `fp8.dequantize` of
     arguments that have one scale for a matrix, `fp8.broadcast`, `fp8.reduce` and
@@ -330,13 +387,20 @@ def FP8_KernelOp : FP8_Op<"kernel", [
     }
     ```
   }];
-  let arguments = (ins Variadic<AnyRankedTensor>:$inputs);
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs,
+                       OptionalAttr<DenseI64ArrayAttr>:$parts);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `(` $inputs `)` attr-dict `:` functional-type($inputs, $results) $region
   }];
   let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    struct Part {
+      int64_t axis = 0, index = 0, count = 1;
+    };
+    Part getPart(unsigned operand);
+  }];
 }
 
 def FP8_BroadcastOp : FP8_TensorOp<"broadcast", [

@@ -113,7 +113,7 @@ def FP8_SiteOp : Op<FP8_Dialect, "site", [Symbol, HasParent<"::mlir::ModuleOp">]
     | `reason` | it stays wide, and why |
     | `kept` | though wide, it trains delayed scales, and `msamp-level` stores its weight narrow |
     | `wide_slices` | the slices that stay wide when the others do not |
-    | `wide_backward` | of attention: only the forward products are converted |
+    | `wide_backward` | of attention: why only the forward products are converted |
 
     | from `fp8-apply-recipe` | |
     |---|---|
@@ -136,7 +136,7 @@ def FP8_SiteOp : Op<FP8_Dialect, "site", [Symbol, HasParent<"::mlir::ModuleOp">]
       OptionalAttr<FlatSymbolRefAttr>:$first_reader,
       OptionalAttr<FP8_RecipeAttr>:$recipe, OptionalAttr<StrAttr>:$reason,
       UnitAttr:$kept, OptionalAttr<DenseI64ArrayAttr>:$wide_slices,
-      UnitAttr:$wide_backward, UnitAttr:$converted, UnitAttr:$trained,
+      OptionalAttr<StrAttr>:$wide_backward, UnitAttr:$converted, UnitAttr:$trained,
       UnitAttr:$partitioned);
   let assemblyFormat = "$sym_name $kind $base attr-dict";
   let skipDefaultBuilders = 1;
@@ -167,15 +167,35 @@ def FP8_SliceOp : Op<FP8_Dialect, "slice", [MemoryEffects<[MemWrite]>]> {
   let assemblyFormat = "$site `[` $indices `]` attr-dict `:` type($indices)";
 }
 
+def FP8_GroupedOp : Op<FP8_Dialect, "grouped", [Pure]> {
+  let summary = "A wide product of experts, in the form that analysis reads";
+  let description = [{
+    `groups` divide the rows of `lhs`, which is [M, K]. If `rhs` is [G, K, N], each
+    group is multiplied by its entry, and the result is [M, N]. If it is [M, N],
+    the result is [G, K, N], and each entry sums over the rows of its group.
+    `fp8-prepare` makes the op, and `fp8-apply-recipe` removes it.
+
+    ```mlir
+    %y = fp8.grouped %x, %w, %ends
+        : (tensor<8x4xf32>, tensor<2x4x6xf32>, tensor<2xi32>) -> tensor<8x6xf32>
+    ```
+  }];
+  let arguments = (ins 2DTensorOf<[AnyFloat]>:$lhs, TensorRankOf<[AnyFloat], [2, 3]>:$rhs,
+                       1DTensorOf<[I32]>:$groups, UnitAttr:$precise);
+  let results = (outs TensorRankOf<[AnyFloat], [2, 3]>:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
 def FP8_ExpansionOp : Op<FP8_Dialect, "expansion", [
     MemoryEffects<[MemWrite]>, AllTypesMatch<["expanded", "original"]>]> {
-  let summary = "Notes that a ragged product has been written as a batched one";
+  let summary = "Notes that a product of experts has been written in another form";
   let description = [{
     `expanded` is computed from `product`, and has taken over the uses of
     `original`. Unless `product` is converted, `fp8-apply-recipe` gives them back.
 
     ```mlir
-    fp8.expansion %sum of %batched for %ragged : tensor<8x4xf32>, tensor<2x8x4xf32>
+    fp8.expansion %y of %y for %ragged : tensor<8x6xf32>, tensor<8x6xf32>
     ```
   }];
   let arguments = (ins AnyRankedTensor:$expanded, AnyRankedTensor:$product,

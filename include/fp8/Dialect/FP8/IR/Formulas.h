@@ -41,6 +41,8 @@ Value buildWidenScale(ImplicitLocOpBuilder &b, Value scaleInv);
 
 Value buildQuantize(ImplicitLocOpBuilder &b, Value x, Value scale,
                     Format format, Casts casts);
+/// The value of the code of `x`, or of the bf16 that is nearest to it.
+Value buildRound(ImplicitLocOpBuilder &b, Value x, Type type);
 /// A code's value, which bf16 also holds exactly.
 Value buildDecode(ImplicitLocOpBuilder &b, Value code, Format format,
                   Casts casts);

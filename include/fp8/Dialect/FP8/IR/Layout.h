@@ -37,9 +37,32 @@ struct BlockShape {
 /// Of a product whose operands have these blocks.
 Granularity getGranularity(BlockShape lhs, BlockShape rhs);
 
-/// The type that has one `element` for each block of `matrix`.
+/// The type that has one `element` for each block of `matrix`, whose rows
+/// `groups` may divide.
 RankedTensorType getScaleType(Type matrix, DenseI64ArrayAttr block,
-                              Type element);
+                              Type element, Value groups = {});
+
+/// The `groups` of a cast, a transposition or a dot; null for any other op.
+Value getGroups(Operation *op);
+/// The blocks of `extent` rows that `size` rows have when `groups` divide them.
+int64_t countGroupedBlocks(int64_t size, int64_t extent, Value groups);
+/// The `slot` of transposed groups whose blocks have `extent` rows.
+inline int64_t getSlot(int64_t extent) { return extent > 1 ? extent : 32; }
+
+/// What attention's three ops have in common.
+struct Scores {
+  /// Nothing for any other op.
+  static std::optional<Scores> get(Operation *op);
+
+  bool operator==(const Scores &other) const;
+
+  Value q, qInv, k, kInv, v, vInv, bias;
+  float factor;
+  std::optional<int64_t> firstKey, lastKey;
+  int64_t biasRepeat;
+  /// Null in the forward pass.
+  Value grad = {}, gradInv = {}, max = {}, sum = {}, delta = {};
+};
 
 } // namespace mlir::fp8
 

@@ -1,6 +1,6 @@
 // Finds attention: scores, a softmax, and its product with the values.
 
-#include "Finder.h"
+#include "../Finder.h"
 #include "fp8/Analysis/Flow.h"
 
 using namespace mlir;
@@ -67,7 +67,10 @@ static bool isSummedExponential(const Host &host, Operation *op) {
   walkForward(host, op->getResult(0), [&](OpOperand &use) {
     Operation *user = use.getOwner();
     isSummed |= host.getKind(user) == OpKind::Reduce;
-    return user->getNumResults() == 1 && host.getView(user->getResult(0))
+    // A masked softmax selects the terms of its sum.
+    bool selects = host.getKind(user) == OpKind::Elementwise &&
+                   host.getInputs(user).size() == 3;
+    return user->getNumResults() == 1 && (selects || host.getView(user->getResult(0)))
                ? WalkResult::advance()
                : WalkResult::skip();
   });
