@@ -1,4 +1,5 @@
 #include "Cone.h"
+#include "Parts.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -103,7 +104,14 @@ private:
 
   bool isWritten(Value value) const {
     return groups.stored.contains(value) ||
-           (!groups.makers.contains(value) && graph.isInMemory(value));
+           (!groups.makers.contains(value) &&
+            (graph.isInMemory(value) || isReadInPlace(value)));
+  }
+
+  /// A kernel takes an equal part of a matrix's columns with no copy.
+  bool isReadInPlace(Value value) const {
+    return getColumnPart(graph.host, value) &&
+           !graph.host.isPartitioned(value.getDefiningOp());
   }
 
   bool isCast(Value value) const {

@@ -1,6 +1,5 @@
 #include "Graph.h"
 #include "Partition.h"
-#include "Parts.h"
 #include "Widen.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -102,8 +101,7 @@ bool Graph::isInMemory(Value value) const {
   Operation *op = value.getDefiningOp();
   return !op || op->getBlock() != &block || op->getNumOperands() == 0 ||
          isa_and_present<FP8Dialect>(op->getDialect()) ||
-         host.getKind(op) == OpKind::Reduce || usesMemory(op) ||
-         (getColumnPart(host, value) && !host.isPartitioned(op));
+         host.getKind(op) == OpKind::Reduce || usesMemory(op);
 }
 
 bool Graph::needsMemory(Value value) const {
