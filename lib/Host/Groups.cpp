@@ -38,7 +38,7 @@ Value RowGroups::findGroups() const { return search(starts, rows); }
 Size RowGroups::countBlocks(int64_t extent) const {
   if (extent == BlockShape::kWhole)
     return b.getIndexAttr(count);
-  return extent == 1 ? rows : b.divideAndAdd(rows, extent, count);
+  return b.divideAndAdd(rows, extent, count);
 }
 
 Value RowGroups::getFirstBlocks(int64_t extent) const {
