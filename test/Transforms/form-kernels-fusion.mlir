@@ -38,12 +38,23 @@ func.func @an_unknown_op_cuts_the_chain(%x: !w, %s: !f) -> !q {
   return %q : !q
 }
 
+// CHECK-LABEL: func @two_halves_are_read_in_place(
+// CHECK-NEXT:    fp8.kernel(%arg0, %arg0, %arg1) {parts = array<i64: 0, 1, 0, 2, 1, 1, 1, 2>}
+// CHECK:           arith.mulf
+func.func @two_halves_are_read_in_place(%x: tensor<4x16xf32>, %s: !f) -> !q {
+  %a = "stablehlo.slice"(%x) {start_indices = array<i64: 0, 0>} : (tensor<4x16xf32>) -> !w
+  %b = "stablehlo.slice"(%x) {start_indices = array<i64: 0, 8>} : (tensor<4x16xf32>) -> !w
+  %0 = "stablehlo.multiply"(%a, %b) : (!w, !w) -> !w
+  %q = fp8.quantize %0, %s : (!w, !f) -> !q
+  return %q : !q
+}
+
 // CHECK-LABEL: func @two_slices_are_not_written_out(
 // CHECK:         %[[P:.+]] = "stablehlo.multiply"
 // CHECK-NEXT:    fp8.kernel(%[[P]], %arg1)
 func.func @two_slices_are_not_written_out(%x: tensor<4x16xf32>, %s: !f) -> !q {
-  %a = "stablehlo.slice"(%x) {start_indices = array<i64: 0, 0>} : (tensor<4x16xf32>) -> !w
-  %b = "stablehlo.slice"(%x) {start_indices = array<i64: 0, 8>} : (tensor<4x16xf32>) -> !w
+  %a = "stablehlo.slice"(%x) {start_indices = array<i64: 0, 1>} : (tensor<4x16xf32>) -> !w
+  %b = "stablehlo.slice"(%x) {start_indices = array<i64: 0, 7>} : (tensor<4x16xf32>) -> !w
   %0 = "stablehlo.multiply"(%a, %b) : (!w, !w) -> !w
   %q = fp8.quantize %0, %s : (!w, !f) -> !q
   return %q : !q

@@ -19,10 +19,11 @@ func.func private @layer(%x: !m, %w: !m) -> !m {
 // -----
 
 // CHECK-LABEL: func @expands_a_ragged_product(
-// CHECK:         %[[EACH:.+]] = "stablehlo.dot_general"
+// CHECK:         %[[ENDS:.+]] = "stablehlo.reduce"
+// CHECK:         %[[NEW:.+]] = fp8.grouped %arg0, %arg1, %[[ENDS]]
 // CHECK:         %[[OLD:.+]] = "chlo.ragged_dot"
-// CHECK:         fp8.expansion %[[SUM:.+]] of %[[EACH]] for %[[OLD]]
-// CHECK-NEXT:    return %[[SUM]]
+// CHECK:         fp8.expansion %[[NEW]] of %[[NEW]] for %[[OLD]]
+// CHECK-NEXT:    return %[[NEW]]
 
 // If it stays wide, the model gets its own op back.
 // WIDE-LABEL: func @expands_a_ragged_product(

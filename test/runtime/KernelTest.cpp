@@ -32,7 +32,7 @@ TEST(KernelLoad, NamesAnUnknownTarget) {
 }
 
 TEST(KernelLoad, RefusesANewerVersion) {
-  EXPECT_TRUE(failsWith(loadWith("/version", 5), FP8_UNSUPPORTED, "version 5"));
+  EXPECT_TRUE(failsWith(loadWith("/version", 6), FP8_UNSUPPORTED, "version 6"));
 }
 
 TEST(KernelLoad, RefusesEveryTruncation) {
@@ -54,6 +54,12 @@ TEST(KernelLoad, NamesAMalformedField) {
       {"/buffers/0/shape/0", 1, "not a pair"},
       {"/buffers/0/shape/0/0", 2, "size is not an integer from 0 to 1"},
       {"/buffers/0/shape/0/1", -1, "block is not an integer"},
+      {"/buffers/2/shape/0", {0, 32, 0, 1}, "unit is not an integer from 1"},
+      {"/buffers/2/shape/0", {0, 32, 1, 2}, "groups is not an integer from 0"},
+      {"/buffers/0/parts", Json::array({1}), "'parts' is not a pair"},
+      {"/buffers/0/parts", {2, 2}, "the axis of 'parts' is not an integer"},
+      {"/buffers/0/parts", {1, 0}, "the count of 'parts' is not an integer"},
+      {"/sizes/0/least", -1, "'least' is not an integer of at least 0"},
       {"/speculates", Json::array({1}), "input is not an integer from 0 to 0"},
       {"/launch", 1, "'launch' is not an object"},
       {"/binary", "AAE", "not base64"},

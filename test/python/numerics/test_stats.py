@@ -225,15 +225,18 @@ def test_a_shard_map_around_the_step_counts_one_step():
     assert_measured(entry, worst(*(measure(part, "e4m3") for part in np.split(x, 2))))
 
 
-def test_attention_names_its_tensors():
+@pytest.mark.parametrize(("queries", "scores"), [(None, set()), slow(4, {"s", "dp"})])
+def test_attention_names_its_tensors(queries, scores):
+    """Fused attention has no scores to measure. With few queries, it is not fused."""
+
     def attend(params, x):
         q, k, v = (x @ params[name]["w"] for name in "qkv")
-        return jnp.sum(jax.nn.softmax(q @ k.T) @ v)
+        return jnp.sum(jax.nn.softmax(q[:queries] @ k.T) @ v)
 
     step = fp8opt.jit(jax.grad(attend), stats=True, dpa=True, target="portable")
     step(mlp.make_params("qkv"), mlp.make_batch())
     parts = {site.removeprefix("q/w/attn/") for site, _ in get_stats(step) if "attn" in site}
-    assert parts == {"qkv", "s", "o", "do", "dp", "dqkv"}
+    assert parts == {"qkv", "o", "do", "dqkv"} | scores
 
 
 @pytest.mark.parametrize("level", [slow("O1"), "O3"])

@@ -10,6 +10,7 @@ import pytest
 import attention_emulation
 import graphs
 from layers import distance
+from meshes import slow
 from models import attention, stacks
 
 CURRENT, DELAYED, MXFP8 = ({"recipe": recipe} for recipe in ("current", "delayed", "mxfp8"))
@@ -56,6 +57,8 @@ def assert_matches_emulation(model, params, options, target, **emulated):
         errors = jax.tree.map(distance, step(params, *inputs), emulate(layers, params, *inputs))
         assert max(jax.tree.leaves(errors)) < TOLERANCE * depth**2, (number, errors)
 
+    products = [gemm for gemm in step.report["gemms"] if gemm["role"] == "activation"]
+    assert {gemm.get("fused", False) for gemm in products} == {emulated.get("fused", True)}
     expected = {
         f"q/attn/{name}{f'[{index}]' * (depth > 1)}": float(quantizer.scale)
         for index, layer in enumerate(layers)
@@ -95,12 +98,21 @@ def test_each_style(core, kv_heads, options, target):
         pytest.param(unrolled(attention.layer), (2,), DELAYED, "cpu", id="unrolled"),
         pytest.param(scanned(attention.layer), (2,), DELAYED, "cpu", id="scan"),
         pytest.param(scanned(attention.layer), (2,), MXFP8, "cpu", id="scan-mxfp8"),
-        # Under portable a few codes tip in the first layer, and move the second one's scales.
-        pytest.param(scanned(jax.checkpoint(attention.layer)), (2,), CURRENT, "cpu", id="both"),
     ],
 )
 def test_scanned_and_recomputed(model, depth, options, target):
     assert_matches_emulation(model, attention.make_params(4, *depth), options, target)
+
+
+def test_recomputing_the_layers_of_a_scan_changes_nothing():
+    plain, again = (
+        graphs.jit(attention.gradients(scanned(layer)), dpa=True, target="cpu", **CURRENT)
+        for layer in (attention.layer, jax.checkpoint(attention.layer))
+    )
+    for number in range(3):
+        arguments = attention.make_params(4, 2), attention.make_batch(number)
+        graphs.assert_same(again(*arguments), plain(*arguments))
+    assert again.state.scales() == pytest.approx(plain.state.scales())
 
 
 @pytest.mark.parametrize("options", [CURRENT, DELAYED], ids=graphs.describe)
@@ -110,7 +122,9 @@ def test_the_variable_keeps_the_backward_pass_wide(options, monkeypatch):
     assert_matches_emulation(attention.layer, params, options, "cpu", fp8_backward=False)
 
 
-@pytest.mark.parametrize("other", [{"options": DELAYED | MHA}, {"fp8_backward": False}])
+@pytest.mark.parametrize(
+    "other", [{"options": DELAYED | MHA}, {"fp8_backward": False}, {"fused": False}]
+)
 def test_the_tolerance_tells_the_modes_apart(other):
     def gradient(**arguments):
         layers = [attention_emulation.Layer(**{"options": DELAYED, **arguments})]
@@ -137,9 +151,29 @@ def capped(q, k, v):
     return _mix(attention.softmax(30 * jnp.tanh(_scores(q, k) / 30)), v)
 
 
-def dropout(q, k, v):
+def dropout(q, k, v, kept=0.9):
     s = attention.softmax(_scores(q, k))
-    return _mix(jnp.where(jax.random.bernoulli(jax.random.key(0), 0.9, s.shape), s / 0.9, 0), v)
+    return _mix(jnp.where(jax.random.bernoulli(jax.random.key(0), kept, s.shape), s / kept, 0), v)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "depth", "options", "target", "fp8_backward"),
+    [
+        (lambda layer: layer, (), CURRENT, "portable", True),
+        slow(lambda layer: layer, (), DELAYED, "cpu", False),
+        slow(jax.checkpoint, (), DELAYED | MHA, "cpu", True),
+        slow(scanned, (2,), DELAYED, "cpu", True),
+        slow(scanned, (2,), MXFP8, "cpu", True),
+    ],
+    ids=graphs.describe,
+)
+def test_attention_that_writes_out_its_scores(
+    wrap, depth, options, target, fp8_backward, monkeypatch
+):
+    monkeypatch.setenv("NVTE_FP8_DPA_BWD", str(int(fp8_backward)))
+    model = wrap(with_core(functools.partial(dropout, kept=1.0)))
+    params = attention.make_params(4, *depth)
+    assert_matches_emulation(model, params, options, target, fp8_backward=fp8_backward, fused=False)
 
 
 def normalized_last(q, k, v):

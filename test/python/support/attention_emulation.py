@@ -46,7 +46,8 @@ class Projection:
 class Core:
     """Softmax(Q K^T) V on [batch, head, position, feature]. K and V may have fewer heads.
 
-    `query_factor` is the part of 1/sqrt(d) that the model applies before the product.
+    This is attention that writes out its scores. `query_factor` is the part of 1/sqrt(d) that the
+    model applies before the product.
     """
 
     def __init__(self, options, fp8_backward, query_factor):
@@ -94,10 +95,43 @@ class Core:
         dq = self._product("dp", dp, "qkv", k, fp8)
         dk = self._product("dp", _transpose(dp), "qkv", q, fp8)
         dv = self._product("s", _transpose(s), "do", do, fp8)
+        return self._hand_on(dq, dk, dv)
+
+    def _hand_on(self, dq, dk, dv):
         dk, dv = (x.reshape(len(x), -1, self._group, LENGTH, HEAD).sum(2) for x in (dk, dv))
-        if fp8 and self._rounds_results:
+        if self._fp8_backward and self._rounds_results:
             dq, dk, dv = _round_together(self.quantizers["dqkv"], dq, dk, dv)
         return dq * self._query_factor, dk, dv
+
+
+class FusedCore(Core):
+    """Rounds each of Q, K and V once, and the probabilities before it normalizes them."""
+
+    def forward(self, q, k, v):
+        self._group, cast = HEADS // k.shape[1], self.quantizers["qkv"]
+        q, k, v = q * self._query_factor, k.repeat(self._group, 1), v.repeat(self._group, 1)
+        if self._per_tensor:
+            q, k, v = _round_together(cast, q, k, v)
+        else:
+            q, k, v = _round(cast, q), _round(cast, k), _transpose(_round(cast, _transpose(v)))
+        self._qkv, self._scores = (q, k, v), reference.scores(q, k, self._score_factor, last_key=0)
+        self._o, self._largest, self._total = reference.attend(self._scores, v, cast.fmt, 256)
+        # Only the backward pass uses this scale, but the forward one records its amax.
+        _round(self.quantizers["s"], 1 / self._total)
+        return _round(self.quantizers["o"], self._o) if self._rounds_results else self._o
+
+    def backward(self, do):
+        (q, k, v), fp8 = self._qkv, self._fp8_backward
+        do = _round(self.quantizers["do"], do) if fp8 else reference.round_to(do, "bf16")
+        delta = (do * self._o).sum(-1, keepdims=True)
+        s, dp = reference.attention_slopes(
+            self._scores, self._largest, self._total, do, v, delta, self._score_factor
+        )
+        if fp8 and self._per_tensor:
+            s, dp = _round(self.quantizers["s"], s), _round(self.quantizers["dp"], dp)
+        else:
+            s, dp = (reference.round_to(x, "bf16") for x in (s, dp))
+        return self._hand_on(dp @ k, _transpose(dp) @ q, _transpose(s) @ do)
 
 
 def _split_heads(x):
@@ -109,8 +143,8 @@ def _join_heads(x):
 
 
 class Layer:
-    def __init__(self, options, fp8_backward=True, query_factor=1.0):
-        self.core = Core(options, fp8_backward, query_factor)
+    def __init__(self, options, fp8_backward=True, query_factor=1.0, fused=True):
+        self.core = (FusedCore if fused else Core)(options, fp8_backward, query_factor)
         self._projections = {name: Projection(options) for name in "qkvo"}
 
     def forward(self, x, w):
