@@ -49,6 +49,11 @@ def small_gpt(checks: Checks) -> Iterator[Row]:
         yield name, case, checks.loss(task, {**case, **EVERY_LAYER})
 
 
+def mixture(checks: Checks) -> Iterator[Row]:
+    for case in CURRENT, DELAYED, {"recipe": "mxfp8"}:
+        yield "mixture of experts, loss", case, checks.loss(tasks.mixture(), {**case, **CPU}, [0])
+
+
 def ms_amp(checks: Checks) -> Iterator[Row]:
     for level in LEVELS:
         yield "small GPT, loss", level, checks.loss(tasks.small_gpt(), {**level, **CPU})
@@ -80,6 +85,7 @@ def inference(checks: Checks) -> Iterator[Row]:
 
 PARTS = {
     "small-gpt": small_gpt,
+    "experts": mixture,
     "ms-amp": ms_amp,
     "storage": storage,
     "fine-tune": fine_tune,

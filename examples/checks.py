@@ -4,7 +4,7 @@ import hashlib
 import math
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -21,6 +21,8 @@ from examples.training import Options, Trainer
 from fp8opt import _runtime
 
 CALIBRATION_BATCHES = 8
+# Of the parameters of the blocks of a mixture of experts.
+LEAST_SHARE_IN_FP8 = 0.95
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,22 @@ def _require_fp8(compiled: Any) -> None:
         raise RuntimeError(f"no product was converted to FP8: {compiled.report}")
 
 
+def require_fp8_experts(report: Mapping[str, Any], params: gpt.Params) -> float:
+    """The share of the blocks' parameters that is in FP8. Their routers must not be."""
+    sizes = {
+        jax.tree_util.keystr(path, simple=True, separator="/"): leaf.size
+        for path, leaf in jax.tree.leaves_with_path(params)
+    }
+    blocks = {name: size for name, size in sizes.items() if name.startswith("h_")}
+    converted = {gemm["site"] for gemm in report["gemms"] if gemm["converted"]}
+    if routers := sorted(site for site in converted if site.endswith("router")):
+        raise RuntimeError(f"routers were converted to FP8: {routers}")
+    share = sum(size for name, size in blocks.items() if name in converted) / sum(blocks.values())
+    if share <= LEAST_SHARE_IN_FP8:
+        raise RuntimeError(f"only {share:.1%} of the blocks' parameters are in FP8")
+    return share
+
+
 def _train(task: Task, seed: int, dtype: DTypeLike, fp8: Options | None) -> float:
     trainer = Trainer(task, seed, dtype, fp8)
     for tokens in task.train_batches(seed):
@@ -127,6 +145,9 @@ def _train(task: Task, seed: int, dtype: DTypeLike, fp8: Options | None) -> floa
     if fp8 is not None:
         _require_fp8(trainer.compiled_step)
         _require_fp8(trainer.compiled_loss)
+    if fp8 is not None and task.config.experts:
+        share = require_fp8_experts(trainer.compiled_step.report, trainer.params)
+        print(f"{task.name}: {share:.1%} of the blocks' parameters are in FP8", file=sys.stderr)
     return loss
 
 

@@ -11,6 +11,8 @@ from jax.typing import DTypeLike
 
 Params = dict[str, Any]
 
+EXPERTS_PER_TOKEN = 2
+
 
 @dataclass(frozen=True)
 class Config:
@@ -19,6 +21,8 @@ class Config:
     width: int
     heads: int
     layers: int
+    # If not 0, a mixture of this many gated experts takes the place of each MLP.
+    experts: int = 0
 
 
 def init(config: Config, seed: int) -> Params:
@@ -35,6 +39,15 @@ def init(config: Config, seed: int) -> Params:
     def norm() -> Params:
         return {"scale": np.ones(width, np.float32), "bias": np.zeros(width, np.float32)}
 
+    def mlp() -> Params:
+        if not config.experts:
+            return {"c_fc": dense(width, 4 * width), "c_proj": dense(4 * width, width, 0.1)}
+        return {
+            "router": normal(width**-0.5, width, config.experts),
+            "gate_up": normal(width**-0.5, config.experts, width, 2 * width),
+            "down": normal(0.1 * width**-0.5, config.experts, width, width),
+        }
+
     params = {
         "wte": normal(0.05, config.vocabulary, width),
         "wpe": normal(0.05, config.context, width),
@@ -45,7 +58,7 @@ def init(config: Config, seed: int) -> Params:
             "ln_1": norm(),
             "attn": {"c_attn": dense(width, 3 * width), "c_proj": dense(width, width, 0.1)},
             "ln_2": norm(),
-            "mlp": {"c_fc": dense(width, 4 * width), "c_proj": dense(4 * width, width, 0.1)},
+            "mlp": mlp(),
         }
     return params
 
@@ -79,13 +92,29 @@ def _mlp(p: Params, x: jax.Array) -> jax.Array:
     return _dense(p["c_proj"], jax.nn.gelu(_dense(p["c_fc"], x)))
 
 
+def _mixture(p: Params, x: jax.Array) -> jax.Array:
+    """Sorts the tokens by their experts, so that each expert multiplies one run of rows."""
+    tokens = x.reshape(-1, x.shape[-1])
+    scores, chosen = jax.lax.top_k(_project(tokens, p["router"], jnp.float32), EXPERTS_PER_TOKEN)
+    order = jnp.argsort(chosen.ravel())
+    sizes = jnp.bincount(chosen.ravel(), length=len(p["down"]))
+
+    def experts(rows: jax.Array, name: str) -> jax.Array:
+        return jax.lax.ragged_dot(rows, p[name].astype(x.dtype), sizes)
+
+    gate, up = jnp.split(experts(tokens[order // EXPERTS_PER_TOKEN], "gate_up"), 2, -1)
+    outputs = experts(jax.nn.silu(gate) * up, "down")[jnp.argsort(order)]
+    shares = jax.nn.softmax(scores)[..., None].astype(x.dtype)
+    return (outputs.reshape(*chosen.shape, -1) * shares).sum(1).reshape(x.shape)
+
+
 def forward(params: Params, tokens: jax.Array, config: Config, dtype: DTypeLike) -> jax.Array:
     """The f32 logits of the token after each of `tokens`."""
     x = (jnp.take(params["wte"], tokens, axis=0) + params["wpe"][: tokens.shape[1]]).astype(dtype)
     for layer in range(config.layers):
         p = params[f"h_{layer}"]
         x += _attention(p["attn"], _layer_norm(p["ln_1"], x), config.heads)
-        x += _mlp(p["mlp"], _layer_norm(p["ln_2"], x))
+        x += (_mixture if config.experts else _mlp)(p["mlp"], _layer_norm(p["ln_2"], x))
     x = _layer_norm(params["ln_f"], x)
     # Pretrained GPT-2's logits lie near -100, where bf16 has steps of 0.5.
     return _project(x, params["wte"].T, jnp.float32)

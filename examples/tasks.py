@@ -57,6 +57,14 @@ def small_gpt() -> Task:
     )
 
 
+def mixture() -> Task:
+    """A smaller GPT, in which each token visits two of four experts."""
+    task = small_gpt()
+    config = replace(task.config, width=64, experts=4)
+    changes: dict[str, Any] = {"config": config, "init": partial(gpt.init, config)}
+    return replace(task, name="mixture of experts", steps=400, **changes)
+
+
 def zipf() -> Task:
     """Tokens as unevenly frequent as words, so most rows of the embedding are idle for long."""
     config = gpt.Config(vocabulary=2048, context=16, width=64, heads=2, layers=1)

@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from examples import accept, checks, demo, gpt, tasks
+import graphs
+from examples import accept, checks, demo, gpt, tasks, training
 
 
 @pytest.fixture
@@ -53,6 +54,18 @@ def test_a_known_cause_explains_only_a_small_miss():
 def test_loss_check_refuses_a_graph_without_fp8(task, tmp_path):
     with pytest.raises(RuntimeError, match="no product was converted"):
         checks.Checks(tmp_path).loss(task, {}, seeds=[0])
+
+
+def test_a_mixture_must_have_its_experts_in_fp8_and_its_routers_wide():
+    params = tasks.mixture().init(0)
+    trainer = training.Trainer(tasks.mixture(), 0)
+    arguments = params, trainer.opt_state, np.zeros((2, 33), np.int32)
+    report = graphs.report_of(graphs.export(trainer.train_step, *arguments), target="dialect")
+    assert checks.require_fp8_experts(report, params) > 0.98
+    for name, converted, message in ("down", False, "only .* in FP8"), ("router", True, "routers"):
+        gemms = [g | {"converted": converted} if name in g["site"] else g for g in report["gemms"]]
+        with pytest.raises(RuntimeError, match=message):
+            checks.require_fp8_experts({"gemms": gemms}, params)
 
 
 def test_results_are_reused_only_on_request_and_for_the_same_task(task, tmp_path, monkeypatch):
