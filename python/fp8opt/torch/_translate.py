@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 from torch import fx
+from torch._inductor import inductor_prims
 from torch.utils._python_dispatch import _disable_current_modes
 
 from fp8opt._errors import Error
@@ -281,7 +282,10 @@ def _scaled_mm(emit: Emitter, op: Op, *operands: fx.Node) -> fx.Node:
     """fp8-opt has laid each operand out as cuBLASLt reads it, row by row."""
     arguments = []
     for index, (x, value) in enumerate(zip(operands, op.operands, strict=True)):
-        x = emit.bitcast(emit.reshape(x, get_value(x).shape), DTYPES[value.type.element])
+        x = emit.reshape(x, get_value(x).shape)
+        # Inductor would write what it has yet to compute in the order of the transposed view.
+        x = emit(inductor_prims.force_stride_order, x, get_value(x).stride())
+        x = emit.bitcast(x, DTYPES[value.type.element])
         is_transposed = index == 1 or index in op.attributes.get("torch.transposed", ())
         axes = [*range(get_value(x).dim())]
         swapped = [*axes[:-2], *axes[:-3:-1]]
