@@ -4,9 +4,8 @@
 //
 // %y = chlo.ragged_dot %x, %w, %sizes
 //   ->
-// %each = stablehlo.dot_general %masked_x, %w    // with a batch of groups
-// %y = stablehlo.reduce %each
-// fp8.expansion %y of %each for %original
+// %y = fp8.grouped %x, %w, %ends
+// fp8.expansion %y of %y for %original
 
 #include "Selection.h"
 #include "StoredWeights.h"

@@ -54,8 +54,13 @@ static std::optional<Expansion> buildGrouped(HostBuilder &b, Operation *op,
   if (ArrayRef(shapes[1]).drop_back() != ArrayRef(shared) ||
       shapeOf(op->getResult(0)) != ArrayRef(result))
     return std::nullopt;
-  Value left = b.transpose(lhs.value, lhs.axes),
-        right = b.transpose(rhs.value, rhs.axes);
+  // A masked operand may have been converted on its way to the product.
+  auto arrange = [&](const Ordered &side, Value operand) {
+    return b.transpose(b.convert(side.value, getElementTypeOrSelf(operand)),
+                       side.axes);
+  };
+  Value left = arrange(lhs, op->getOperand(0)),
+        right = arrange(rhs, op->getOperand(1));
   auto grouped = GroupedOp::create(b, op->getResult(0).getType(), left, right,
                                    b.convert(ends, b.getI32Type()), isPrecise);
   return Expansion{grouped, grouped};
@@ -96,7 +101,12 @@ static Value getBound(Value test, StringRef direction, unsigned indexSide) {
       !StringRef(hlo::getText(test.getDefiningOp(), "comparison_direction"))
            .contains(direction))
     return nullptr;
-  return getBroadcast((*sides)[1 - indexSide], {0});
+  // Weakly typed sizes are converted to the type that they have.
+  Value bound = (*sides)[1 - indexSide];
+  if (auto source = getOperands(bound, "convert", 1);
+      source && source->front().getType() == bound.getType())
+    bound = source->front();
+  return getBroadcast(bound, {0});
 }
 
 /// Whether each group starts where the one before it ends.
@@ -109,9 +119,12 @@ static bool areStartsOf(Value starts, Value ends) {
          (*parts)[1].getDefiningOp()->getOperand(0) == ends;
 }
 
-/// Matches `select(start <= row < end, broadcast(x), 0)`. The ends are null if
-/// the mask is another.
+/// Matches `select(start <= row < end, broadcast(x), 0)`, perhaps converted
+/// to another float type. The ends are null if the mask is another.
 static std::optional<Masked> readMasked(Value value) {
+  if (auto source = getOperands(value, "convert", 1);
+      source && isa<FloatType>(getElementTypeOrSelf(source->front())))
+    value = source->front();
   std::optional<ValueRange> choice = getOperands(value, "select", 3);
   Value matrix = choice ? getBroadcast((*choice)[1], {1, 2}) : nullptr;
   if (!matrix || shapeOf(value).size() != 3)

@@ -116,10 +116,33 @@ def test_an_outlier_changes_no_bit_of_the_other_experts(recipe):
         assert distance(ours[own], usual[own] * 1e18) < 0.15
 
 
-def test_the_work_does_not_grow_with_the_experts():
-    source = graphs.export(both_passes, *make_operands(ROUTINGS[0]))
+def in_f32(x, w, sizes):
+    return jax.lax.ragged_dot(x, w, sizes)
+
+
+def summed_in_f32(x, w, sizes):
+    x, w = (each.astype(jnp.bfloat16) for each in (x, w))
+    return jax.lax.ragged_dot(x, w, sizes, preferred_element_type=jnp.float32)
+
+
+def with_a_narrow_input(x, w, sizes):
+    return jax.lax.ragged_dot(x.astype(jnp.bfloat16), w, sizes)
+
+
+def with_weakly_typed_sizes(x, w, sizes):
+    return jax.lax.ragged_dot(x, w, jnp.full(EXPERTS, 50))
+
+
+@pytest.mark.parametrize(
+    "product", [in_f32, summed_in_f32, with_a_narrow_input, with_weakly_typed_sizes]
+)
+def test_the_work_does_not_grow_with_the_experts(product):
+    function = gradients(lambda params, x, sizes: product(x, params["gate_up"], sizes))
+    source = graphs.export(function, *make_model())
+    module, report, _ = graphs.run_tool(source, target="dialect", strict=True)
     masked = f"tensor<{EXPERTS}x{TOKENS}x"
-    assert masked in source and masked not in graphs.run_tool(source, target="cpu")[0]
+    assert masked in source and masked not in module
+    assert graphs.sites(report) == {"gate_up": "fdw"}
 
 
 def test_a_kept_product_stays_wide():
