@@ -13,6 +13,7 @@ from fp8opt.torch import _names, _target
 from fp8opt.torch._call import Call, enter
 from fp8opt.torch._cells import Record, Use, get_record
 from fp8opt.torch._describe import spell_products
+from fp8opt.torch._experts import hides_products
 from fp8opt.torch._module import Module, Op
 from fp8opt.torch._owners import list_records
 from fp8opt.torch._peers import get_rank
@@ -154,6 +155,18 @@ def _probe(call: Call, wanted: Sequence[str], options: Mapping[str, str]) -> Mod
     settings = _target.without_kernels(_target.add_options(settings, parameters[0].device))
     settings["target"] = "dialect"
     return Module(compile_module(text, settings, as_op_list=True, may_be_wide=True))
+
+
+def check_experts(holders: Sequence[nn.Module], options: Mapping[str, str]) -> None:
+    """The backend alone sees no more of hidden experts than the router beside them."""
+    if not any(hides_products(child) for holder in holders for child in holder.children()):
+        return
+    model = next(x for x in (*_names.find_models(), *holders) if set(x.modules()) & {*holders})
+    hidden = {id(p) for x in model.modules() if hides_products(x) for p in x.parameters()}
+    named = _names.list_parameters(model).items()
+    why = "torch.compile cannot see into these experts; use fp8opt.torch.compile(model)"
+    with enter(call := Call(model, None, torch.is_grad_enabled())):
+        check(call, [(name, why) for name, p in named if id(p) in hidden and p.dim() == 3], options)
 
 
 def check(call: Call, missed: Sequence[tuple[str, str]], options: Mapping[str, str]) -> None:

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
-# Those of transformers' own implementations that compute what its grouped one does.
-_IMPLEMENTATIONS = (None, "auto", "batched_mm", "deepgemm", "eager", "grouped_mm", "sonicmoe")
+# transformers' own implementations, which all compute the same.
+_TRACED = "auto", "batched_mm", "grouped_mm"
+# A loop that Dynamo cannot trace, and closed kernels.
+_HIDING = "eager", "deepgemm", "sonicmoe"
 
 
 def _make_result(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
@@ -88,11 +90,25 @@ def regroup(node: fx.Node) -> None:
         node.target, node.args = _multiply_chosen, arguments
 
 
-def find_grouped_forward(module: Any) -> Any:
-    """For transformers' experts, whose loop Dynamo cannot trace and whose kernels are closed."""
+def _get_implementation(module: Any) -> str | None:
+    """None for a module that is not transformers' experts."""
     if not hasattr(type(module), "_apply_gate") or not hasattr(module, "is_concatenated"):
         return None
-    if module.config._experts_implementation not in _IMPLEMENTATIONS:
+    return module.config._experts_implementation or "eager"
+
+
+def hides_products(module: nn.Module) -> bool:
+    return _get_implementation(module) in _HIDING
+
+
+def find_grouped_forward(module: Any) -> Any:
+    """For transformers' experts, whichever of its own implementations they are set to."""
+    if _get_implementation(module) not in (*_HIDING, *_TRACED):
         return None
-    forward = sys.modules["transformers.integrations.moe"].grouped_mm_experts_forward
-    return forward if module.down_proj.dtype.itemsize > 1 else None
+    weight, moe = module.down_proj, sys.modules["transformers.integrations.moe"]
+    if weight.dtype.itemsize == 1:
+        return None
+    # torch._grouped_mm takes only rows of a multiple of 16 bytes. `regroup` takes any.
+    if any(size * weight.dtype.itemsize % 16 for size in weight.shape[1:]):
+        return moe.batched_mm_experts_forward
+    return moe.grouped_mm_experts_forward

@@ -128,7 +128,7 @@ def widen(
 ) -> torch.Tensor:
     if not form.is_codes:
         return (values.float() * scale).to(dtype)
-    if form.block or values.dim() == 2:
+    if form.block or values.dim() in (2, 3):
         return dequantize(values, scale, form.element, form.get_block(values.dim()), dtype)
     return dequantize(as_matrix(values), scale, form.element, [], dtype).view(values.shape)
 

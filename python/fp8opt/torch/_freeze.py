@@ -44,9 +44,14 @@ def freeze(model: Model, **options: Any) -> Model:
     for name, form in forms.items():
         parameter = named[name].requires_grad_(False)
         parameter.grad = None
-        _holders.replace(parameter, Stored.hold(parameter, form))
+        _holders.replace(parameter, hold(parameter, form))
     _holders.adapt(model)
     return model if keeps_own else compile(model, **options)
+
+
+def hold(x: Any, form: Form) -> Stored:
+    """Experts share no scale."""
+    return Stored.hold(x, form._replace(block=(0, 0)) if x.dim() == 3 and not form.block else form)
 
 
 def leaves_numerics(options: Mapping[str, Any]) -> bool:

@@ -18,7 +18,7 @@ from fp8opt._host_state import EMPTY, Layout
 from fp8opt.torch import _attention, _call, _names, _owners, _siblings, _target
 from fp8opt.torch._binding import Binding, Compiled, is_in_autograd_function, split_site
 from fp8opt.torch._cells import Record, Use, get_record
-from fp8opt.torch._coverage import describe_use
+from fp8opt.torch._coverage import check_experts, describe_use
 from fp8opt.torch._describe import Description
 from fp8opt.torch._emitter import Emitter
 from fp8opt.torch._module import Module
@@ -84,6 +84,8 @@ class Graph:
         # Under DistributedDataParallel, the inputs are fake.
         trails = [_names.follow_source(placeholders[i]) or [inputs[i]] for i in self._positions]
         holders = [x for trail in trails for x in trail if isinstance(x, torch.nn.Module)]
+        if not _call.get_current():
+            check_experts(holders, options)
         self._names = _names.find_names(
             [trail[-1] for trail in trails],
             [*_names.find_models(), *holders],

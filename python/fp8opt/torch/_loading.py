@@ -67,7 +67,7 @@ def read_quantizing(
     """The tensors that the checkpoint has wide, with one wide weight in memory at a time."""
     for name in checkpoint.plain:
         tensor = checkpoint.read(name)
-        yield name, Stored.hold(tensor, forms[name]) if name in forms else tensor
+        yield name, _freeze.hold(tensor, forms[name]) if name in forms else tensor
 
 
 def _build(

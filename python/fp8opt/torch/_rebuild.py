@@ -158,6 +158,9 @@ class Rebuilder:
             results = [node if part.element is None else emit(operator.getitem, node, part.element)]
         elif op.name == "custom_call" and op.attributes["call_target_name"].startswith("fp8_"):
             results = emit_launch(emit, op, map(self._get_node, op.operands))
+        elif op.name == "reduce":
+            operands, count = [self._get_node(value) for value in op.operands], len(op.results)
+            results = [translate(emit, op, [*operands[i::count]]) for i in range(count)]
         else:
             results = [translate(emit, op, [self._get(value) for value in op.operands])]
         self._values.update(zip(op.results, results, strict=True))

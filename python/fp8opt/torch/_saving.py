@@ -214,7 +214,7 @@ def save_pretrained(model: Any, folder: PathLike, format_: str | None, given: An
         for name, tensor in _plan.split_all(model, wide).items():
             yield {name: tensor.clone(memory_format=torch.contiguous_format)}
         for name in narrow:
-            x: Any = Stored.hold(tensors[name], forms[name]) if name in forms else tensors[name]
+            x: Any = _freeze.hold(tensors[name], forms[name]) if name in forms else tensors[name]
             parts = _split(model, name, x, origin)
             for key, part in parts.items():
                 # Experts run wide, so only the checkpoint that they came from knows their inputs.
