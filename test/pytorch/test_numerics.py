@@ -167,3 +167,11 @@ def test_inductors_own_code_gives_the_same():
     for rows in 8, 9, 33:
         x = rows * torch.randn(rows, 32)
         assert_agree(run_step(compiled, x), run_step(twin, x))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.inductor
+def test_inductor_writes_a_last_partial_block():
+    model, x = nn.Sequential(nn.Linear(48, 32)), torch.randn(40, 48)
+    compiled = compile_fp8(model, recipe="mxfp8", target="portable")
+    assert_agree(run_step(compiled, x), run_step(make_twin(model, recipe="mxfp8"), x))

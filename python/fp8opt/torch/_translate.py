@@ -18,7 +18,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from fp8opt._errors import Error
 from fp8opt.torch._emitter import Emitter
 from fp8opt.torch._mlir import DTYPES, Type, get_storage
-from fp8opt.torch._module import Op
+from fp8opt.torch._module import Op, Value
 from fp8opt.torch._siblings import is_join, join
 from fp8opt.torch._writer import get_value
 
@@ -179,7 +179,18 @@ def _reduce(emit: Emitter, op: Op, x: fx.Node, _start: fx.Node) -> fx.Node:
     return emit.convert(emit(target, x, axes), get_value(x).dtype) if axes else x
 
 
+def _is_repeated(value: Value) -> bool:
+    if not value.op or not value.op.name.endswith("reshape"):
+        return False
+    source = value.op.operands[0].op
+    return source is not None and source.name.endswith("broadcast_in_dim")
+
+
 def _slice(emit: Emitter, op: Op, x: fx.Node, *bounds: list[Any]) -> fx.Node:
+    # On a CPU, Inductor splits a loop that reads each scale for a block of elements, and then
+    # leaves a last partial block unwritten. So those scales are spread in memory first.
+    if emit.device.type == "cpu" and _is_repeated(op.operands[0]):
+        x = emit(inductor_prims.force_stride_order, x, get_value(x).stride())
     starts, limits = bounds[:2] or (op.attributes[f"{x}_indices"] for x in ("start", "limit"))
     for axis, (start, limit) in enumerate(zip(starts, limits, strict=True)):
         x = emit(aten.slice.Tensor, x, axis, start, limit)
