@@ -100,10 +100,9 @@ def test_fused_attention_and_grouped_products_are_in_the_report():
     ends = torch.tensor([8, 18], dtype=torch.int32)
     compiled = compile_fp8(lambda x: torch._grouped_mm(model(x).flatten(0, 1), experts, ends))
     compiled(torch.randn(3, 6, 64).bfloat16())
-    assert [gemm.get("reason") for gemm in fp8opt.torch.report(model)["gemms"]][2:] == [
-        "it is inside the op aten._scaled_dot_product_flash_attention_for_cpu",
-        "it is inside the op aten._grouped_mm",
-    ]
+    attention, grouped = fp8opt.torch.report(model)["gemms"][2:]
+    assert attention["reason"].endswith("the op aten._scaled_dot_product_flash_attention_for_cpu")
+    assert grouped["converted"] and grouped["groups"] == 2
 
 
 @pytest.mark.parametrize("rows", [(), (1,)])

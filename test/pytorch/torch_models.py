@@ -146,3 +146,24 @@ def make_llama():
         num_key_value_heads=2,
     )
     return transformers.LlamaForCausalLM(config).eval()
+
+
+def make_mixture(family, implementation, inner=48, **options):
+    """One block with six experts."""
+    import transformers
+
+    own = {
+        "mixtral": {"num_local_experts": 6, "intermediate_size": inner},
+        "qwen3_moe": {"num_experts": 6, "moe_intermediate_size": inner},
+    }
+    config = transformers.AutoConfig.for_model(
+        family,
+        vocab_size=96,
+        hidden_size=64,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        num_key_value_heads=1,
+        **own[family] | {"num_experts_per_tok": 2} | options,
+    )
+    build = transformers.AutoModelForCausalLM.from_config
+    return build(config, experts_implementation=implementation)

@@ -15,6 +15,10 @@ _HIDING = "eager", "deepgemm", "sonicmoe"
 
 
 def _make_result(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
+    # Under `dynamic`, these also fix K and the number of groups, which fp8-opt must know.
+    torch._check(a.shape[1] == b.shape[-2])
+    if b.dim() == 3:
+        torch._check(ends.shape[0] == b.shape[0])
     return a.new_empty((*ends.shape[: 3 - b.dim()], a.shape[0], b.shape[-1]))
 
 
