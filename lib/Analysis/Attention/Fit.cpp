@@ -7,6 +7,8 @@ using namespace mlir::fp8;
 /// Each doubles the guesses.
 constexpr size_t kMaxMasks = 6;
 constexpr int kTrials = 12;
+/// A mask must outweigh a score of this size.
+constexpr double kFar = 300;
 
 /// Zeros, with every key shown.
 static RowProgram::Inputs makePlain(const Fit &fit) {
@@ -49,15 +51,22 @@ bool Fit::matches(const RowProgram &program, size_t step,
   for (int trial = 0; trial < kTrials; ++trial) {
     RowProgram::Inputs in = makePlain(*this);
     // Far from zero, a mask that is not low enough shows.
-    double centre = (trial % 3 - 1) * 300;
+    double centre = (trial % 3 - 1) * kFar;
     for (size_t key : llvm::seq(in.scores.size())) {
       in.scores[key] = (centre + draw()) / factor;
       in.spreads[key] = draw();
       for (auto [each, bias] : llvm::zip_equal(biasFactors, in.biases))
         bias[key] = draw() / each;
-      for (Row &mask : in.masks)
-        if (key > 1 && random() % 3 == 0)
+      bool isHidden = false;
+      for (Row &mask : in.masks) {
+        if (key > 1 && random() % 3 == 0) {
           mask[key] = 1 - mask[key];
+          isHidden = true;
+        }
+      }
+      // So does one that is added, if the scores that it hides are high.
+      if (isHidden && trial % 2)
+        in.scores[key] += kFar / factor;
     }
     double unit = isGradient ? std::abs(factor) : 1;
     if (!llvm::equal(
@@ -66,6 +75,20 @@ bool Fit::matches(const RowProgram &program, size_t step,
       return false;
   }
   return true;
+}
+
+/// Whether some mask that hides a whole row is too small to swallow its scores.
+static bool doScoresSurvive(const Fit &fit, const RowProgram &program,
+                            size_t step) {
+  // A double loses this where an f32 loses a score of 16.
+  constexpr double kScore = 0x1p-25;
+  return llvm::any_of(llvm::seq(fit.shows.size()), [&](size_t mask) {
+    RowProgram::Inputs in = makePlain(fit);
+    in.masks[mask].fill(!fit.shows[mask]);
+    in.scores[0] = kScore / fit.factor;
+    Row p = program.run(step, in);
+    return p[0] > p[1];
+  });
 }
 
 std::optional<Fit> Fit::find(const RowProgram &program, size_t step) {
@@ -93,6 +116,7 @@ std::optional<Fit> Fit::find(const RowProgram &program, size_t step) {
     for (auto [shows, mask] : llvm::zip_equal(fit.shows, in.masks))
       mask.fill(!shows);
     fit.fillsHidden = program.run(step, in)[0] > 0;
+    fit.keepsHiddenScores = doScoresSurvive(fit, program, step);
     return fit;
   }
   return std::nullopt;

@@ -20,6 +20,8 @@ struct Fit {
   SmallVector<double> biasFactors;
   /// Whether a query that sees no key still gets probabilities.
   bool fillsHidden = false;
+  /// Whether such a row may instead be the softmax of its scores.
+  bool keepsHiddenScores = false;
 };
 
 } // namespace mlir::fp8

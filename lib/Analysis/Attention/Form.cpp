@@ -191,30 +191,41 @@ llvm::Error FormFinder::followScores() {
                  : llvm::Error::success();
 }
 
+static Softmax addTerms(const Host &host, Softmax softmax,
+                        const RowProgram &program, const Fit &fit) {
+  softmax.factor = float(fit.factor);
+  for (auto [place, shows] : llvm::zip_equal(program.masks, fit.shows))
+    if (!readBand(host, {place, shows}, softmax))
+      softmax.masks.push_back({place, shows});
+  for (auto [place, factor] : llvm::zip_equal(program.biases, fit.biasFactors))
+    softmax.biases.push_back({place, float(factor)});
+  softmax.averagesHidden = fit.fillsHidden && mayHideAll(softmax);
+  return softmax;
+}
+
 llvm::Error FormFinder::readSoftmax(Reading &reading, const Placed &p,
                                     Operation *user) {
   Softmax &softmax = reading.softmax;
   std::optional<Fit> fit;
-  for (bool opensMasks : {true, false}) {
+  // A term that does not act as a mask is still a bias.
+  using Opens = RowProgram::Opens;
+  for (Opens opens : {Opens::Masks, Opens::Choices, Opens::Nothing}) {
     reading.program = std::make_unique<RowProgram>(
         host, softmax, spreads ? spreads->dot.op->getResult(0) : Value(),
-        reached, opensMasks);
+        reached, opens);
     std::optional<size_t> step = reading.program->add(p, user);
-    if (step && (fit = Fit::find(*reading.program, *step)))
+    if (!step || !(fit = Fit::find(*reading.program, *step)))
+      continue;
+    Softmax whole = addTerms(host, softmax, *reading.program, *fit);
+    if (!fit->keepsHiddenScores || !mayHideAll(whole)) {
+      softmax = std::move(whole);
       break;
+    }
+    fit.reset();
   }
   if (!fit)
     return makeError("{0}", kNoSoftmax);
   reading.fit = *fit;
-  softmax.factor = float(fit->factor);
-  for (auto [place, shows] :
-       llvm::zip_equal(reading.program->masks, fit->shows))
-    if (!readBand(host, {place, shows}, softmax))
-      softmax.masks.push_back({place, shows});
-  for (auto [place, factor] :
-       llvm::zip_equal(reading.program->biases, fit->biasFactors))
-    softmax.biases.push_back({place, float(factor)});
-  softmax.averagesHidden = fit->fillsHidden && mayHideAll(softmax);
   auto isAtHand = [&](const auto &term) {
     return isInScope(term.place.value, softmax.scores->dot.op);
   };

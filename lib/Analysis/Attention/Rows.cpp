@@ -179,9 +179,11 @@ std::optional<RowProgram::Node> RowProgram::read(const Placed &place,
   std::optional<Pointwise> map = host.getPointwise(value);
   bool onlyRepeats = map && map->formula->getBlock().empty();
   if (onlyRepeats ||
-      (map && canRun(*map) && (opensMasks || !isTruth(value)) &&
+      (map && canRun(*map) && (opens == Opens::Masks || !isTruth(value)) &&
        llvm::all_of(map->inputs, [&](const Pointwise::Input &input) {
-         return followsFromMasks(input.value, user);
+         return (opens != Opens::Nothing || getSplat(host, input.value) ||
+                 isa<FloatType>(getElementTypeOrSelf(input.value))) &&
+                followsFromMasks(input.value, user);
        })))
     return readMap(place, user);
   if (!isTruth(value) && !isa<FloatType>(getElementTypeOrSelf(value)))

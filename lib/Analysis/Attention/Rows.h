@@ -22,12 +22,16 @@ public:
     SmallVector<Row> masks, biases;
   };
 
+  /// How far it takes apart what follows from masks: as far as it can, down to
+  /// whole masks, or down to the floats that they choose, which are biases.
+  enum class Opens { Masks, Choices, Nothing };
+
   /// `reached` has what follows from the scores or from `spreads`, which may be
-  /// null. With `opensMasks`, a mask is taken apart as far as it can be.
+  /// null.
   RowProgram(const Host &host, const Softmax &softmax, Value spreads,
-             const DenseSet<Value> &reached, bool opensMasks)
+             const DenseSet<Value> &reached, Opens opens)
       : host(host), softmax(softmax), spreads(spreads), reached(reached),
-        opensMasks(opensMasks) {}
+        opens(opens) {}
 
   /// The number of the step that gives `place`; nothing if it cannot be run.
   std::optional<size_t> add(Placed place, Operation *user);
@@ -57,7 +61,7 @@ private:
   const Softmax &softmax;
   Value spreads;
   const DenseSet<Value> &reached;
-  bool opensMasks;
+  Opens opens;
   std::vector<Node> nodes;
   DenseMap<Value, SmallVector<std::pair<ScoreLayout, size_t>, 1>> known;
   int depth = 0;

@@ -89,6 +89,28 @@ def alibi(q, k, v, lengths):
     return mix(jax.nn.softmax(jnp.where(tri(q), scores(q, k) + slopes, -1e30)), v)
 
 
+def added_mask(q, k, v, lengths):
+    return mix(jax.nn.softmax(scores(q, k) + jnp.where(tri(q), 0, -1e4)), v)
+
+
+def added_padding(q, k, v, lengths):
+    mask = tri(q) & is_real(k, lengths)[:, None, None]
+    return mix(jax.nn.softmax(scores(q, k) + jnp.where(mask, 0, -1e9)), v)
+
+
+def added_to_whole_rows(q, k, v, lengths):
+    """So small a mask swallows no score, and a row that it covers is as it was."""
+    mask = tri(q) & ~is_real(k, lengths)[:, None, None]
+    return mix(jax.nn.softmax(scores(q, k) + jnp.where(mask, 0, -1e4)), v)
+
+
+def outweighed_penalty(q, k, v, lengths):
+    """A constant feature raises the scores of the later keys by as much as the penalty."""
+    is_late = jnp.arange(LENGTH) >= 75
+    q, k = q.at[..., 0].set(8), k.at[..., 0].set(8.0 * is_late[:, None])
+    return mix(jax.nn.softmax(scores(q, k) + jnp.where(is_late, -16, 0)), v)
+
+
 def from_flax(q, k, v, lengths):
     real = is_real(q, lengths)
     mask = nn.combine_masks(nn.make_causal_mask(real), nn.make_attention_mask(real, real))
@@ -141,6 +163,9 @@ def assert_near_wide(step, function, *arguments):
         (prefix, 4, {"recipe": "mxfp8"}),
         slow(packed_documents, 4, {}),
         slow(alibi, 4, {}),
+        slow(added_mask, 4, {}),
+        slow(added_padding, 4, {}),
+        (added_to_whole_rows, 4, {}),
         (from_flax, 4, {}),
         slow(fewer_queries, 4, {}),
     ],
@@ -152,6 +177,17 @@ def test_each_mask(core, kv_heads, options):
     assert list_outcomes(step.report) == {True}
 
 
+def test_a_penalty_that_scores_can_outweigh_is_no_mask():
+    def attend(q, k, v, lengths, dy):
+        return outweighed_penalty(q, k, -v, lengths)
+
+    step = graphs.jit(attend, dpa=True, recipe="mxfp8", target="cpu")
+    assert (
+        distance(step(*make_operands()), graphs.run_wide(attend, *make_operands())) < TOLERANCES[0]
+    )
+    assert list_outcomes(step.report) == {True}
+
+
 def test_the_tolerance_tells_a_window_from_one_that_is_a_key_wider():
     q, k, v, lengths, _ = make_operands()
     wider = jax.nn.dot_product_attention(q, k, v, is_causal=True, local_window_size=(3, 0))
@@ -159,7 +195,18 @@ def test_the_tolerance_tells_a_window_from_one_that_is_a_key_wider():
 
 
 @pytest.mark.parametrize(
-    "core", [plain, causal, window, padded_keys, padded_both, padded_on_the_left, from_flax]
+    "core",
+    [
+        plain,
+        causal,
+        window,
+        padded_keys,
+        padded_both,
+        padded_on_the_left,
+        added_mask,
+        added_padding,
+        from_flax,
+    ],
 )
 def test_nothing_grows_with_the_square_of_the_length(core):
     source = graphs.export(both_passes(core), *make_operands())
