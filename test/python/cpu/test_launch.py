@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import group_reference
 import reference
 from benchmarks import kernels
 from benchmarks.bodies import Copy
@@ -100,3 +101,17 @@ def test_product_is_the_same_for_any_thread_count(rows, copy):
         counts.add(count)
         assert actual.tobytes() == expected.tobytes()
     assert len(counts) > 1
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the sample is x86-64 code")
+def test_version_5_image_casts_half_of_the_columns_in_groups():
+    image = SAMPLE.with_name("kernel_cpu_v5.json").read_text()
+    assert json.loads(image)["version"] == 5
+    x = np.random.default_rng(0).standard_normal((70, 16), np.float32)
+    scales, ends = np.float32([[2], [16], [64]]), np.int32([5, 61])
+    codes, amax = _runtime.Kernel(image)(x, scales, ends)
+    by_rows = group_reference.quantize(x[:, 8:], scales, "e4m3", ends, (0, 0))
+    assert codes.tobytes() == group_reference.transpose(by_rows, ends, 32).tobytes()
+    np.testing.assert_array_equal(amax, group_reference.amax(x[:, 8:], ends, (0, 0)))
+    with pytest.raises(_runtime.Error, match="to be at least 1, but got 0"):
+        _runtime.Kernel(image)(x, scales[:1], ends[:0])

@@ -245,7 +245,8 @@ def test_a_shard_map_over_some_axes_has_kernels_along_the_others():
 
 def attention(w, x):
     q, k, v = (jnp.einsum("bsd,dhk->bshk", x, each) for each in w)
-    return jnp.sum(jax.nn.dot_product_attention(q, k, v) ** 2)
+    # With so few queries, it is not fused on one device either.
+    return jnp.sum(jax.nn.dot_product_attention(q[:, :4], k, v) ** 2)
 
 
 def experts(w, x):
@@ -275,7 +276,6 @@ GRAPHS = {
         [[None, None, "model"], ["data"]],
         {"dpa": True},
     ),
-    "experts": (jax.grad(experts), [(2, 32, 32), (32, 32)], [["model"], ["data"]], {}),
     "branches": (jax.grad(branches), *PLAIN, {}),
     "accumulated": (accumulated, [(32, 64), (2, 16, 32)], [[None, "model"], [None, "data"]], {}),
     "unfused": (jax.grad(squares), *PLAIN, {"fuse": False}),
@@ -290,6 +290,14 @@ def test_other_graphs(name):
     arguments = [normal(i, *shape) / 4 for i, shape in enumerate(shapes)]
     step = assert_as_on_one_device(function, arguments, specs, recipe="delayed", **options)
     assert_only_kernels(step)
+
+
+@pytest.mark.exhaustive
+def test_ragged_products_are_left_to_the_host():
+    arguments, specs = [normal(0, 2, 32, 32) / 4, normal(1, 32, 32) / 4], [["model"], ["data"]]
+    step = assert_as_on_one_device(jax.grad(experts), arguments, specs, recipe="delayed")
+    reasons = [gemm["portable"] for gemm in step.report["gemms"] if gemm["converted"]]
+    assert reasons == ["its groups may cross the edges of its shards"] * 2
 
 
 def test_labels_give_their_sharding_to_the_gradient_of_the_loss():

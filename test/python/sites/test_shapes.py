@@ -1,23 +1,25 @@
 """Sizes that are symbolic, empty, or no multiple of anything."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import graphs
+from meshes import slow
 from models import attention, experts, plain, stacks
 from models.common import WIDTH, normal, weights
 
 MLP = jax.value_and_grad(plain.mlp_loss, (0, 1))
 
 
-def assert_same_as_static(function, params, shape, **options):
+def assert_same_as_static(function, params, shape, sizes=(3, 37), **options):
     """One module, compiled for every `b` of `shape`, keeps its state from one size to the next."""
     batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), np.float32)
     source = jax.export.export(jax.jit(function))(params, batch).mlir_module_serialized
     symbolic = graphs.load(graphs.run_tool(source, strict=True, **options)[0])
     static = graphs.jit(function, **options)
-    for size in 3, 37:
+    for size in sizes:
         x = normal("x", *map(int, shape.replace("b", str(size)).split(",")))
         graphs.assert_same(symbolic(params, x), jax.tree.leaves(static(params, x)))
 
@@ -46,8 +48,12 @@ def test_a_symbolic_sequence_in_attention(recipe, target):
         q, k, v = ((x @ w[name]).reshape(*x.shape[:2], 4, 16) for name in "qkv")
         return attention.from_jax(q, k, v).reshape(*x.shape[:2], 64) @ w["o"]
 
-    function, options = attention.gradients(layer), {"recipe": recipe, "target": target}
-    assert_same_as_static(function, attention.make_params(), f"2,b,{WIDTH}", dpa=True, **options)
+    function, options = (
+        attention.gradients(layer),
+        {"recipe": recipe, "target": target, "dpa": True},
+    )
+    # A static length below 8 is not fused, and so rounds in another way.
+    assert_same_as_static(function, attention.make_params(), f"2,b,{WIDTH}", (9, 37), **options)
 
 
 @pytest.mark.parametrize(
@@ -105,3 +111,21 @@ def test_ragged_groups_that_are_empty_or_leave_rows_over(groups, recipe, target)
         _, grads = step(*arguments)
     by_expert = [[*g["up"], *g["down"]] for g in (grads, graphs.run_wide(function, *arguments)[1])]
     graphs.assert_within_noise(*by_expert, norm=0.1)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "target"),
+    [
+        ("mxfp8", "cpu"),
+        slow("delayed", "cpu"),
+        slow("current", "portable"),
+        slow("blockwise", "portable"),
+    ],
+)
+def test_a_symbolic_number_of_tokens_for_experts(recipe, target):
+    def loss(params, x):
+        sizes = jnp.bincount(x[:, :5].argmax(-1), length=experts.EXPERTS)
+        return experts.ragged().function(params, x, sizes)
+
+    function, params = jax.grad(loss), experts.ragged().params
+    assert_same_as_static(function, params, f"b,{WIDTH}", recipe=recipe, target=target)
