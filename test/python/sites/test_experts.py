@@ -62,9 +62,7 @@ def assert_matches_emulation(step, options, routings=ROUTINGS):
 @pytest.mark.parametrize(
     ("recipe", "target"),
     [
-        (recipe, target)
-        if target == "cpu" or recipe in ("delayed", "blockwise")
-        else slow(recipe, target)
+        (recipe, target) if target == "cpu" or recipe == "blockwise" else slow(recipe, target)
         for recipe in graphs.RECIPES
         for target in graphs.TARGETS
     ],
@@ -145,6 +143,7 @@ def test_the_work_does_not_grow_with_the_experts(product):
     assert graphs.sites(report) == {"gate_up": "fdw"}
 
 
+@pytest.mark.exhaustive
 def test_a_kept_product_stays_wide():
     options = {"recipe": "mxfp8", "keep_gemms": ["wgrad"]}
     assert_matches_emulation(graphs.jit(both_passes, target="cpu", **options), options)
@@ -224,13 +223,15 @@ def test_weights_alone_in_fp8(target):
     graphs.assert_same(step(params, x, sizes), jax.lax.ragged_dot(x, rounded, sizes))
 
 
+@pytest.mark.exhaustive
 def test_packed_weights_change_no_bit_of_training():
     plain = graphs.jit(gradients(mixture), recipe="mxfp8", target="cpu")
     step = graphs.jit(gradients(mixture), recipe="mxfp8", target="cpu", reuse_weights=True)
     graphs.assert_same(step(*step.pack(*make_model())), plain(*make_model()), 0)
 
 
-@pytest.mark.parametrize("level", [slow("O1"), "O2"])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("level", ["O1", "O2"])
 def test_ms_amp_trains_experts(level):
     optimizer = optax.adam(1e-2)
 
@@ -305,8 +306,10 @@ def dense(w, x, sizes):
     return x + (jax.nn.silu(gate) * up) @ w["down"][0]
 
 
-@pytest.mark.parametrize("recipe", ["delayed", "mxfp8"])
-@pytest.mark.parametrize("layer", [mixture, dense])
+@pytest.mark.parametrize(
+    ("layer", "recipe"),
+    [(mixture, "mxfp8"), (dense, "delayed"), slow(mixture, "delayed"), slow(dense, "mxfp8")],
+)
 def test_a_joined_gate_and_up_product_is_not_copied_in_halves(layer, recipe):
     halves = re.compile(rf"stablehlo.slice.*-> tensor<({TOKENS}x64xf32|(\d+x)?64x{K}xf8\w+)>")
     for function in layer, gradients(layer):
