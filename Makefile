@@ -47,6 +47,7 @@ demo: build
 accept: build $(if $(ARGS),,setup-browser setup-torch setup-xla fuzz sanitize)
 	@$(PY) -m examples.accept $(ARGS)
 	$(if $(ARGS),,@$(TORCH_PY) -m examples.pytorch)
+	$(if $(ARGS),,@$(TORCH_PY) -m examples.mixture)
 	$(if $(ARGS),,@$(TORCH_PY) -m examples.trainer)
 	$(if $(ARGS),,@$(TORCH_PY) -m examples.serve)
 	$(if $(ARGS),,$(PY) -m pytest -q $(PARALLEL) -m exhaustive)
