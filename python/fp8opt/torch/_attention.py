@@ -45,7 +45,7 @@ def _attention_backward(
     grad: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     # An op's body runs below autograd, but a transform brings its own.
-    pull = torch.func.vjp(lambda *qkv: _run(*qkv, mask, is_causal, scale), q, k, v)[1]
+    pull = torch.func.vjp(lambda a, b, c: _run(a, b, c, mask, is_causal, scale), q, k, v)[1]
     dq, dk, dv = (x.contiguous() for x in pull(grad))
     return dq, dk, dv
 

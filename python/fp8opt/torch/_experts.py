@@ -76,6 +76,7 @@ def _find_chosen(node: fx.Node) -> tuple[Any, ...] | None:
         if (
             isinstance(weights, nn.Parameter)
             and isinstance(ids, Tensor)
+            and isinstance(row, Tensor)
             and (weights.dim(), ids.dim()) == (3, 1)
             and ids.dtype in (torch.int32, torch.int64)
             and isinstance(length := row.shape[2 - side], int)

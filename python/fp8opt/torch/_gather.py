@@ -85,7 +85,9 @@ def _add_methods(kind: Any) -> type:
 
 
 def _find_obstacle(managed: Any, record: Record) -> str | None:
-    if record.is_read_wide or len(managed._orig_size) != 2:
+    if len(managed._orig_size) != 2:
+        return "it is not a matrix"
+    if record.is_read_wide:
         return "something other than an FP8 product reads it"
     if getattr(managed.mesh_info, "shard_mesh_size", 1) == 1:
         return "it is not sharded"
