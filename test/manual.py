@@ -196,7 +196,7 @@ def _wrap_op(op: str) -> str:
     operands = re.findall(r"%\w+", re.sub(r"^%[^=]*=", "", op).partition("^bb")[0])
     # Operands of one type may share its spelling, as the first and the last of an expansion do.
     types = (2 * re.findall(r"tensor<\w+>", op))[: len(operands)]
-    arguments = ", ".join(map(": ".join, zip(operands, types, strict=True)))
+    arguments = ", ".join(dict.fromkeys(map(": ".join, zip(operands, types, strict=True))))
     if kernel_only := re.match(r"(%\w+) = fp8\.(?:broadcast|reduce) .*-> (\S+)", op, re.DOTALL):
         result, result_type = kernel_only.groups()
         return f"""func.func @main(%outer: {types[0]}) {{
