@@ -62,7 +62,9 @@ struct PlaceProducts final
       return false;
     if (options.gemm != Multiplier::Fastest)
       return options.gemm == Multiplier::Host || !hasKernels;
-    return !tuning.wins.contains(granularity) || !hasKernels;
+    // On an H100, our grouped product is faster than PyTorch's.
+    return !hasKernels ||
+           (!tuning.wins.contains(granularity) && !dot.getGroups());
   }
 
   void runOnOperation() override {

@@ -20,13 +20,13 @@ static constexpr TargetInfo kTargets[] = {
     {"dialect", Lowering::None},
     kPortable,
     {"cpu", Lowering::CpuKernels},
-    //                       flops    bytes    shared     SMs  shared narrow f16    TMA
-    {"sm_89",  kTriton, {89,  160e12,  0.9e12,  99 << 10,  128, false, true,  true,  false}},
-    {"sm_90",  kTriton, {90,  700e12,  2.8e12,  227 << 10, 132, true,  true,  false, true}},
-    {"sm_100", kTriton, {100, 1500e12, 6.5e12,  227 << 10, 148, true,  false, false, true}},
-    {"sm_103", kTriton, {103, 1500e12, 6.5e12,  227 << 10, 148, true,  false, false, true}},
-    {"sm_120", kTriton, {120, 210e12,  1.6e12,  99 << 10,  170, false, false, false, false}},
-    {"sm_121", kTriton, {121, 100e12,  0.25e12, 99 << 10,  48,  false, false, false, false}},
+    //                       flops    bytes    shared     SMs  shared narrow TMA
+    {"sm_89",  kTriton, {89,  160e12,  0.9e12,  99 << 10,  128, false, true,  false}},
+    {"sm_90",  kTriton, {90,  700e12,  2.8e12,  227 << 10, 132, true,  true,  true}},
+    {"sm_100", kTriton, {100, 1500e12, 6.5e12,  227 << 10, 148, true,  false, true}},
+    {"sm_103", kTriton, {103, 1500e12, 6.5e12,  227 << 10, 148, true,  false, true}},
+    {"sm_120", kTriton, {120, 210e12,  1.6e12,  99 << 10,  170, false, false, false}},
+    {"sm_121", kTriton, {121, 100e12,  0.25e12, 99 << 10,  48,  false, false, false}},
 };
 // clang-format on
 

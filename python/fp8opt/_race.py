@@ -53,7 +53,7 @@ class Front(Protocol):
         """The largest relative error among the results."""
 
 
-def _time(front: Front, steps: Sequence[Callable[[], Any]]) -> list[float]:
+def time_in_turns(front: Front, steps: Sequence[Callable[[], Any]]) -> list[float]:
     """The steps take turns, since a card slows down as it warms up."""
     rounds: list[list[float]] = [[] for _ in steps]
     for _ in range(_ROUNDS):
@@ -85,7 +85,7 @@ def _run(front: Front, contenders: Sequence[Options]) -> list[Outcome]:
         converted = sum(gemm["converted"] for gemm in report["gemms"])
         outcomes.append(Outcome(options, "; ".join(faults), drift=drift, converted=converted))
         steps[index] = step
-    times = _time(front, [*steps.values(), *wide])
+    times = time_in_turns(front, [*steps.values(), *wide])
     for index, seconds in zip(steps, times, strict=False):
         outcomes[index] = outcomes[index]._replace(
             seconds=seconds, wide_seconds=min(times[len(steps) :])

@@ -30,7 +30,8 @@ def _make_input(
     if dtype.kind == "i":
         pool = rng.choice(_BYTES, _POOL) if dtype.itemsize == 1 else rng.integers(16, size=_POOL)
     elif dtype.itemsize == 1 and "e8m0" not in dtype.name:
-        pool = rng.integers(-2, 3, _POOL) / 4
+        # No sum of their products is 7 times a power of two, where a scale would jump.
+        pool = rng.integers(-2, 3, _POOL) * 3 / 16
     elif kind == "matrix":
         pool = rng.standard_normal(_POOL)
     else:
@@ -47,7 +48,7 @@ def _make_ends(rng: np.random.Generator, sizes: dict[str, int]) -> np.ndarray:
     if "G" in sizes:
         ends = rng.integers(sizes.get("R", sizes.get("M", 0)) + 1, size=sizes["G"])
     else:
-        ends = rng.integers(sizes["K"] // 32 + 1, size=sizes["B"]) * 16
+        ends = rng.integers(sizes["K"] // 256 + 1, size=sizes["B"]) * 128
     return np.sort(ends).astype(np.int32)
 
 
@@ -56,12 +57,14 @@ def make_inputs(kernel: Kernel, sizes: Sequence[int]) -> list[np.ndarray]:
     names = [size["name"] for size in image["sizes"]]
     inputs = []
     for buffer, dtype in zip(image["buffers"][: image["inputs"]], kernel.dtypes, strict=False):
+        axes = {names[axis[0]] for axis in buffer["shape"]}
         whole = {names[axis[0]] for axis in buffer["shape"] if axis[1] == 1}
         if whole in ({"G"}, {"B"}) and dtype == np.int32 and len(buffer["shape"]) == 1:
             inputs.append(_make_ends(rng, dict(zip(names, sizes, strict=True))))
             continue
         is_matrix = {"R", "C"} <= whole or {"M", "N"} <= whole or bool(whole & {"D", "E"})
-        kind = "matrix" if is_matrix else "factor" if "K" in names else "other"
+        is_scale = "K" in names and not (whole & {"M", "N"} and "K" not in axes)
+        kind = "matrix" if is_matrix else "factor" if is_scale else "other"
         inputs.append(_make_input(rng, find_shape(buffer, sizes), dtype, kind))
     return inputs
 

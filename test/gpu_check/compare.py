@@ -7,6 +7,8 @@ import numpy as np
 _ROWS = 512
 # With the split accumulator, a partial sum stays in the tensor core for at most this much of K.
 _PROMOTION = 128
+# The warnings of a step that does not run what it was meant to.
+REFUSALS = r"fp8opt: (nothing|.*portable ops run in its place)"
 
 
 class Mismatch(Exception):

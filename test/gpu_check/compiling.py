@@ -77,7 +77,8 @@ def _read_kernels(dumps):
         pairs = zip(
             listing.find(before, "fp8.kernel"), listing.find(after, "fp8.launch"), strict=True
         )
-        return [_describe_kernel(kernel, launch) for kernel, launch in pairs]
+        # Attention has no oracle here. The check at first use compares it with the CPU's kernel.
+        return [_describe_kernel(*pair) for pair in pairs if "fp8.attention" not in str(pair[0])]
 
 
 def compile_case(case, target):

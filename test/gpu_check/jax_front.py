@@ -9,7 +9,8 @@ import numpy as np
 
 import fp8opt
 
-from .compare import Mismatch
+from .compare import REFUSALS, Mismatch
+from .jax_times import attention_step, expert_step
 
 
 def _loss(w, x):
@@ -30,9 +31,32 @@ def _check(options, tokens=256, width=128, hidden=256, dtype="bfloat16", batch=(
         function, arguments = (lambda x: jnp.tanh(x @ w["up"]) @ w["down"]), (x,)
     else:
         function, arguments = jax.grad(_loss, (0, 1)), (w, x)
+    _compare(function, arguments, options)
+
+
+def _check_experts(options, loads=(70, 0, 201, 1, 17), width=256, hidden=128):
+    """The last rows belong to no expert."""
+    rng, count = np.random.default_rng(0), len(loads)
+
+    def draw(*shape, size=1):
+        return jnp.asarray(rng.normal(0, size, shape), jnp.bfloat16)
+
+    weights = {"gate_up": draw(count, width, 2 * hidden, size=width**-0.5)}
+    weights["down"] = draw(count, hidden, width, size=hidden**-0.5)
+    _compare(expert_step, (weights, draw(301, width), draw(301, width), jnp.array(loads)), options)
+
+
+def _check_attention(options, tokens=301, width=64, **settings):
+    rng = np.random.default_rng(0)
+    shapes = [(2, tokens, heads, width) for heads in (4, 2, 2, 4)]
+    arguments = [jnp.asarray(rng.normal(size=shape), jnp.bfloat16) for shape in shapes]
+    _compare(partial(attention_step, **settings), arguments, {"dpa": True, **options})
+
+
+def _compare(function, arguments, options):
     step = fp8opt.jit(function, min_size=0, strict=True, **options)
     with warnings.catch_warnings():
-        warnings.filterwarnings("error", "fp8opt: (the kernel|nothing)")
+        warnings.filterwarnings("error", REFUSALS)
         results = [step(*arguments) for _ in range(2)][-1]
     for pair in zip(*map(jax.tree.leaves, (results, jax.jit(function)(*arguments))), strict=True):
         ours, wide = (np.asarray(array, np.float32) for array in pair)
@@ -59,7 +83,21 @@ def list_checks():
         ({"recipe": "blockwise", "target": "portable"}, "odd"),
     ]
     checks += [({"recipe": "current", "format": "e5m2", "target": "portable"}, "odd")]
+    masks = {
+        "causal": {"is_causal": True},
+        "wide heads": {"tokens": 512, "width": 128},
+        "window": {"is_causal": True, "local_window_size": (40, 0)},
+        "padded": {"key_value_seq_lengths": np.array([301, 77], np.int32)},
+    }
     return [
-        (", ".join([*options.values(), name]), partial(_check, options, **shapes[name]))
-        for options, name in checks
+        *(
+            (", ".join([*options.values(), name]), partial(_check, options, **shapes[name]))
+            for options, name in checks
+        ),
+        *(
+            (f"{recipe}, ragged_dot", partial(_check_experts, {"recipe": recipe}))
+            for recipe in ("delayed", "current", "rowwise", "blockwise", "mxfp8")
+        ),
+        *((f"{name} attention", partial(_check_attention, {}, **masks[name])) for name in masks),
+        ("delayed attention", partial(_check_attention, {"recipe": "delayed"})),
     ]

@@ -19,7 +19,7 @@ _PATIENCE = 120
 _MINUTES = {"quick": 8, "full": 30}
 _GROUPS = "step times", *worker.GROUPS
 # These go through a framework that must see a real GPU.
-_UNSIMULATED = "step times", "jax", "torch"
+_UNSIMULATED = "step times", *worker.FRONTS
 
 
 def _receive(pipe, process, deadline):
@@ -160,7 +160,7 @@ def _timing_row(name, timing):
 def _report_group(group, results):
     """Prints results as they come, so that a run that is cut short loses none."""
     start, passed, failed = time.monotonic(), 0, []
-    if group == "kernel times":
+    if group.endswith("times") and group != "step times":
         print(f"\n| {group} | µs | rate | speed-up over |\n|---|--:|--:|---|", flush=True)
     for name, result in results:
         if "error" in result:
@@ -176,9 +176,11 @@ def _report_group(group, results):
 
 
 def _choose_groups(arguments):
-    left_out = {"kernel times": "the quick profile"} if arguments.profile == "quick" else {}
+    left_out = {}
+    if arguments.profile == "quick":
+        left_out |= dict.fromkeys(["jax times", "torch times", "kernel times"], "the quick profile")
     if not importlib.util.find_spec("torch"):
-        left_out["torch"] = "PyTorch is not installed"
+        left_out |= dict.fromkeys(["torch", "torch times"], "PyTorch is not installed")
     if arguments.simulate:
         left_out |= dict.fromkeys(_UNSIMULATED, "it needs a real GPU")
     if arguments.only:

@@ -8,7 +8,7 @@ import torch
 from fp8opt.torch._backend import compile_graph
 
 from . import torch_graphs
-from .compare import Mismatch
+from .compare import REFUSALS, Mismatch
 
 
 def _check(options, tokens=(256,), width=512, hidden=1024, dtype=torch.bfloat16):
@@ -26,7 +26,7 @@ def _check(options, tokens=(256,), width=512, hidden=1024, dtype=torch.bfloat16)
             return [y.detach(), *torch.autograd.grad(y, [x, *model.parameters()], dy)]
 
         with warnings.catch_warnings():
-            warnings.filterwarnings("error", "fp8opt: (the kernel|nothing)")
+            warnings.filterwarnings("error", REFUSALS)
             results = run(compiled)
         for ours, wide in zip(results, run(model), strict=True):
             if not (drift := (ours - wide).float().norm() / wide.float().norm()) < 0.2:

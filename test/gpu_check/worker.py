@@ -12,7 +12,13 @@ from fp8opt._device import Device, DriverError
 from .compare import Mismatch
 
 # JAX and PyTorch each bring their own CUDA libraries, so no group uses both.
-GROUPS = "jax", "torch", "kernels", "graphs", "steps", "kernel times"
+FRONTS = {
+    "jax": "jax_front",
+    "torch": "torch_front",
+    "jax times": "jax_times",
+    "torch times": "torch_times",
+}
+GROUPS = "jax", "torch", "kernels", "graphs", "steps", "jax times", "torch times", "kernel times"
 
 
 def _distinct_kernels(cases):
@@ -61,8 +67,8 @@ def _step_checks(cases, simulated):
 
 
 def _list_checks(paths, group, device, simulated):
-    if group in ("jax", "torch"):
-        return importlib.import_module(f"gpu_check.{group}_front").list_checks()
+    if group in FRONTS:
+        return importlib.import_module(f"gpu_check.{FRONTS[group]}").list_checks()
     cases = [json.loads(lzma.decompress(path.read_bytes())) for path in paths]
     if group == "steps":
         return _step_checks(cases, simulated)

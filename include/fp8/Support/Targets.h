@@ -40,8 +40,6 @@ struct Gpu {
   bool sharedOperands;
   /// Tensor cores sum FP8 products with about 14 bits.
   bool narrowAccumulator;
-  /// Triton converts f32 to FP8 by way of a truncated f16.
-  bool castsThroughF16;
   /// It can copy a tile to shared memory by a tensor descriptor (TMA).
   bool hasDescriptors;
   /// Whether it is a target.

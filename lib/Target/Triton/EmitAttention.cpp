@@ -5,6 +5,7 @@
 #include "Writer.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
+#include <cmath>
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -48,14 +49,16 @@ private:
   }
   std::string loadHeads(Value heads, StringRef entry, StringRef rows,
                         StringRef cols);
+  std::string copyHeads(Value heads, StringRef place);
   std::string round(const std::string &values, Type type);
   void add(StringRef sums, StringRef decay, const std::string &lhs,
            const std::string &rhs);
   void loopOverKeys(function_ref<void()> body);
   void score(const std::string &products, bool hasKeyRows);
+  void hide(bool hasKeyRows);
   void findProbabilities(bool hasKeyRows);
   void findSlopes(const std::string &spreads, bool hasKeyRows);
-  void emitKeyGradient(AttentionGradOp backward, bool isOfValues);
+  void emitKeyGradients(AttentionGradOp backward, bool findsDk, bool findsDv);
   void emitQueryGradient(AttentionGradOp backward);
 
   Writer &writer;
@@ -84,15 +87,27 @@ AttentionEmitter::AttentionEmitter(Writer &writer)
 
   std::string queries = loadScalar(op.qInv), keys = loadScalar(op.kInv);
   line("factor = {2:e8} * {3} * {4}", op.factor, queries, keys);
+  // The image admits no other widths, and constants save registers.
+  for (char size : {'D', 'E'})
+    line("{2} = {3}", std::string{size},
+         signature.sizes[signature.findSize(size)].value);
   line("d = tl.arange(0, {2})", getWidth('D'));
   line("e = tl.arange(0, {2})", getWidth('E'));
 }
 
 std::string AttentionEmitter::loadHeads(Value heads, StringRef entry,
                                         StringRef rows, StringRef cols) {
-  Term term = writer.load("x", getBuffer(heads),
-                          access(heads, entry, (rows + "[:, None]").str(),
-                                 (cols + "[None, :]").str()));
+  Access tile = access(heads, entry, (rows + "[:, None]").str(),
+                       (cols + "[None, :]").str());
+  // Only the tile's first row needs 64 bits, which a thread then holds once.
+  if (cols != "keys")
+    tile.pointers =
+        subst("{0} + (tl.cast({1}, tl.int64) * {2} + {3}) * {4} + "
+              "(({5} - {3})[:, None] * {4} + {6}[None, :])",
+              writer.getParameter(getBuffer(heads)), entry,
+              rows == "keys" ? "S" : "T", rows == "keys" ? "s0" : "t0",
+              cols.upper(), rows, cols);
+  Term term = writer.load("x", getBuffer(heads), tile);
   if (!widens || term.type.isBF16())
     return term.text;
   auto widen = [&](ImplicitLocOpBuilder &b, ValueRange in) {
@@ -102,6 +117,14 @@ std::string AttentionEmitter::loadHeads(Value heads, StringRef entry,
         buildDecode(b, code, getFormat(heads.getType()), Casts::Native))};
   };
   return writer.apply("x", term, widen)[0].text;
+}
+
+/// The copy of an empty buffer starts outside it, and so gives zeros.
+std::string AttentionEmitter::copyHeads(Value heads, StringRef place) {
+  SmallVector<int64_t> box = writer.getBox(getBuffer(heads));
+  return subst("tl.reshape({0}.load([tl.where((N > 0) & (S > 0), entry, 1), "
+               "{1}]), ({2}, {3}))",
+               writer.getParameter(getBuffer(heads)), place, box[1], box[2]);
 }
 
 /// As an operand of a product.
@@ -157,19 +180,37 @@ void AttentionEmitter::score(const std::string &products, bool hasKeyRows) {
                    access(op.bias, spell("(head // {2} % P)", op.biasRepeat), s,
                           t))
              .text);
+  hide(hasKeyRows);
+}
+
+/// Each row gets the range of the step's columns that it sees. Comparing with
+/// constants then needs no register for each column.
+void AttentionEmitter::hide(bool hasKeyRows) {
   int64_t queries = hasKeyRows ? step : held, keys = hasKeyRows ? held : step;
-  std::string isEdge = subst("(s0 + {0} > S)", keys),
-              isSeen = subst("({0} < S)", s);
-  if (op.firstKey) {
+  std::string isEdge = subst("(s0 + {0} > S)", keys);
+  if (op.firstKey)
     isEdge += subst(" | (s0 < t0 + {0})", queries - 1 + *op.firstKey);
-    isSeen += subst(" & ({0} >= {1} + {2})", s, t, *op.firstKey);
-  }
-  if (op.lastKey) {
+  if (op.lastKey)
     isEdge += subst(" | (s0 + {0} > t0)", keys - 1 - *op.lastKey);
-    isSeen += subst(" & ({0} <= {1} + {2})", s, t, *op.lastKey);
+  std::string least, most;
+  if (hasKeyRows) {
+    least = spell("tl.where(keys < S, {2}, {1})",
+                  op.lastKey ? subst("keys - t0 - {0}", *op.lastKey) : "0");
+    most = op.firstKey ? subst("keys - t0 - {0}", *op.firstKey) : "";
+  } else {
+    least = op.firstKey ? subst("queries - s0 + {0}", *op.firstKey) : "";
+    most = op.lastKey
+               ? subst("tl.minimum(queries + {0}, S - 1) - s0", *op.lastKey)
+               : spell("tl.full(({0},), -1, tl.int32) + S - s0");
   }
+  SmallVector<std::string> seen;
+  for (auto [test, bound] : {std::pair(">=", least), std::pair("<=", most)})
+    if (!bound.empty())
+      seen.push_back(spell("(tl.arange(0, {1})[None, :] {2} ({3})[:, None])",
+                           test, bound));
   writer.nest("if " + isEdge + ":", [&] {
-    line("scores = tl.where({2}, scores, float(\"-inf\"))", isSeen);
+    line("scores = tl.where({2}, scores, float(\"-inf\"))",
+         llvm::join(seen, " & "));
   });
 }
 
@@ -179,20 +220,38 @@ void AttentionEmitter::emitForward(AttentionOp forward) {
   line("largest = tl.full(({0},), -3.4028234e38, tl.float32)");
   line("total = tl.zeros(({0},), tl.float32)");
   line("mixed = tl.zeros(({0}, {2}), tl.float32)", getWidth('E'));
+  // With no bias, the factor can wait for the exponent's multiply-add.
+  bool isPlain = !op.bias && op.factor > 0,
+       copies = writer.plan.usesDescriptors;
+  line(isPlain ? "rate = tl.maximum(factor * 1.44269504, 1e-37, "
+                 "tl.PropagateNan.ALL)"
+               : "rate = 1.44269504");
   loopOverKeys([&] {
-    score(subst("tl.dot({0}, tl.trans({1}))", q,
-                loadHeads(op.k, "entry", "keys", "d")),
-          /*hasKeyRows=*/false);
+    std::string products =
+        subst("tl.dot({0}, tl.trans({1}))", q,
+              copies ? copyHeads(op.k, "s0, 0")
+                     : loadHeads(op.k, "entry", "keys", "d"));
+    if (isPlain) {
+      line("scores = {2}", products);
+      hide(/*hasKeyRows=*/false);
+    } else {
+      score(products, /*hasKeyRows=*/false);
+    }
     line("larger = tl.maximum(largest, tl.max(scores, 1))");
-    line("decay = tl.exp2((largest - larger) * 1.44269504)");
+    line("decay = tl.exp2((largest - larger) * rate)");
     line("largest = larger");
-    line("powers = tl.exp2((scores - largest[:, None]) * 1.44269504)");
+    line("powers = tl.exp2(tl.fma(scores - largest[:, None], rate, {2:e8}))",
+         std::log2(scale));
     line("total = tl.fma(total, decay, tl.sum(powers, 1))");
-    std::string p = round(subst("powers * {0:e8}", scale), forward.getPType());
-    add("mixed", "decay[:, None]", p,
-        "tl.trans(" + loadHeads(op.v, "entry", "e", "keys") + ")");
+    std::string p = round("powers", forward.getPType()),
+                v = copies ? copyHeads(op.v, "0, s0")
+                           : loadHeads(op.v, "entry", "e", "keys");
+    add("mixed", "decay[:, None]", p, "tl.trans(" + v + ")");
   });
-  line("share = tl.where(total == 0.0, 0.0, {2:e8} / total)", 1 / scale);
+  if (isPlain)
+    line("largest = tl.where(total == 0.0, largest, largest * factor)");
+  line("share = tl.where(total == 0.0, 0.0, 1.0 / total)");
+  line("total *= {2:e8}", 1 / scale);
   line("mixed = mixed * share[:, None] * {2}", loadScalar(op.vInv));
   writer.store(
       getBuffer(forward.getOutput()),
@@ -229,43 +288,51 @@ void AttentionEmitter::findSlopes(const std::string &spreads, bool hasKeyRows) {
   line("slopes = powers * {2:e8} * tl.fma({3}, inverse, -{4}{5})", op.factor,
        spreads, delta, hasKeyRows ? "[None, :]" : "[:, None]");
   // The conversion would saturate an infinity.
-  line("slopes = tl.fma(slopes, 0.0, slopes)");
+  if (!cast<AttentionGradOp>(signature.attention).getDpType().isBF16())
+    line("slopes = tl.fma(slopes, 0.0, slopes)");
 }
 
-/// Both at once would need more registers than a thread has.
-void AttentionEmitter::emitKeyGradient(AttentionGradOp backward,
-                                       bool isOfValues) {
-  Value result = isOfValues ? backward.getDv() : backward.getDk();
+void AttentionEmitter::emitKeyGradients(AttentionGradOp backward, bool findsDk,
+                                        bool findsDv) {
   std::string k = loadHeads(op.k, "entry", "keys", "d"),
-              v = isOfValues ? "" : loadHeads(op.v, "entry", "keys", "e");
-  StringRef sums = isOfValues ? "dv" : "dk";
-  line("{2} = tl.zeros(({0}, {3}), tl.float32)", sums,
-       getWidth(isOfValues ? 'E' : 'D'));
+              v = findsDk ? loadHeads(op.v, "entry", "keys", "e") : "";
+  if (findsDk)
+    line("dk = tl.zeros(({0}, {2}), tl.float32)", getWidth('D'));
+  if (findsDv)
+    line("dv = tl.zeros(({0}, {2}), tl.float32)", getWidth('E'));
   auto addStep = [&] {
-    line("head = entry * heads + each // steps");
-    line("t0 = first + each % steps * {1}");
     line("queries = t0 + tl.arange(0, {1})");
     std::string q = loadHeads(op.q, "head", "queries", "d"),
                 grad = loadHeads(op.grad, "head", "queries", "e");
     score(subst("tl.dot({0}, tl.trans({1}))", k, q), /*hasKeyRows=*/true);
     findProbabilities(/*hasKeyRows=*/true);
-    if (isOfValues)
-      return add(sums, "", round("powers * p_scale", backward.getPType()),
-                 grad);
+    if (findsDv)
+      add("dv", "", round("powers * p_scale", backward.getPType()), grad);
+    if (!findsDk)
+      return;
     findSlopes(subst("tl.dot({0}, tl.trans({1}))", v, grad),
                /*hasKeyRows=*/true);
-    add(sums, "", round("slopes * dp_scale", backward.getDpType()), q);
+    add("dk", "", round("slopes * dp_scale", backward.getDpType()), q);
   };
-  writer.nest(subst("for each in tl.range(heads * steps, num_stages={0}):",
-                    writer.plan.stages),
-              addStep);
-  writer.store(getBuffer(result),
-               access(result, "entry", "keys[:, None]",
-                      isOfValues ? "e[None, :]" : "d[None, :]"),
-               {subst("{0} * (1.0 / {1}) * {2}", sums,
-                      isOfValues ? "p_scale" : "dp_scale",
-                      loadScalar(isOfValues ? op.gradInv : op.qInv)),
-                f32});
+  writer.nest("for head in tl.range(entry * heads, entry * heads + heads, "
+              "disable_licm=True):",
+              [&] {
+                writer.nest(
+                    spell("for t0 in tl.range(first, tl.maximum(last, first + "
+                          "1), {1}, num_stages={2}):",
+                          writer.plan.stages),
+                    addStep);
+              });
+  auto store = [&](Value result, StringRef cols, const std::string &values) {
+    writer.store(getBuffer(result),
+                 access(result, "entry", "keys[:, None]", cols), {values, f32});
+  };
+  if (findsDk)
+    store(backward.getDk(), "d[None, :]",
+          "dk * (1.0 / dp_scale) * " + loadScalar(op.qInv));
+  if (findsDv)
+    store(backward.getDv(), "e[None, :]",
+          "dv * (1.0 / p_scale) * " + loadScalar(op.gradInv));
 }
 
 void AttentionEmitter::emitQueryGradient(AttentionGradOp backward) {
@@ -327,7 +394,8 @@ void AttentionEmitter::emitBackward(AttentionGradOp backward) {
   line("heads = H // N");
   line("S_tiles = tl.cdiv(S, {0})");
   writer.nest(
-      "for turn in range(tl.program_id(0), N * S_tiles, tl.num_programs(0)):",
+      "for turn in tl.range(tl.program_id(0), N * S_tiles, "
+      "tl.num_programs(0), disable_licm=True):",
       [&] {
         line("entry = turn // S_tiles");
         line("s0 = turn % S_tiles * {0}");
@@ -337,9 +405,10 @@ void AttentionEmitter::emitBackward(AttentionGradOp backward) {
              op.lastKey.value_or(0));
         line(op.firstKey ? "last = tl.minimum(T, s0 + {0} - {2})" : "last = T",
              op.firstKey.value_or(0));
-        line("steps = tl.maximum(last - first - 1, 0) // {1} + 1");
-        emitKeyGradient(backward, /*isOfValues=*/true);
-        emitKeyGradient(backward, /*isOfValues=*/false);
+        bool joins = writer.plan.joinsGradients;
+        emitKeyGradients(backward, /*findsDk=*/joins, /*findsDv=*/true);
+        if (!joins)
+          emitKeyGradients(backward, /*findsDk=*/true, /*findsDv=*/false);
       });
   locateQueries(writer);
   emitQueryGradient(backward);

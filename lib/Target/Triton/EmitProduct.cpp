@@ -150,18 +150,24 @@ private:
   std::string copyCodes(const Operand &operand) {
     bool isBatched = writer.getShape(operand.codes).size() == 3;
     int64_t rows = writer.getLength(operand.size);
-    std::string first =
-        subst("tl.where(({0} > 0) & (K > 0){1}, {2} * {3}, 1)",
-              writer.getName(operand.size), isBatched ? " & (B > 0)" : "",
-              writer.getTile(operand.size), rows);
+    std::string entry = isBatched ? writer.getTile(0) + ", " : "",
+                first = subst("{0} * {1}", writer.getTile(operand.size), rows),
+                depth = subst("{0} * {1}", writer.getTile(k), plan.tile[k]);
     if (int64_t part =
             writer.signature.getPart(writer.signature.buffers[operand.codes])
                 .index)
       first += subst(" + {0} * N", part);
-    std::string codes = subst("{0}.load([{1}{2}, {3} * {4}])",
-                              writer.getParameter(operand.codes),
-                              isBatched ? writer.getTile(0) + ", " : "", first,
-                              writer.getTile(k), plan.tile[k]);
+    // The rows of the next group only reach results that are not stored.
+    if (dot.hasGroupedRows() && isBatched)
+      entry = "group, ";
+    else if (dot.hasGroupedRows())
+      first += " + origin";
+    else if (dot.hasGroupedDepth())
+      depth += " + origin";
+    std::string codes = subst(
+        "{0}.load([{1}tl.where(({2} > 0) & (K > 0){3}, {4}, 1), {5}])",
+        writer.getParameter(operand.codes), entry, writer.getName(operand.size),
+        isBatched && !dot.getGroups() ? " & (B > 0)" : "", first, depth);
     if (isBatched)
       codes = subst("tl.reshape({0}, ({1}, {2}))", codes, rows, plan.tile[k]);
     return writer.let(operand.name, codes);

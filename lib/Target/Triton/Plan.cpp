@@ -24,6 +24,7 @@ std::string Plan::getName() const {
     out << " splits=" << splits;
   out << " warps=" << warps << " stages=" << stages
       << (takesAllRegisters ? " all-registers" : "")
+      << (joinsGradients ? " joined" : "")
       << (usesDescriptors ? " descriptors" : "")
       << (isPersistent ? " persistent" : "");
   return name;

@@ -51,7 +51,9 @@ struct Plan {
   int64_t dotWidth = 0;
   /// The parts of a step of K that the warps sum side by side.
   int64_t splits = 1;
-  /// A product's codes arrive by tensor descriptors.
+  /// The gradients of attention's keys and values come from one pass.
+  bool joinsGradients = false;
+  /// The codes that a loop reads arrive by tensor descriptors.
   bool usesDescriptors = false;
   /// The programs that fit on the card at once share all tiles among them.
   bool isPersistent = false;

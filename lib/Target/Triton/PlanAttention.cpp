@@ -33,6 +33,30 @@ static Plan makeBase(const KernelSignature &signature) {
   return plan;
 }
 
+/// Two such programs share a multiprocessor, so that one's softmax runs beside
+/// another's products.
+static std::optional<Plan> planCopies(AttentionOp op, Plan plan,
+                                      const KernelSignature &signature) {
+  auto isCopied = [&](Value heads) {
+    return findFormat(typeOf(heads).getElementType()) &&
+           isNative(heads.getType()) && heads != op.getQ();
+  };
+  auto isAligned = [&](char size) {
+    return plan.multiples[signature.findSize(size)] % kAlignment == 0;
+  };
+  if (!isCopied(op.getK()) || !isCopied(op.getV()) || op.getK() == op.getV() ||
+      op.getQ().getType().getElementType().isBF16() ||
+      !isNative(op.getQ().getType()) || op.getPType().isBF16() ||
+      !isNative(op.getPType()) || !isAligned('D') || !isAligned('W'))
+    return std::nullopt;
+  plan.tile[signature.findSize('T')] = 64;
+  plan.tile[signature.findSize('S')] = int64_t(op.getTile());
+  plan.stages = 3;
+  plan.usesDescriptors = true;
+  plan.takesAllRegisters = false;
+  return plan;
+}
+
 SmallVector<Plan> triton::planAttention(const KernelSignature &signature,
                                         const Gpu &architecture) {
   unsigned t = signature.findSize('T'), s = signature.findSize('S');
@@ -41,6 +65,11 @@ SmallVector<Plan> triton::planAttention(const KernelSignature &signature,
   int64_t heads =
       base.tile[signature.findSize('D')] + base.tile[signature.findSize('E')];
   SmallVector<Plan> plans;
+  if (forward && architecture.hasDescriptors && heads <= 256)
+    if (std::optional<Plan> plan = planCopies(forward, base, signature))
+      plans.push_back(*plan);
+  bool isWide =
+      typeOf(Scores::get(signature.attention)->q).getElementType().isBF16();
   for (Shape shape : kShapes) {
     if (forward && shape.step == 32 && shape.warps == 4)
       continue;
@@ -56,6 +85,12 @@ SmallVector<Plan> triton::planAttention(const KernelSignature &signature,
     plan.needsTuning =
         shape.held > 16 &&
         (held > 192 || shape.held >= 2 * estimateSize(signature, t) + 64);
+    // Both gradients' sums fit only beside operands in shared memory.
+    if (!forward && isWide && architecture.sharedOperands &&
+        shape.held == 16 * shape.warps && !plan.needsTuning) {
+      plans.push_back(plan);
+      plans.back().joinsGradients = true;
+    }
     if (llvm::none_of(plans, [&](const Plan &other) {
           return other.getName() == plan.getName();
         }))

@@ -198,7 +198,8 @@ private:
     // A descriptor needs aligned rows, and pays for itself on long ones.
     base.isPersistent = base.usesDescriptors =
         architecture.hasDescriptors && step == kStepDepth &&
-        base.multiples[k] % kAlignment == 0 && !signature.groups;
+        base.multiples[k] % kAlignment == 0 &&
+        (!dot.hasGroupedDepth() || base.multiples[k] == step);
     // Only the kernel knows which of its tiles are empty.
     base.isPersistent |= bool(signature.groups);
   }

@@ -118,16 +118,20 @@ static bool readsUnsigned(Operation *op) {
          !getElementTypeOrSelf(op->getOperand(0)).isInteger(1);
 }
 
-/// Sets bit 17 of an f32 if any lower bit is set. Truncating to f16 then keeps
-/// all that rounding to FP8 depends on, so the two steps round as one.
-static std::string keepStickyBit(Writer &writer, StringRef value) {
-  std::string bits =
-      writer.let("bits", bitcast(value, writer.builder.getI32Type()));
-  return bitcast(subst("{0} | (({0} & 0x1FFFF) + 0x1FFFF) & 0x20000", bits),
-                 writer.builder.getF32Type());
+/// Triton's own cast leaves each pair of codes in a 16-bit register. If a
+/// kernel both packs such a pair and takes it apart, as for a transposed copy,
+/// ptxas 12.8 and 12.9 may lose it. So only whole words of four codes leave the
+/// cast.
+static std::string printEncoding(StringRef values, Type type) {
+  std::string convert = subst("cvt.rn.satfinite.{0}x2.f32",
+                              isa<Float8E5M2Type>(type) ? "e5m2" : "e4m3");
+  return subst("tl.inline_asm_elementwise(\"{{ .reg .b16 a, b; {0} a, $2, $1; "
+               "{0} b, $4, $3; mov.b32 $0, {{a, b}; }\", \"=r,r,r,r,r\", "
+               "[tl.cast({1}, tl.float32)], {2}, True, 4)",
+               convert, values, spell(type));
 }
 
-static std::string printOp(Writer &writer, Operation *op,
+static std::string printOp(Operation *op,
                            SmallVector<std::string, 3> operands) {
   const char *pattern = getPattern(op);
   if (!pattern)
@@ -135,9 +139,8 @@ static std::string printOp(Writer &writer, Operation *op,
                              op->getName().getStringRef());
   Type input = getElementTypeOrSelf(op->getOperand(0)),
        type = getElementTypeOrSelf(op->getResult(0));
-  if (isa<arith::TruncFOp>(op) && type.getIntOrFloatBitWidth() == 8 &&
-      input.isF32() && writer.architecture.castsThroughF16)
-    operands[0] = keepStickyBit(writer, operands[0]);
+  if (isa<arith::TruncFOp>(op) && type.getIntOrFloatBitWidth() == 8)
+    return printEncoding(operands[0], type);
   bool isUnsigned = readsUnsigned(op);
   if (isUnsigned)
     for (std::string &operand : operands)
@@ -186,9 +189,9 @@ Term Writer::compute(StringRef hint, Operation *op, ArrayRef<Term> operands) {
     functions.insert(name);
     value = subst("{0}({1})", name, operands[0].text);
   } else {
-    value = printOp(*this, op,
-                    llvm::map_to_vector<3>(
-                        operands, [](const Term &term) { return term.text; }));
+    value = printOp(op, llvm::map_to_vector<3>(operands, [](const Term &term) {
+                      return term.text;
+                    }));
   }
   return {let(hint, value), type};
 }
@@ -212,7 +215,7 @@ SmallVector<Term> Writer::apply(StringRef hint, ArrayRef<Term> inputs,
     auto operands = llvm::map_to_vector<3>(
         op.getOperands(), [&](Value operand) { return texts.at(operand); });
     bool isResult = llvm::is_contained(formula.getResults(), result);
-    texts[result] = let(isResult ? hint : "t", printOp(*this, &op, operands));
+    texts[result] = let(isResult ? hint : "t", printOp(&op, operands));
   }
   return llvm::map_to_vector(formula.getResults(), [&](Value result) {
     return Term{texts.at(result), result.getType()};

@@ -359,9 +359,19 @@ std::string Writer::getInside() const {
 }
 
 SmallVector<int64_t> Writer::getBox(unsigned buffer) const {
-  DotOp dot = signature.dot;
+  if (!plan.usesDescriptors)
+    return {};
   Value value = signature.buffers[buffer];
-  if (!plan.usesDescriptors || (value != dot.getLhs() && value != dot.getRhs()))
+  if (auto attention = dyn_cast_or_null<AttentionOp>(signature.attention)) {
+    auto along = [&](char size) { return plan.tile[signature.findSize(size)]; };
+    if (value == attention.getK())
+      return {1, along('S'), along('D')};
+    if (value == attention.getV())
+      return {1, along('E'), along('S')};
+    return {};
+  }
+  DotOp dot = signature.dot;
+  if (value != dot.getLhs() && value != dot.getRhs())
     return {};
   return llvm::map_to_vector(getShape(buffer), [&](Axis axis) {
     return axis.size == getColumnSize(signature) ? plan.dotWidth

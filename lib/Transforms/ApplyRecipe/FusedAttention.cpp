@@ -68,7 +68,7 @@ private:
   Saved fuseForward(const AttentionForm::Forward &forward);
   void carryOver(Saved &saved, ArrayRef<Step> crossing);
   Value findDelta(const Heads &grad, Value output);
-  Values differentiate(const Softmax &softmax, const Saved &saved, Value grad);
+  Values differentiate(const Softmax &softmax, Saved saved, Value grad);
   void fuseBackward(const AttentionForm::Backward &backward, Saved saved);
 
   Rewriter &rewriter;
@@ -270,14 +270,20 @@ Value Fuser::findDelta(const Heads &grad, Value output) {
   return b.reshape(b.reduceSum(terms, 2), sizes);
 }
 
-Values Fuser::differentiate(const Softmax &softmax, const Saved &saved,
-                            Value wide) {
+Values Fuser::differentiate(const Softmax &softmax, Saved saved, Value wide) {
   const Product &product = *form.backward->products.front();
   bool isConverted = rewriter.selection[product].isConverted(),
        rounds = isConverted && isPerTensor;
   Heads grad = isConverted ? cast(product, makeMatrix(product, wide),
                                   rewriter.getAttentionScaling(product, "do"))
                            : Heads{b.convert(wide, b.getBF16Type()), real(1)};
+  // A GPU's kernel would widen each tile of codes again for every program.
+  if (!rounds && rewriter.selection.options.gpu)
+    for (Value *values : {&saved.q.values, &saved.k.values, &saved.v.values})
+      if (!getElementTypeOrSelf(*values).isBF16())
+        *values =
+            DequantizeOp::create(b, typeOf(*values).clone(b.getBF16Type()),
+                                 *values, real(1), DenseI64ArrayAttr());
   Values more{grad.values, grad.inverse, saved.max, saved.sum,
               findDelta(grad, saved.output)};
   SmallVector<NamedAttribute> rules = describe(softmax, saved);

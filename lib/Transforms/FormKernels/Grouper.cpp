@@ -7,6 +7,9 @@ using namespace mlir::fp8;
 // A product's accumulators leave few registers for more matrices.
 constexpr unsigned kMaxProductMatrices = 3, kMaxCastMatrices = 8;
 constexpr size_t kMaxBodyOps = 600;
+/// A GPU's tensor cores wait while an epilogue runs. Past this many values,
+/// that costs more than the launch and the traffic of a second kernel.
+constexpr int64_t kMostBusyEpilogue = 1 << 21;
 constexpr BlockShape kRow{1, BlockShape::kWhole},
     kColumn{BlockShape::kWhole, 1};
 
@@ -31,7 +34,8 @@ class Grouper {
 public:
   Grouper(Groups &groups, const ModuleOptions &options)
       : groups(groups), graph(groups.graph), fuse(options.fuse),
-        hostMultiplies(options.gemm == Multiplier::Host && !options.gpu) {}
+        hostMultiplies(options.gemm == Multiplier::Host && !options.gpu),
+        isGpu(options.target->isGpu()) {}
 
   void run() {
     for (auto [index, op] : llvm::enumerate(groups.ops)) {
@@ -57,6 +61,14 @@ public:
 private:
   bool canFuse(const Domain &domain) const {
     return fuse && domain.allowsFusion();
+  }
+
+  /// Whether `group` is a product that takes only light arithmetic.
+  bool isSparing(const Group &group) const {
+    int64_t count = 1;
+    for (int64_t size : group.domain.getSizes())
+      count *= ShapedType::isDynamic(size) ? 4096 : size;
+    return isGpu && group.isProduct && count > kMostBusyEpilogue;
   }
 
   void join(Group &group, Operation *op, Term matrix = {}) {
@@ -88,6 +100,11 @@ private:
     bool fits = group.isProduct
                     ? matrices <= kMaxProductMatrices && !plan.cone.reducesRows
                     : matrices <= kMaxCastMatrices;
+    auto isCostly = [&](const Cone::Step &step) {
+      return graph.getNode(step.term.first).isCostly;
+    };
+    if (isSparing(group) && llvm::any_of(plan.cone.steps, isCostly))
+      return std::nullopt;
     if (!fits || !plan.cone.sharesMatrix ||
         (!plan.cone.steps.empty() &&
          group.body.block->getOperations().size() > kMaxBodyOps) ||
@@ -339,6 +356,7 @@ private:
   bool fuse;
   /// On a GPU, fp8-place-products has taken the host's dots already.
   bool hostMultiplies;
+  bool isGpu;
   DenseMap<Operation *, DenseI64ArrayAttr> scaleBlocks;
 };
 } // namespace

@@ -30,6 +30,9 @@ static Seconds estimate(const Site &site, const Recipe &recipe, Gpu gpu,
                         const Host &host, double devices) {
   // Scales that change along K interrupt the tensor cores.
   double gain = recipe.getGranularity() == Granularity::Block ? 1.6 : 1.9;
+  // As measured on an H100, where tiles end with their groups.
+  if (site.getFirst().dot.groups)
+    gain = 1.45;
   Seconds seconds;
   bool isCast[3] = {};
   for (const Product *product : site.products) {
@@ -99,15 +102,15 @@ std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
       gpu.getName(), seconds.narrow * 1e6, seconds.wide * 1e6);
 }
 
-/// cuDNN's own benchmarks have it at 0.6 to 0.8 of the speed of BF16.
+/// Three of its five products read an operand across its rows, which Hopper's
+/// tensor cores do only for 16 bits.
 std::string fp8::findSlowBackward(const Site &site, Gpu gpu, const Host &host,
                                   const ModuleOptions &options) {
   if (!options.keepSlow || options.minSize == 0 || gpu.capability != 90)
     return "";
   auto form = llvm::expectedToOptional(AttentionForm::find(site, host));
-  if (!form || !form->backward ||
-      !form->forwards[form->backward->forward].softmax.lastKey)
+  if (!form || !form->backward)
     return "";
-  return "on sm_90, FP8 slows the backward pass of causal attention; "
+  return "on sm_90, FP8 slows the backward pass of attention; "
          "min-size=0 converts it";
 }

@@ -1,10 +1,10 @@
 // RUN: rm -rf %t && fp8-opt %s --fp8-compile-kernels='target=sm_90 dump-kernels=%t/new/sm_90' | FileCheck %s
 // RUN: ls %t/new/sm_90 | FileCheck %s --check-prefix=FILES
-// RUN: cat %t/new/sm_90/*.py | FileCheck %s --check-prefix=SOURCE --implicit-check-not=0x20000
+// RUN: cat %t/new/sm_90/*.py | FileCheck %s --check-prefix=SOURCE
 // RUN: not grep -r -e secret -e /tmp %t/new/sm_90
 
 // RUN: fp8-opt %s --fp8-compile-kernels='target=sm_89 dump-kernels=%t/sm_89' -o /dev/null
-// RUN: cat %t/sm_89/*.py | FileCheck %s --check-prefixes=SOURCE,STICKY
+// RUN: cat %t/sm_89/*.py | FileCheck %s --check-prefix=SOURCE
 
 // RUN: not fp8-opt %s --fp8-compile-kernels='target=sm_90 dump-kernels=%s/folder' 2>&1 | FileCheck %s --check-prefix=FOLDER
 // FOLDER: error: cannot make the dump-kernels folder '{{.*}}cast.mlir/folder'
@@ -36,7 +36,7 @@
 // SOURCE-NEXT: C: "i32", # a multiple of 16
 // SOURCE: tl.load(in0 + tl.cast({{.*}}, tl.int64) * C +
 // SOURCE-NOT: tl.load(in0
-// STICKY: & 0x20000
+// SOURCE: cvt.rn.satfinite.e4m3x2.f32
 // SOURCE: tl.store(out0
 // SOURCE: tl.atomic_max(tl.cast(out1, tl.pointer_type(tl.int32))
 

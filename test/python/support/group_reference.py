@@ -12,7 +12,7 @@ def cut(x, ends):
 
 
 def get_slot(extent):
-    return extent if extent > 1 else 32
+    return extent if extent > 1 else 128
 
 
 def _place_blocks(group, start, rows, extent):

@@ -63,10 +63,8 @@ def _interpret(launch):
         alignment = image["launch"]["alignment"] if len(buffer["shape"]) > 1 else width
         require(address % alignment == 0, "MISALIGNED_ADDRESS", "misaligned address")
         lengths.append(width * math.prod(_runtime.find_shape(buffer, sizes)))
-    source, target = image["launch"]["source"], image["target"]
-    triton_interpreter.run_kernel(
-        source, launch.grid, addresses, sizes, target=target, lengths=lengths
-    )
+    source = image["launch"]["source"]
+    triton_interpreter.run_kernel(source, launch.grid, addresses, sizes, lengths=lengths)
 
 
 @functools.cache

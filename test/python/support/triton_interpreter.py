@@ -47,23 +47,21 @@ class Described(NamedTuple):
     strides: tuple
 
 
-def _through_f16(values):
-    """Rounds toward zero to f16, as Triton's code for sm_89 does on its way to FP8."""
-    nearest = values.astype(np.float16)
-    too_far = np.abs(nearest.astype(np.float32)) > np.abs(values)
-    return np.where(too_far, np.nextafter(nearest, np.float16(0)), nearest).astype(np.float32)
-
-
-def _convert_float(target, data, source, result, rounding=None):
+def _convert_float(data, source, result, rounding=None):
     values = np.asarray(data).view(_FLOATS[source]).astype(np.float32)
     if not result.is_fp8():
         return values.astype(_FLOATS[result])
-    if target == "sm_89" and source == tl.float32:
-        values = _through_f16(values)
     # cvt.rn.satfinite: infinities saturate too, and every NaN becomes 0x7F.
     largest = float(ml_dtypes.finfo(_FLOATS[result]).max)
     codes = np.clip(values, -largest, largest).astype(_FLOATS[result]).view(np.uint8)
     return np.where(np.isnan(values), np.uint8(0x7F), codes)
+
+
+def _assemble(text, constraints, operands, dtype, is_pure, pack):
+    """The only assembly in kernels is the cast of four values."""
+    [values], name = operands, {tl.float8e4nv: "e4m3", tl.float8e5: "e5m2"}[dtype]
+    assert text.count(f"cvt.rn.satfinite.{name}x2.f32") == 2 and values.dtype == tl.float32
+    return tl.cast(values, dtype)
 
 
 def _decode(codes):
@@ -129,7 +127,7 @@ def _checked(name, mask_position, spans):
 
 
 @contextlib.contextmanager
-def _corrected(kernel, target, spans):
+def _corrected(kernel, spans):
     methods = {
         "create_dot": _dot,
         "create_dot_scaled": _dot_scaled,
@@ -154,12 +152,13 @@ def _corrected(kernel, target, spans):
         _lock,
         np.errstate(all="ignore"),
         mock.patch.multiple(interpreter_builder, create=True, **methods),
-        mock.patch.object(interpreter, "_convert_float", functools.partial(_convert_float, target)),
+        mock.patch.object(interpreter, "_convert_float", _convert_float),
         mock.patch.object(triton.JITFunction, "__call__", call),
         mock.patch.object(interpreter.ReduceOps, "min_max", _reduce_max),
     ):
         scope = interpreter._patch_lang(kernel)
         scope.set_attr(tl.tensor, "__index__", lambda self: self.handle.data.item())
+        scope.set_attr(tl, "inline_asm_elementwise", _assemble)
         scope.set_attr(tl, "dot_scaled", _with_constant_strings(tl.dot_scaled))
         try:
             yield
@@ -204,11 +203,11 @@ def _argument(value, annotation):
     return tl.tensor_descriptor(handle, shape, strides, block)
 
 
-def run_kernel(source, grid, addresses, sizes, *, target=None, lengths=None, first=0):
+def run_kernel(source, grid, addresses, sizes, *, lengths=None, first=0):
     """Runs an image's `launch.source` over a grid of three integers, on raw host addresses.
 
     A buffer that the kernel takes by a descriptor is a `Described`. It clears nothing.
-    With `target`, casts round as they do on that architecture. With `lengths`,
+    With `lengths`,
     the buffers' sizes in bytes, an access outside them raises IndexError. Programs before the
     `first` are skipped.
     """
@@ -217,7 +216,7 @@ def run_kernel(source, grid, addresses, sizes, *, target=None, lengths=None, fir
     arguments = [_argument(value, annotation) for value, annotation in values]
     starts = [getattr(address, "address", address) for address in addresses]
     spans = lengths and [(low, low + n) for low, n in zip(starts, lengths, strict=True)]
-    with _corrected(kernel, target, spans):
+    with _corrected(kernel, spans):
         interpreter_builder.set_grid_dim(*grid)
         for index in itertools.product(range(first, grid[0]), *map(range, grid[1:])):
             interpreter_builder.set_grid_idx(*index)
@@ -275,7 +274,6 @@ def run_image(image_text, arrays, *, only_last_program=False):
             grid,
             addresses,
             sizes + run,
-            target=image["target"],
             lengths=[array.nbytes for array in arrays],
             first=grid[0] - 1 if only_last_program else 0,
         )

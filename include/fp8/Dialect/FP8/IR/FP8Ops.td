@@ -184,7 +184,7 @@ def FP8_DotOp : FP8_TensorOp<"dot"> {
       rows of group g are multiplied by entry g, and those of the last give zeros.
     - Both operands come from `fp8.transpose` with these groups, and the result
       is [G, M, N]. Entry g sums over the columns of group g. `slot` is the
-      blocks' length along K, or else 32, and then each group has its own scales.
+      blocks' length along K, or else 128, and then each group has its own scales.
 
     Two promises allow faster code: `pow2`, that all scales are powers of two,
     and `padded`, that a symbolic K is a multiple of 16.

@@ -46,8 +46,9 @@ RankedTensorType getScaleType(Type matrix, DenseI64ArrayAttr block,
 Value getGroups(Operation *op);
 /// The blocks of `extent` rows that `size` rows have when `groups` divide them.
 int64_t countGroupedBlocks(int64_t size, int64_t extent, Value groups);
-/// The `slot` of transposed groups whose blocks have `extent` rows.
-inline int64_t getSlot(int64_t extent) { return extent > 1 ? extent : 32; }
+/// The `slot` of transposed groups whose blocks have `extent` rows. 128 is a
+/// step of a GPU's product, which then needs no mask at a group's end.
+inline int64_t getSlot(int64_t extent) { return extent > 1 ? extent : 128; }
 
 /// What attention's three ops have in common.
 struct Scores {
