@@ -138,6 +138,9 @@ def _data(body):
 @reference.quiet
 def check(body, inputs, outputs, tensor_cores=True):
     """Raises `compare.Mismatch` unless each output is one that the dialect allows."""
+    inputs = list(inputs)
+    for operand, axis, index, count in body.get("parts", ()):
+        inputs[operand] = np.split(inputs[operand], count, axis)[index]
     if tensor_cores and [op["op"] for op in body["ops"]] == ["dot"]:
         [op] = body["ops"]
         factors = _factors(op, *(inputs[i] for i in op["operands"]))

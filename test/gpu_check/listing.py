@@ -50,4 +50,9 @@ def list_body(kernel):
             }
         )
         values += op.results
-    return {"ops": ops, "yields": [values.index(value) for value in last.operands]}
+    parts = list(kernel.attributes["parts"]) if "parts" in kernel.attributes else []
+    return {
+        "ops": ops,
+        "yields": [values.index(value) for value in last.operands],
+        "parts": [parts[start : start + 4] for start in range(0, len(parts), 4)],
+    }

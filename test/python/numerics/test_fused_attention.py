@@ -104,7 +104,7 @@ class Case:
 
 
 def check(program, target):
-    """An f32 score may tip a code, which moves one row. Leaving a rounding out moves all by 1e-3."""
+    """An f32 score may tip a code, which moves one row. A missing rounding moves all by 1e-3."""
     for actual, (value, label) in zip(program.run(target), program._outputs, strict=True):
         expected = np.atleast_2d(value.expected).astype(np.float64)
         sizes = np.linalg.norm(expected, axis=-1)
