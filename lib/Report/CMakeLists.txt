@@ -8,7 +8,7 @@ constexpr char kStyle[] = R"asset(@FP8_PAGE_STYLE@)asset";
 constexpr char kScript[] = R"asset(@FP8_PAGE_SCRIPT@)asset";
 ]])
 
-add_library(FP8Report STATIC Page.cpp Plot.cpp Text.cpp)
+add_library(FP8Report STATIC Page.cpp Plot.cpp Scatter.cpp Search.cpp Text.cpp)
 target_include_directories(FP8Report PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(FP8Report PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -1,43 +1,16 @@
 #include "Assets.h"
+#include "Fields.h"
 #include "Plot.h"
-#include "Text.h"
+#include "Search.h"
+#include "Table.h"
 #include <map>
-#include <nlohmann/json.hpp>
 
 using namespace mlir::fp8;
 using namespace mlir::fp8::report;
-using Json = nlohmann::json;
 using std::string;
 using std::to_string;
 
 constexpr size_t kNumPlotted = 5, kNumPrinted = 8;
-
-/// Null if the field is absent.
-static const Json &get(const Json &object, const char *key) {
-  static const Json absent;
-  return object.contains(key) ? object.at(key) : absent;
-}
-
-static double toNumber(const Json &value) {
-  return value.is_null() ? NAN : value.get<double>();
-}
-
-/// Null is a size that is symbolic. A list holds nothing but such words.
-static string toWord(const Json &value) {
-  return value.is_string()       ? value.get<string>()
-         : value.is_null()       ? "?"
-         : value.is_structured() ? "..."
-                                 : value.dump();
-}
-
-static string toText(const Json &value, const char *separator = ", ") {
-  if (!value.is_array())
-    return value.is_null() ? "" : toWord(value);
-  string text;
-  for (const Json &entry : value)
-    text += (text.empty() ? "" : separator) + toWord(entry);
-  return text;
-}
 
 namespace {
 /// One entry of the report's `stats`.
@@ -75,41 +48,6 @@ struct Report {
   Json fields;
   /// The worst first.
   std::vector<Tensor> tensors;
-};
-
-/// A table whose columns sort by each cell's number, or else by its text.
-class Table {
-public:
-  /// A heading that starts with `>` is of numbers.
-  Table(const char *id, const std::vector<string> &headings)
-      : html(string("<div class=\"wide\"><table id=\"") + id +
-             "\"><thead><tr>") {
-    for (const string &heading : headings)
-      html += (heading[0] == '>'
-                   ? "<th class=\"number\"><button>" + heading.substr(1)
-                   : "<th><button>" + heading) +
-              "</button></th>";
-    html += "</tr></thead><tbody>";
-  }
-
-  void addRow(bool isFaint = false) {
-    html += isFaint ? "\n<tr class=\"faint\">" : "\n<tr>";
-  }
-  void addText(const string &text, const char *kind = "word") {
-    html += string("<td class=\"") + kind + "\">" + escapeHtml(text) + "</td>";
-  }
-  /// `svg` is our own markup.
-  void addNumber(double key, const string &text, const string &svg = "") {
-    html += "<td class=\"number\" data-key=\"" +
-            (std::isnan(key) ? "" : Json(key).dump()) + "\">" +
-            escapeHtml(text) + svg + "</td>";
-  }
-  void addShare(double share) { addNumber(share, formatShare(share)); }
-  void addDecibels(double value) { addNumber(value, formatDecibels(value)); }
-  string finish() const { return html + "\n</tbody></table></div>\n"; }
-
-private:
-  string html;
 };
 } // namespace
 
@@ -261,6 +199,11 @@ static string renderHeader(const Report &report) {
 std::optional<string> report::renderPage(std::string_view json) try {
   Report report(json);
   bool hasStats = !report.tensors.empty();
+  string body =
+      report.fields.contains("search")
+          ? renderSearch(report.fields)
+          : renderHeader(report) + (hasStats ? renderWorst(report) : "") +
+                renderSites(report) + (hasStats ? renderTensors(report) : "");
   return string(
              "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
              "<meta http-equiv=\"Content-Security-Policy\" "
@@ -269,9 +212,7 @@ std::optional<string> report::renderPage(std::string_view json) try {
              "'unsafe-inline'\">\n"
              "<meta name=\"viewport\" content=\"width=device-width\">\n"
              "<title>FP8 report</title>\n<style>\n") +
-         kStyle + "</style>\n" + renderHeader(report) +
-         (hasStats ? renderWorst(report) : "") + renderSites(report) +
-         (hasStats ? renderTensors(report) : "") + "<script>\n" + kScript +
+         kStyle + "</style>\n" + body + "<script>\n" + kScript +
          "</script>\n</html>\n";
 } catch (const Json::exception &) {
   return std::nullopt;
@@ -279,6 +220,8 @@ std::optional<string> report::renderPage(std::string_view json) try {
 
 std::optional<string> report::renderSummary(std::string_view json) try {
   Report report(json);
+  if (report.fields.contains("search"))
+    return summarizeSearch(report.fields);
   size_t count = std::min(kNumPrinted, report.tensors.size());
   if (count == 0)
     return report.getHeadline() + "\n";

@@ -51,6 +51,14 @@ static llvm::Expected<Tuning> parse(StringRef text, StringRef target,
     if (winner == "kernel")
       tuning.wins.insert(granularity);
   }
+  std::map<std::string, std::map<std::string, double>> speedups;
+  if (const json::Value *given = file->get("speedups"))
+    if (!fromJSON(*given, speedups, root))
+      return makeError("its 'speedups' are not objects of numbers");
+  tuning.speedups = speedups[library.str()];
+  for (const auto &[granularity, speedup] : tuning.speedups)
+    if (speedup <= 0)
+      return makeError("its speedup of '{0}' is not above 0", granularity);
   return tuning;
 }
 

@@ -15,5 +15,6 @@ fp8_add_library(FP8Transforms
   PackOptimizer/PackOptimizer.cpp PackOptimizer/Partitioner.cpp PackOptimizer/Signature.cpp
   PackOptimizer/Rounding.cpp PackOptimizer/Storage.cpp PackOptimizer/Update.cpp
   Collector.cpp RecordStats.cpp ReuseWeights.cpp ThreadState.cpp
+  Search/Candidates.cpp Search/PriceSites.cpp Search/TapSites.cpp
   WriteReport/Merge.cpp WriteReport/WriteReport.cpp
   USES FP8Analysis FP8Recipe FP8Report)

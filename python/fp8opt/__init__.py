@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from fp8opt._jit import jit
     from fp8opt._load import load
     from fp8opt._quantized import Quantized, load_weights
+    from fp8opt._search.with_jax import search
     from fp8opt._state import State
 
-__all__ = ["Error", "Quantized", "State", "autocast", "freeze", "jit", "load", "load_weights"]
-_MODULES = {"Error": "_errors", "load_weights": "_quantized"}
+__all__ = ["Error", "Quantized", "State", "autocast", "freeze", "jit", "load", "load_weights", "search"]
+_MODULES = {"Error": "_errors", "load_weights": "_quantized", "search": "_search.with_jax"}
 
 
 def __getattr__(name: str) -> Any:

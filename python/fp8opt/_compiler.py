@@ -9,7 +9,7 @@ import os
 import platform
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fp8opt import _cache, _home, _options, _runtime
@@ -91,6 +91,11 @@ def resolve_options(options: Mapping[str, str]) -> dict[str, str]:
     """The options with those of their config file, each in its one spelling."""
     printed, _ = _run([f"--resolve-options={_options.to_text(options)}"])
     return _options.from_text(os.fsdecode(printed))
+
+
+def run_passes(text: str, flags: Sequence[str]) -> str:
+    """Runs fp8-opt with these flags, and with no cache. Raises its errors."""
+    return _run(["-", *flags], text.encode())[0].decode()
 
 
 def _compile(module: bytes, options: Mapping[str, str], form: str) -> bytes:

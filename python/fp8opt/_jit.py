@@ -98,12 +98,13 @@ class _Builder:
         _refuse_closed_over_tracers(traced)
         _refuse_symbolic_sizes(traced)
         refuse_lost_updates(function, self._jit_options, args, kwargs)
-        lowered = _lower_without_sources(traced)
+        lowered = lower_without_sources(traced)
         callbacks = _find_callbacks(lowered)
         source = lowered.compiler_ir()
         _refuse_hidden_values(traced, source)
 
-        text, options = to_text(source), self._describe_device(call)
+        device = find_device(find_sharding((self._shardings, call.leaves)))
+        text, options = to_text(source), describe_device(self._options, device)
         exported_for = source.operation.attributes["mhlo.num_partitions"].value
 
         def compile_for(devices: int, flags: Mapping[str, Any] | None = None) -> Module:
@@ -126,18 +127,6 @@ class _Builder:
             compile_for_flags=functools.partial(compile_for, devices),
         )
 
-    def _describe_device(self, call: Call) -> dict[str, str]:
-        """The options, with what the compiler must know to choose a target."""
-        device = find_device(find_sharding((self._shardings, call.leaves)))
-        capability = str(getattr(device, "compute_capability", ""))
-        # Other vendors' cards have names here.
-        if not re.fullmatch(r"\d+\.\d", capability):
-            target = "cpu" if device.platform == "cpu" else "portable"
-            defaults = {} if "gpu" in self._options else {"default-target": target}
-            return defaults | self._options
-        ordinal = device.local_hardware_id if is_at_hand(device) else None
-        return _gpu.add_options(self._options, f"sm_{capability.replace('.', '')}", ordinal)
-
     def _compile(self, text: str, options: Mapping[str, str], state: Layout) -> Module:
         module = Module(compile_module(text, options))
         if self._shared and self._shared._layout.slots and not module.layout.slots:
@@ -151,6 +140,18 @@ class _Builder:
         if excluded := _choice.find_excluded(module, state):
             return Module(compile_module(text, {**options, "exclude": ",".join(excluded)}))
         return module
+
+
+def describe_device(options: Mapping[str, str], device: Any) -> dict[str, str]:
+    """The options, with what the compiler must know to choose a target."""
+    capability = str(getattr(device, "compute_capability", ""))
+    # Other vendors' cards have names here.
+    if not re.fullmatch(r"\d+\.\d", capability):
+        target = "cpu" if device.platform == "cpu" else "portable"
+        defaults = {} if "gpu" in options else {"default-target": target}
+        return {**defaults, **options}
+    ordinal = device.local_hardware_id if is_at_hand(device) else None
+    return _gpu.add_options(options, f"sm_{capability.replace('.', '')}", ordinal)
 
 
 def _refuse_hidden_values(traced: Any, source: Any) -> None:
@@ -183,7 +184,7 @@ def _refuse_symbolic_sizes(traced: Any) -> None:
         )
 
 
-def _lower_without_sources(traced: Any) -> Any:
+def lower_without_sources(traced: Any) -> Any:
     """Keeps the names in locations. File names and lines would defeat the cache."""
     with _LOWERING:
         limit = jax.config.values["jax_traceback_in_locations_limit"]

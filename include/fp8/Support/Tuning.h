@@ -6,6 +6,7 @@
 #include "fp8/Support/ModuleOptions.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
+#include <map>
 
 namespace mlir::fp8 {
 
@@ -17,6 +18,9 @@ struct Tuning {
   llvm::StringMap<std::string> plans;
   /// The granularities at which our products beat those of `library`.
   llvm::StringSet<> wins;
+  /// For each granularity that was timed: BF16's time for a large step, over
+  /// FP8's.
+  std::map<std::string, double> speedups;
 };
 
 } // namespace mlir::fp8

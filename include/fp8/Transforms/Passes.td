@@ -63,6 +63,35 @@ def Select : FP8_PassWithOptions<"fp8-select"> {
   }];
 }
 
+def PriceSites : FP8_PassWithOptions<"fp8-price-sites"> {
+  let summary = "Estimates each site's time under each recipe that a search may choose";
+  let description = [{
+    It runs after `fp8-select`, and changes no op. The module's attribute
+    `fp8.prices` then lists the candidates that the target has instructions for,
+    and for each site the seconds of one slice: in high precision, and under each
+    candidate. Sites that read one input pay for its cast once.
+  }];
+  let options = [
+    Option<"optionsText", "options", "std::string", "", "Options of the target">,
+    Option<"training", "training", "bool", "false",
+           "Count the backward products and the casts of weights">,
+    Option<"batchScale", "batch-scale", "double", "1",
+           "Count each batch as this many times as large">];
+}
+
+def TapSites : FP8_Pass<"fp8-tap-sites"> {
+  let summary = "Returns what each site multiplies, and its output's gradient";
+  let description = [{
+    It runs after `fp8-select`. Each site that would be converted stays in high
+    precision, and gives the entry function four more results: its input
+    `[runs, batch, M, K]`, its weight `[runs, batch, N, K]`, the slice of each run,
+    and the gradient `[runs, batch, M, N]`, whose runs are in the backward pass's
+    order. A branch that is not taken gives zeros. The module's attribute `fp8.taps`
+    names these sites. It leaves out one that has no backward product, or that runs
+    on several devices or in a loop of unknown length.
+  }];
+}
+
 def ApplyRecipe : FP8_PassWithOptions<"fp8-apply-recipe"> {
   let summary = "Rewrites the products of sites to FP8 ops";
   let description = [{

@@ -10,8 +10,17 @@ using namespace mlir::fp8;
 
 /// What a symbolic size counts as.
 constexpr double kLargeSize = 8192;
-/// The seconds that one more launch adds to a step.
-constexpr double kLaunch = 2.5e-6;
+
+Rates Rates::get(Gpu gpu) {
+  // Scales for rows add work to each result. Those that change along K
+  // interrupt the tensor cores, unless these apply them.
+  return {gpu.flops, gpu.bandwidth, 2.5e-6, {1.9, 1.86, 1.6, 1.9}};
+}
+
+Rates Rates::getForCpu() {
+  // Two cores with AVX-512 BF16, which multiply codes as BF16.
+  return {0.92e12, 47e9, 0, {1, 0.99, 0.975, 0.975}, /*isCpu=*/true};
+}
 
 static double estimate(const Contraction &dot, unsigned side,
                        ArrayRef<int64_t> axes) {
@@ -19,37 +28,46 @@ static double estimate(const Contraction &dot, unsigned side,
   return ShapedType::isDynamic(size) ? kLargeSize : double(size);
 }
 
-namespace {
-struct Seconds {
-  double wide = 0, narrow = 0;
-};
-} // namespace
-
-static Seconds estimate(const Site &site, const Recipe &recipe, Gpu gpu,
-                        const Host &host, double devices) {
-  // Scales that change along K interrupt the tensor cores.
-  double gain = recipe.getGranularity() == Granularity::Block ? 1.6 : 1.9;
+Seconds fp8::estimateSeconds(const Site &site, const Recipe &recipe,
+                             const Rates &rates, const Host &host,
+                             Usage usage) {
+  double gain = rates.gains[unsigned(recipe.getGranularity())];
   Seconds seconds;
   bool isCast[3] = {};
   for (const Product *product : site.products) {
     const Contraction &dot = product->dot;
-    if (recipe.keeps(getGemm(*product)))
+    if (recipe.keeps(getGemm(*product)) ||
+        (usage.isServed && product != &site.getFirst()))
       continue;
     double batch = estimate(dot, 0, dot.batch[0]) /
-                   (host.isPartitioned(dot.op) ? devices : 1),
+                   (host.isPartitioned(dot.op) ? usage.devices : 1),
            k = estimate(dot, 0, dot.contracted[0]),
            rows[] = {estimate(dot, 0, dot.getFree(0)),
                      estimate(dot, 1, dot.getFree(1))},
            width = getElementTypeOrSelf(dot.getType(0)).isF32() ? 4 : 2;
-    auto multiply = [&](double speed, double operandWidth) {
-      return batch * std::max(2 * rows[0] * rows[1] * k / (gpu.flops * speed),
-                              ((rows[0] + rows[1]) * k * operandWidth +
-                               rows[0] * rows[1] * width) /
-                                  gpu.bandwidth);
+    unsigned weight = product->tensors[1] == TensorRole::Weight;
+    (product->role == Role::Wgrad ? k : rows[1 - weight]) *= usage.batchScale;
+    auto multiply = [&](double speed, double operandBytes) {
+      double arithmetic = 2 * rows[0] * rows[1] * k / (rates.flops * speed),
+             traffic = (operandBytes * k + rows[0] * rows[1] * width) /
+                       rates.bandwidth;
+      // The same cores move a CPU's bytes and multiply them.
+      return rates.launch + batch * (rates.isCpu
+                                         ? arithmetic + traffic
+                                         : std::max(arithmetic, traffic));
     };
     // An f32 product runs as TF32, at half the speed.
-    seconds.wide += kLaunch + multiply(2 / width, width);
-    seconds.narrow += kLaunch + multiply(gain, 1);
+    double wide = multiply(2 / width, (rows[0] + rows[1]) * width);
+    seconds.wide += wide;
+    if (!recipe.weightOnly)
+      seconds.narrow += multiply(gain, rows[0] + rows[1]);
+    else if (rates.isCpu)
+      seconds.narrow +=
+          multiply(2 / width * gain, rows[weight] + rows[1 - weight] * width);
+    else // The host widens the weight first.
+      seconds.narrow +=
+          wide + rates.launch +
+          batch * rows[weight] * k * (1 + width) / rates.bandwidth;
     for (unsigned side : {0, 1}) {
       TensorRole role = product->tensors[side];
       const TensorRecipe &tensor = recipe.get(getGemm(*product), role);
@@ -57,15 +75,20 @@ static Seconds estimate(const Site &site, const Recipe &recipe, Gpu gpu,
       if (isWeight && !tensor.isStateful() &&
           host.getConstant(product->origins[side].root))
         continue;
+      if (tensor.isWide || (isWeight && usage.isServed) ||
+          (role == TensorRole::Input && usage.sharesInput))
+        continue;
       // Each use writes codes. An activation's cast shares its read with the
       // arithmetic that makes it, but an amax that must come first does not.
       double bytes = 1;
       if (!std::exchange(isCast[unsigned(role)], true)) {
-        bool readsTwice = !tensor.isStateful() && !tensor.block.isLocal();
+        // On a CPU, the arithmetic of small blocks costs as much as that read.
+        bool readsTwice =
+            !tensor.isStateful() && (rates.isCpu || !tensor.block.isLocal());
         bytes += width * (isWeight + readsTwice);
-        seconds.narrow += kLaunch * (1 + readsTwice);
+        seconds.narrow += rates.launch * (1 + readsTwice);
       }
-      seconds.narrow += batch * rows[side] * k * bytes / gpu.bandwidth;
+      seconds.narrow += batch * rows[side] * k * bytes / rates.bandwidth;
     }
   }
   return seconds;
@@ -84,8 +107,9 @@ std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
                : gpu.getName() +
                      " has no FP8 instructions; name a recipe to emulate them";
   auto module = site.getFirst().dot.op->getParentOfType<ModuleOp>();
-  Seconds seconds = estimate(site, recipe, gpu, host,
-                             double(host.getDevices(module).partitions));
+  Seconds seconds =
+      estimateSeconds(site, recipe, Rates::get(gpu), host,
+                      {double(host.getDevices(module).partitions)});
   if (seconds.narrow <= seconds.wide)
     return "";
   return llvm::formatv(

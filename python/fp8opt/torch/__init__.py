@@ -10,6 +10,7 @@ from fp8opt.torch._compile import compile
 from fp8opt.torch._export import export
 from fp8opt.torch._freeze import freeze
 from fp8opt.torch._pretrained import from_pretrained, save_pretrained
+from fp8opt.torch._search import search
 from fp8opt.torch._state import State, report, save_report
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "report",
     "save_pretrained",
     "save_report",
+    "search",
 ]

@@ -35,7 +35,7 @@ def emit_launch(emit: Emitter, op: Op, operands: Iterable[fx.Node]) -> list[fx.N
 def find_updates(module: Module, count: int, fake_mode: Any, device: torch.device) -> list[Update]:
     """For each of the `count` groups whose state ends the module's arguments and results."""
     state, results = module.arguments[-3 * count :], module.results[-3 * count :]
-    needed = _find_sources(module.ops, module.results[: -3 * count])
+    needed = find_sources(module.ops, module.results[: -3 * count])
     # The update computes what is `late`. What is `fixed` follows from state and constants alone,
     # and is computed again even if the model uses it too.
     late, fixed = set(state), set(state)
@@ -53,7 +53,7 @@ def find_updates(module: Module, count: int, fake_mode: Any, device: torch.devic
     ]
 
 
-def _find_sources(ops: Sequence[Op], results: Iterable[Value]) -> set[Value]:
+def find_sources(ops: Sequence[Op], results: Iterable[Value]) -> set[Value]:
     found = set(results)
     for op in reversed(ops):
         if not found.isdisjoint(op.results):
@@ -64,7 +64,7 @@ def _find_sources(ops: Sequence[Op], results: Iterable[Value]) -> set[Value]:
 def _build(
     ops: Sequence[Op], state: list[Value], results: list[Value], fake_mode: Any, device: Any
 ) -> Update:
-    sources = _find_sources(ops, results)
+    sources = find_sources(ops, results)
     ops = [op for op in ops if not sources.isdisjoint(op.results)]
     known = {*state, *(result for op in ops for result in op.results)}
     observed = list(dict.fromkeys(x for op in ops for x in op.operands if x not in known))

@@ -57,7 +57,7 @@ def _is_bytes(operands: Sequence[tuple[Any, Sequence[Any]]], result: Any) -> boo
     return len(operands) == 1 and getattr(result, "dtype", None) == torch.uint8
 
 
-def _follow(
+def follow(
     op: str, operands: Sequence[tuple[Any, Sequence[Any]]], result: Any
 ) -> tuple[list[tuple[Any, Product]], list[Any]]:
     """Each operand comes with the weights that it is made of.
@@ -97,7 +97,7 @@ def find_products(graph: fx.Graph, weights: Sequence[fx.Node]) -> list[list[Prod
         if isinstance(node.target, torch._ops.HigherOrderOperator):
             products = [(w, Product(op, 0)) for x, ws in operands if ws and x.dim() > 1 for w in ws]
         else:
-            products, made[node] = _follow(op, operands, get_value(node))
+            products, made[node] = follow(op, operands, get_value(node))
         for weight, product in products:
             found[weight].append(product)
     return list(found.values())
@@ -145,7 +145,7 @@ class Watcher(dispatch.TorchDispatchMode):
         op = func.__name__.partition(".")[0]
         if not _MOVES.match(op):
             self.read.update((id(w), w) for _, weights in operands for w in weights)
-        products, weights = _follow(op, operands, result)
+        products, weights = follow(op, operands, result)
         self.products += products
         for x in pytree.tree_leaves(result) if weights else ():
             if isinstance(x, torch.Tensor) and not isinstance(x, torch.nn.Parameter):

@@ -1,0 +1,173 @@
+"""The course of a search: weigh, plan, try, and tighten until the plan holds."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import tqdm
+
+from fp8opt._errors import Error
+from fp8opt._search.harm import find_harm
+from fp8opt._search.planner import Choice, Planner
+from fp8opt._search.request import Request
+from fp8opt._search.survey import WIDE, Survey, find_units
+
+_MOST_CALIBRATIONS, _MOST_VERIFICATIONS = 3, 6
+# How far an estimate is taken to be off before any trial, and at least how far a trial is.
+_DOUBT, _LEAST_NOISE = 0.5, 0.05
+
+
+class Run(NamedTuple):
+    """One batch, in high precision and under a plan."""
+
+    wide_loss: float
+    loss: float
+    # Sums of squares: of the gradient's error, and of the wide gradient.
+    error: float = 0
+    norm: float = 1
+
+
+class Front(Protocol):
+    survey: Survey
+
+    def weigh(self, batch: Any, seed: int) -> tuple[float, Iterator[tuple[str, np.ndarray]]]:
+        """The loss, and the meter's figures for each run of a layer."""
+
+    def run(self, choice: Choice, batch: Any) -> Run: ...
+
+
+class Trial(NamedTuple):
+    choice: Choice
+    # The loss's relative rise, and the square of the gradient's relative error.
+    harm: np.ndarray
+    is_held_out: bool
+
+
+def check_loss(loss: float, number: int) -> None:
+    if not math.isfinite(loss):
+        raise Error(f"the loss of batch {number} is {loss} in high precision, before any FP8")
+
+
+class Search:
+    def __init__(self, front: Front, batches: Sequence[Any], request: Request) -> None:
+        self.request, self.survey = request, front.survey
+        self._front, self._batches = front, batches
+        order = np.random.default_rng(request.seed).permutation(len(batches)).tolist()
+        self.choosing, self.verifying = sorted(order[::2]), sorted(order[1::2])
+        self.budgets = np.array([request.budget, (request.gradient_budget or math.inf) ** 2])
+        # Each kind of harm as it was measured, over its estimate.
+        self.factors = np.ones(2)
+        self.trials: list[Trial] = []
+
+    def run(self) -> Choice:
+        total = 2 * len(self.choosing) + len(self.verifying)
+        with tqdm.tqdm(None, "Weighing", total, False, unit="batch", disable=self.request.quiet) as bar:
+            self._bar = bar
+            self._weigh()
+            self._calibrate()
+            return self._verify()
+
+    def _each(self, numbers: list[int], label: str) -> Iterator[tuple[int, Any]]:
+        self._bar.set_description(label)
+        self._bar.total = max(self._bar.total, self._bar.n + len(numbers))
+        for number in numbers:
+            yield number, self._batches[number]
+            self._bar.update()
+
+    def _weigh(self) -> None:
+        survey, loss = self.survey, 0.0
+        sums: dict[str, Any] = {}
+        for number, batch in self._each(self.choosing, "Weighing") if survey.layers else ():
+            value, runs = self._front.weigh(batch, self.request.seed * len(self._batches) + number)
+            check_loss(value, number)
+            loss += value / len(self.choosing)
+            for name, figures in runs:
+                if not np.isfinite(figures[-1]).all():
+                    raise Error(f"in batch {number}, the gradient at '{name}' is not finite")
+                sums[name] = sums.get(name, 0) + figures.astype(float) / len(self.choosing)
+        for name in [name for name in survey.layers if name not in sums]:
+            survey.leave_out(name, "the search saw no gradient reach it")
+        if not survey.layers:
+            reasons = (f": for '{name}', {reason}" for name, reason in survey.skipped.items())
+            raise Error(f"the model has no layer that a search could convert{next(reasons, '')}")
+        if loss == 0:
+            raise Error("the loss is 0, so it has no relative rise; use a loss against real targets")
+
+        figures = np.stack([sums[name] for name in survey.layers])
+        self.loss, self.harm = loss, find_harm(survey, figures, loss, len(self.choosing))
+        self.seconds = np.stack([layer.seconds for layer in survey.layers.values()])
+        self.estimates = np.stack([self.harm.loss, self.harm.gradient.sum(-1)], -1)
+        self.units = find_units(survey)
+        self._planner = Planner(self.units, self.seconds, self.estimates, self.budgets)
+
+    def plan(self, limits: np.ndarray) -> Choice:
+        return self._planner.plan(limits / self.factors)
+
+    def estimate(self, choice: Choice) -> np.ndarray:
+        return choice.total(self.estimates) * self.factors
+
+    def find_noise(self, choice: Choice, batches: int) -> float:
+        """The standard error of a rise that is measured on so many batches."""
+        return math.sqrt(choice.total(self.harm.variance) / batches)
+
+    def _find_limits(self) -> np.ndarray:
+        """Leaves room for the luck of other data."""
+        noise = self.find_noise(self.plan(self.budgets), len(self.verifying))
+        return self.budgets * [max(1 - noise / self.request.budget, 0.5), 0.9]
+
+    def _try(self, choice: Choice, is_held_out: bool) -> np.ndarray:
+        numbers, runs = self.verifying if is_held_out else self.choosing, []
+        for number, batch in self._each(numbers, "Verifying" if is_held_out else "Trying"):
+            runs.append(self._front.run(choice, batch))
+            check_loss(runs[-1].wide_loss, number)
+        wide, narrow, error, norm = np.sum(runs, 0)
+        with np.errstate(all="ignore"):
+            harm = np.array([(narrow - wide) / abs(wide), error and error / norm])
+        self.trials.append(Trial(choice, np.where(np.isfinite(harm), harm, np.inf), is_held_out))
+        return self.trials[-1].harm
+
+    def _calibrate(self) -> None:
+        """Scales the estimates by trials of plans that are near the one it will choose."""
+        for _ in range(_MOST_CALIBRATIONS):
+            choice = self.plan(self._find_limits())
+            if choice.is_wide:
+                choice = self._find_mildest()
+            if choice.is_wide or any(trial.choice == choice for trial in self.trials):
+                return
+            expected, measured = self.estimate(choice), self._try(choice, is_held_out=False)
+            if not np.isfinite(measured).all():
+                return
+            # A trial counts for as much as it stands out from its noise.
+            noise = np.array([self.find_noise(choice, len(self.choosing)), 0])
+            spread = (_DOUBT * expected) ** 2
+            scatter = spread + noise**2 + (_LEAST_NOISE * expected) ** 2
+            change = np.ones(2)
+            for kind in np.flatnonzero(spread):
+                ratio = max(measured[kind], 0) / expected[kind]
+                change[kind] += (ratio - 1) * spread[kind] / scatter[kind]
+            self.factors *= change
+            if np.abs(np.log(change)).max() < 0.25:
+                return
+
+    def _find_mildest(self) -> Choice:
+        """The uniform choice that gains with the least harm; a wide one if none gains."""
+        times = self.seconds.sum(0)
+        shares = (self.estimates.sum(0) / self.budgets).sum(-1)
+        pick = min(np.flatnonzero(times < times[WIDE]).tolist(), key=shares.item, default=WIDE)
+        return Choice(pick, (pick,) * len(self.seconds))
+
+    def _verify(self) -> Choice:
+        limits = self._find_limits()
+        for _ in range(_MOST_VERIFICATIONS):
+            choice = self.plan(limits)
+            if choice.is_wide:
+                return choice
+            measured = self._try(choice, is_held_out=True)
+            if (measured <= self.budgets).all():
+                return choice
+            for kind in np.flatnonzero(measured > self.budgets):
+                # Below this plan's own estimate, so that the next one differs.
+                shrink = max(0.8 * self.budgets[kind] / measured[kind], 0.25)
+                limits[kind] = shrink * (self.estimate(choice)[kind] or limits[kind])
+        return Choice(WIDE, (WIDE,) * len(self.seconds))

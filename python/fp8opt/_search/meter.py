@@ -1,0 +1,62 @@
+"""Weighs a layer's rounding errors by what the loss and its gradient make of them.
+
+Each batch runs twice: as it is, and with every weight nudged at random. The nudge shows how sharply
+the loss curves. By symmetry, how it moves a tensor also shows how an error in that tensor's
+counterpart moves the weights' gradient.
+
+The arithmetic here works on the arrays of both JAX and PyTorch.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+# Of each weight's size: about that of FP8's own rounding.
+NUDGE = 2**-5
+# The columns of a rounding's figures. The last three are squared errors of the gradient.
+SLOPE, VARIANCE, FPROP, DGRAD, WGRAD = range(5)
+# The columns of the last row, which tells of the nudge, beside its VARIANCE.
+CURVATURE, NORM = 0, 2
+
+
+class Tap(NamedTuple):
+    """One run of a layer: [batch, M, K], [batch, N, K] and [batch, M, N]."""
+
+    input: Any
+    weight: Any
+    grad: Any
+
+
+def _estimate_square(terms: Any) -> Any:
+    """Of their sum, over the signs that errors might have had.
+
+    An input's errors are independent from row to row, and a weight's from column to column.
+    """
+    return (terms.sum(-1) ** 2).sum() + (terms.sum(-2) ** 2).sum() - (terms * terms).sum()
+
+
+def weigh(
+    tap: Tap, nudged: Tap, multiply: Callable[[int, str], Any], count: int, is_training: bool
+) -> list[list[Any]]:
+    """Takes f32 taps. `multiply` gives a product's result under one of `count` roundings."""
+    x, w, dy = tap
+    nudge, y = nudged.weight - w, x @ w.mT
+    moved = dy * (x @ nudge.mT)
+    zero = y[:0].sum()
+    curvature = ((nudged.grad * (nudged.input @ nudge.mT)).sum() - moved.sum()) / 2
+    last = [curvature, _estimate_square(moved), zero, zero, zero]
+    if is_training:
+        dx, dw = dy @ w, dy.mT @ x
+        x_shift, dy_shift = nudged.input - x, nudged.grad - dy
+        last[NORM] = ((nudge * dw) ** 2).sum()
+
+    rows = []
+    for rounding in range(count):
+        error = multiply(rounding, "fprop") - y
+        terms = dy * error
+        row = [terms.sum(), _estimate_square(terms), zero, zero, zero]
+        if is_training:
+            row[FPROP] = _estimate_square(dy_shift * error)
+            row[DGRAD] = _estimate_square(x_shift * (multiply(rounding, "dgrad") - dx))
+            row[WGRAD] = ((nudge * (multiply(rounding, "wgrad") - dw)) ** 2).sum()
+        rows.append(row)
+    return [*rows, last]
