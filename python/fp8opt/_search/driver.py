@@ -15,7 +15,7 @@ from fp8opt._search.survey import WIDE, Survey, find_units
 
 _MOST_CALIBRATIONS, _MOST_VERIFICATIONS = 3, 6
 # How far an estimate is taken to be off before any trial, and at least how far a trial is.
-_DOUBT, _LEAST_NOISE = 0.5, 0.05
+_DOUBT, _LEAST_NOISE = 0.3, 0.03
 
 
 class Run(NamedTuple):
@@ -54,7 +54,9 @@ class Search:
         self.request, self.survey = request, front.survey
         self._front, self._batches = front, batches
         order = np.random.default_rng(request.seed).permutation(len(batches)).tolist()
-        self.choosing, self.verifying = sorted(order[::2]), sorted(order[1::2])
+        # A measured loss scatters far more than the estimates do.
+        count = math.ceil(len(order) / 3)
+        self.choosing, self.verifying = sorted(order[:count]), sorted(order[count:])
         self.budgets = np.array([request.budget, (request.gradient_budget or math.inf) ** 2])
         # Each kind of harm as it was measured, over its estimate.
         self.factors = np.ones(2)

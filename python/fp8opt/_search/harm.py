@@ -33,11 +33,12 @@ def find_harm(survey: Survey, figures: np.ndarray, loss: float, batches: int) ->
     converts = np.array([[role in x.converted for role in _ROLES] for x in survey.candidates])
     slope = own[..., meter.SLOPE] * converts[:, 0]
     variance = own[..., meter.VARIANCE].clip(0) * converts[:, 0]
+    fisher = own[..., meter.FISHER].clip(0) * converts[:, 0]
 
     # The loss's curvature along an error is taken to follow the square of its slope, as it does
     # for a likelihood. The nudge has shown both.
-    curvature, square = nudges[:, meter.CURVATURE].sum(), nudges[:, meter.VARIANCE].sum()
-    rise = variance * (max(curvature, 0) / square if square > 0 else 0)
+    curvature, square = nudges[:, meter.CURVATURE].sum(), nudges[:, meter.FISHER].sum()
+    rise = fisher * (max(curvature, 0) / square if square > 0 else 0)
     # A slope within chance will not recur, and no plan counts on one that helps.
     steady = (slope - 2 * np.sqrt(variance / batches)).clip(0)
 

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 # Of each weight's size: about that of FP8's own rounding.
 NUDGE = 2**-5
 # The columns of a rounding's figures. The last three are squared errors of the gradient.
-SLOPE, VARIANCE, FPROP, DGRAD, WGRAD = range(5)
-# The columns of the last row, which tells of the nudge, beside its VARIANCE.
-CURVATURE, NORM = 0, 2
+SLOPE, VARIANCE, FISHER, FPROP, DGRAD, WGRAD = range(6)
+# The columns of the last row, which tells of the nudge, beside its FISHER.
+CURVATURE, NORM = 0, 1
 
 
 class Tap(NamedTuple):
@@ -40,10 +40,11 @@ def weigh(
     """Takes f32 taps. `multiply` gives a product's result under one of `count` roundings."""
     x, w, dy = tap
     nudge, y = nudged.weight - w, x @ w.mT
-    moved = dy * (x @ nudge.mT)
+    moved = x @ nudge.mT
     zero = y[:0].sum()
-    curvature = ((nudged.grad * (nudged.input @ nudge.mT)).sum() - moved.sum()) / 2
-    last = [curvature, _estimate_square(moved), zero, zero, zero]
+    curvature = ((nudged.grad * (nudged.input @ nudge.mT)).sum() - (dy * moved).sum()) / 2
+    # The nudged gradient, since the other is zero if the targets are the wide model's outputs.
+    last = [curvature, zero, _estimate_square(nudged.grad * moved), zero, zero, zero]
     if is_training:
         dx, dw = dy @ w, dy.mT @ x
         x_shift, dy_shift = nudged.input - x, nudged.grad - dy
@@ -52,8 +53,8 @@ def weigh(
     rows = []
     for rounding in range(count):
         error = multiply(rounding, "fprop") - y
-        terms = dy * error
-        row = [terms.sum(), _estimate_square(terms), zero, zero, zero]
+        terms, fisher = dy * error, _estimate_square(nudged.grad * error)
+        row = [terms.sum(), _estimate_square(terms), fisher, zero, zero, zero]
         if is_training:
             row[FPROP] = _estimate_square(dy_shift * error)
             row[DGRAD] = _estimate_square(x_shift * (multiply(rounding, "dgrad") - dx))

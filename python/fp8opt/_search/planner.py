@@ -9,6 +9,8 @@ from fp8opt._search.survey import WIDE
 
 # What it costs to set a layer apart, as a share of its wide time. It keeps a recipe file short.
 _PENALTY = 0.02
+# Estimates scatter, so another candidate must beat the base by this factor to count as better.
+_SCATTER = 1.25
 
 
 class Choice(NamedTuple):
@@ -84,8 +86,8 @@ class Planner:
         return [(base, times[base]) for base in bases]
 
     def _plan_from(self, base: int, limits: np.ndarray) -> Choice:
-        unit, loss = self._unit, self._loss / limits
         is_base, is_wide = self._candidate == base, self._candidate == WIDE
+        unit, loss = self._unit, self._loss / limits * np.where(is_base, 1, _SCATTER)[:, None]
         # A unit's first move of a candidate converts all its rows.
         whole = np.flatnonzero(is_base)[np.unique(unit[is_base], return_index=True)[1]]
         # Only high precision may set a layer apart for speed alone.

@@ -37,7 +37,7 @@ def search(
     **options: Any,
 ) -> Plan:
     """Finds the fastest recipe for each layer under which `loss(params, batch)` rises by at most
-    the share `budget`. Half of the batches choose the plan, and the others verify it.
+    the share `budget`. A third of the batches choose the plan, and the others verify it.
 
     `options` are `training`, `gradient_budget`, `batch_scale`, `recipes`, `weight_only`, `seed`
     and `quiet`, and those of fp8-opt that choose layers or name a device.

@@ -35,16 +35,18 @@ def search(
     **options: Any,
 ) -> Plan:
     """Finds the fastest recipe for each layer under which `loss(model, batch)` rises by at most
-    the share `budget`. Half of the batches choose the plan, and the others verify it.
+    the share `budget`. A third of the batches choose the plan, and the others verify it.
 
     `options` are `training`, `gradient_budget`, `batch_scale`, `recipes`, `weight_only`, `seed`
     and `quiet`, and those of fp8-opt that choose layers or name a device. The model is left as
     it was.
     """
-    return run_search(model, loss, batches, read_request(budget, **options))
+    request, listed = read_request(budget, **options), list_batches(batches)
+    with open_front(model, loss, listed[0], request) as front:
+        return find_plan(front, listed, request)
 
 
-def run_search(model: nn.Module, loss: Any, batches: Iterable[Any], request: Request) -> Plan:
+def _check_model(model: nn.Module) -> None:
     if not isinstance(model, nn.Module):
         raise TypeError(f"expected a torch.nn.Module, but got {type(model).__name__}")
     is_compiled = any(HANDLE in vars(each) or hasattr(each, "_orig_mod") for each in model.modules())
@@ -54,25 +56,24 @@ def run_search(model: nn.Module, loss: Any, batches: Iterable[Any], request: Req
         raise Error("a search takes a model whose weights are loaded, and not yet sharded")
     if torch.is_inference_mode_enabled():
         raise Error("a search needs gradients, so call it outside of torch.inference_mode")
-    listed = list_batches(batches)
-    trained = [each for each in model.parameters() if each.requires_grad]
-    if request.is_training and not trained:
-        raise Error("training=True needs a parameter that requires a gradient")
-    with _borrow(model, request.is_training):
-        return find_plan(_Front(model, loss, listed[0], trained, request), listed, request)
 
 
 @contextlib.contextmanager
-def _borrow(model: nn.Module, is_training: bool) -> Iterator[None]:
+def open_front(model: nn.Module, loss: Any, first: Any, request: Request) -> Iterator["_Front"]:
+    """Borrows the model. `first` is the batch that is traced."""
+    _check_model(model)
+    trained = [each for each in model.parameters() if each.requires_grad]
+    if request.is_training and not trained:
+        raise Error("training=True needs a parameter that requires a gradient")
     with contextlib.ExitStack() as stack:
         for module in model.modules():
             stack.callback(setattr, module, "training", module.training)
         for parameter in model.parameters():
             stack.callback(parameter.requires_grad_, parameter.requires_grad)
-        if not is_training:
+        if not request.is_training:
             model.eval()
         stack.enter_context(torch.enable_grad())
-        yield
+        yield _Front(model, loss, first, trained, request)
 
 
 def _sum_squares(tensors: Iterable[Tensor]) -> float:
