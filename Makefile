@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: accept bench build demo docs fuzz gpu-check gpu-kit lint sanitize setup \
-  setup-browser setup-tests setup-torch setup-xla test test-jax test-torch
+  setup-browser setup-photos setup-tests setup-torch setup-xla test test-jax test-torch
 
 build: setup
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja $(TOOLCHAIN) -DFP8_PYTHON=$(PY)
@@ -20,7 +20,7 @@ build: setup
 setup:
 	@scripts/setup.sh
 
-setup-browser setup-torch setup-xla: setup-%: setup
+setup-browser setup-photos setup-torch setup-xla: setup-%: setup
 	@scripts/setup.sh $*
 
 setup-tests: setup
@@ -44,11 +44,12 @@ demo: build
 
 # ARGS selects among JAX's loss checks. Without it, PyTorch's, the tests too slow for `test`, the
 # fuzzers, the sanitizers and every check of the linter run as well.
-accept: build $(if $(ARGS),,setup-browser setup-torch setup-xla fuzz sanitize)
+accept: build $(if $(ARGS),,setup-browser setup-photos setup-torch setup-xla fuzz sanitize)
 	@$(PY) -m examples.accept $(ARGS)
 	$(if $(ARGS),,@$(TORCH_PY) -m examples.pytorch)
 	$(if $(ARGS),,@$(TORCH_PY) -m examples.trainer)
 	$(if $(ARGS),,@$(TORCH_PY) -m examples.serve)
+	$(if $(ARGS),,@PYTHONPATH=.venv/photos $(TORCH_PY) -m examples.search)
 	$(if $(ARGS),,$(PY) -m pytest -q $(PARALLEL) -m exhaustive)
 	$(if $(ARGS),,$(PY) -m pytest -q -m exhaustive test/xla)
 	$(if $(ARGS),,$(TORCH_PY) -m pytest -q -m exhaustive test/pytorch)

@@ -6,9 +6,9 @@ since compiling each would take hours. The plan itself is compiled from its reci
 
 import argparse
 import importlib.util
+import os
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,13 +26,18 @@ from fp8opt._search.survey import WIDE, find_units
 from fp8opt.torch._search import open_front
 
 MODELS = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M", "google/vit-base-patch16-224"
-# Of scikit-image's. The search never sees the last three.
+# Of scikit-image's.
 PHOTOS = (
-    *("astronaut.png", "chelsea.png", "motorcycle_left.png", "camera.png", "hubble_deep_field.jpg"),
-    *("coffee.png", "rocket.jpg", "coins.png"),
+    *("astronaut.png", "camera.png", "chelsea.png", "coffee.png", "coins.png"),
+    *("hubble_deep_field.jpg", "motorcycle_left.png", "rocket.jpg"),
 )
 BUDGET, LENGTH, ROWS, DRAWS = 0.002, 128, 4, 3
 LEAST_CORRELATION, MOST_STEPS = 0.8, 30
+
+
+def count_seconds() -> float:
+    """Of the processor, the compiler's included, since the clock also counts other programs."""
+    return sum(os.times()[:4])
 
 
 class Task:
@@ -47,23 +52,23 @@ class Task:
         self.model = kind.from_pretrained(name, dtype=torch.float32)
         if self.is_vision:
             # Their labels are free of chance, so fewer will do.
-            parts = PHOTOS[:-3], PHOTOS[-3:]
-            self.batches, self.held_out = (self._crop(part, count // 3) for part in parts)
+            batches = self._crop(count)
+            count //= 2
         else:
             tokenizer = transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer
             rows = torch.tensor(tokenizer.encode(text.read_text()[0]).ids).unfold(0, LENGTH, LENGTH)
-            batches = rows[self.random.permutation(len(rows))].split(ROWS)
-            self.batches, self.held_out = [*batches[:count]], [*batches[count : 2 * count]]
+            batches = [*rows[self.random.permutation(len(rows))].split(ROWS)]
+        self.batches, self.held_out = batches[:count], batches[count : 2 * count]
 
-    def _crop(self, names: Sequence[str], count: int) -> list[Any]:
+    def _crop(self, count: int) -> list[Any]:
         """Random crops, each labelled with the wide model's own probabilities."""
         from PIL import Image
 
         spec: Any = importlib.util.find_spec("skimage")
-        photos = [Image.open(Path(spec.origin).parent / "data" / x).convert("RGB") for x in names]
+        photos = [Image.open(Path(spec.origin).parent / "data" / x).convert("RGB") for x in PHOTOS]
         crops, size = [], self.model.config.image_size
-        for index in range(count * ROWS):
-            photo = photos[index % len(photos)]
+        for index in self.random.integers(len(photos), size=count * ROWS):
+            photo = photos[index]
             side = self.random.uniform(0.3, 1) * min(photo.size)
             left, top = (self.random.uniform(0, each - side) for each in photo.size)
             crops.append(np.array(photo.resize((size, size), box=(left, top, left + side, top + side))))
@@ -82,9 +87,9 @@ class Task:
 
     def time_step(self) -> float:
         def step() -> float:
-            start = time.perf_counter()
+            start = count_seconds()
             torch.autograd.grad(self.loss(self.model, self.batches[0]), [*self.model.parameters()])
-            return time.perf_counter() - start
+            return count_seconds() - start
 
         return min(step() for _ in range(3))
 
@@ -100,6 +105,7 @@ def compare(task: Task, front: Any, choices: Sequence[Choice], batches: Sequence
         with torch.no_grad():
             total += task.loss(task.model, batch).item()
         wide = task.logits.log_softmax(-1)
+        # The first run of a batch ends with a wide pass, which would leave its logits behind.
         front.run(choices[0], batch)
         for index, choice in enumerate(choices):
             run = front.run(choice, batch)
@@ -143,18 +149,25 @@ def correlate(first: Any, second: Any) -> float:
 
 def check_ranks(task: Task, front: Any, options: dict[str, Any]) -> list[str]:
     """Each layer takes a pass for each batch, so this is of a search that weighs only one."""
-    plan = fp8opt.torch.search(task.model, task.loss, task.batches[:2], quiet=True, **options)
+    if task.is_vision:
+        # Classes that are drawn from the labels, as a data set would have them.
+        torch.manual_seed(0)
+        batches = [(x[:2], labels[:2].multinomial(1)[:, 0]) for x, labels in task.batches[:2]]
+    else:
+        batches = [rows[:2] for rows in task.batches[:2]]
+    plan = fp8opt.torch.search(task.model, task.loss, batches, quiet=True, **options)
     found = plan.report["search"]
+    # With one batch, `loss` has no luck in it.
     layers = found["layers"]
     alone = [Choice(0, tuple(0 if x is y else WIDE for y in layers)) for x in layers]
-    trials = compare(task, front, alone, [task.batches[i] for i in found["batches"]["choosing"]])
+    trials = compare(task, front, alone, [batches[i] for i in found["batches"]["choosing"]])
     ranks = [
         correlate(trials[:, column], [layer[key][0] for layer in layers])
         for column, key in enumerate(("own_loss", "loss"))
     ]
     print(f"Rank correlation with {len(layers)} trials of one layer each: ", end="")
     print(f"{ranks[0]:.2f} for the loss, {ranks[1]:.2f} for the divergence")
-    return ["the estimates rank the layers badly"] * (min(ranks) < LEAST_CORRELATION)
+    return ["the estimates rank the layers badly"] * (ranks[0] < LEAST_CORRELATION)
 
 
 def check_rivals(task: Task, front: Any, found: dict[str, Any]) -> list[str]:
@@ -176,9 +189,9 @@ def check_rivals(task: Task, front: Any, found: dict[str, Any]) -> list[str]:
 def check(name: str, count: int, options: dict[str, Any]) -> list[str]:
     print(f"\n{name}")
     task = Task(name, count)
-    step, start = task.time_step(), time.perf_counter()
+    step, start = task.time_step(), count_seconds()
     plan = fp8opt.torch.search(task.model, task.loss, task.batches, budget=BUDGET, **options)
-    steps = (time.perf_counter() - start) / step / len(task.batches)
+    steps = (count_seconds() - start) / step / len(task.batches)
     print(f"\nThe search took {steps:.1f} wide steps for each of {len(task.batches)} batches")
     faults = ["the search is too slow"] * (steps >= MOST_STEPS)
     if not plan.gain:

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs whatever is missing: Debian's packages, then the locked Python environment.
 # With the argument `torch`, also PyTorch's. With `xla`, also XLA's GPU compiler. With `browser`,
-# also Chromium.
+# also Chromium. With `photos`, also the pictures of an example, and their reader.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -60,4 +60,9 @@ if [ "${1:-}" = xla ] && ! cmp -s requirements-xla.lock $xla/requirements.lock; 
   .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --no-cache-dir \
     --target $xla -r requirements-xla.lock
   cp requirements-xla.lock $xla/requirements.lock
+fi
+# Only scikit-image's files are read, so it needs none of its dependencies.
+if [ "${1:-}" = photos ] && [ ! -d .venv/photos/skimage ]; then
+  .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --target .venv/photos \
+    "$(grep '^pillow==' requirements.lock)" scikit-image==0.26.0
 fi

@@ -51,6 +51,17 @@ def _choose(outcomes: Sequence[_race.Outcome]) -> dict[str, str]:
     return winners
 
 
+def _find_speedups(outcomes: Sequence[_race.Outcome]) -> dict[str, float]:
+    """For a search, which has no delayed scaling: the best of each kind of scale over BF16."""
+    speedups: dict[str, float] = {}
+    for outcome in outcomes:
+        if not outcome.fault and outcome.options["recipe"] != "delayed":
+            granularity = _GRANULARITIES[outcome.options["recipe"]]
+            speedup = outcome.wide_seconds / outcome.seconds
+            speedups[granularity] = max(speedup, speedups.get(granularity, 0))
+    return speedups
+
+
 def _check(recipes: Sequence[str], sizes: Sequence[int], output: Path | None) -> bool:
     card = Card()
     path = output or _gpu.find_tuning_path(card)
@@ -78,6 +89,7 @@ def _check(recipes: Sequence[str], sizes: Sequence[int], output: Path | None) ->
             print(_race.format_row(", ".join(label), outcome), flush=True)
             is_right &= not outcome.fault
         tuning.setdefault("products", {}).setdefault(library, {}).update(_choose(outcomes))
+        tuning.setdefault("speedups", {}).setdefault(library, {}).update(_find_speedups(outcomes))
         _tuning.save(path, tuning)
     use = f"compile with tuning={path}" if output else "later compiles on such a card use it"
     print(f"\n{'Every path is right' if is_right else 'Some paths FAILED'}. Wrote {path}; {use}.")

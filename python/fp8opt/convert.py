@@ -1,6 +1,7 @@
 """Converts a wide Hugging Face checkpoint to an FP8 one, tensor by tensor."""
 
 import argparse
+import contextlib
 import signal
 import sys
 import warnings
@@ -8,6 +9,13 @@ from collections.abc import Sequence
 
 from fp8opt._errors import Error
 from fp8opt._extras import require
+
+
+def _read_share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < (share := float(text[:-1]) / 100 if text.endswith("%") else float(text)) < 1:
+            return share
+    raise argparse.ArgumentTypeError(f"a share is between 0 and 1, or 0% and 100%, not '{text}'")
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -31,17 +39,33 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     ):
         parser.add_argument(f"--{name}", action="append", metavar="GLOB", help=meaning)
     parser.add_argument("--revision", help="a branch, tag or commit on the hub")
-    return parser.parse_args(arguments)
+    parser.add_argument(
+        "--budget",
+        type=_read_share,
+        metavar="SHARE",
+        help="keep enough layers wide that the loss rises by at most this, such as 0.002 or 0.2%%",
+    )
+    parser.add_argument(
+        "--text", metavar="FILE", help="for --budget; by default the model writes its own"
+    )
+    parsed = parser.parse_args(arguments)
+    if parsed.budget and parsed.config:
+        parser.error("--budget chooses the layers' recipes, so it takes no --config")
+    if parsed.text and not parsed.budget:
+        parser.error("--text needs --budget")
+    return parsed
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(_parse(arguments))
     source, folder, *rest = (options.pop(x) for x in ("source", "folder", "format", "revision"))
+    share, text = options.pop("budget"), options.pop("text")
     try:
         require("transformers", "fp8opt.convert")
-        from fp8opt.torch import _saving
+        from fp8opt.torch import _budget, _saving
 
-        count, size = _saving.convert(source, folder, rest[0], rest[1], options)
+        budget = _budget.Budget(share, text) if share else None
+        count, size = _saving.convert(source, folder, rest[0], rest[1], options, budget)
     except Error as error:
         sys.exit(f"fp8opt.convert: error: {error}")
     except KeyboardInterrupt:

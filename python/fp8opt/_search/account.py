@@ -94,7 +94,7 @@ def _list_notes(search: Search, choice: Choice, noise: float) -> list[str]:
 
 def describe(search: Search, choice: Choice, options: Mapping[str, Any]) -> dict[str, Any]:
     request, survey, count = search.request, search.survey, len(search.survey.layers)
-    noise = search.find_noise(choice, len(search.verifying))
+    noise = 0 if choice.is_wide else search.trials[-1].noise
     plan = {"base": _name(search, choice.base), **_describe_choice(search, choice)}
     if not choice.is_wide:
         plan["verified"] = {**_describe_harm(search.trials[-1].harm), "noise": noise}
@@ -108,7 +108,7 @@ def describe(search: Search, choice: Choice, options: Mapping[str, Any]) -> dict
     ]
     trials = [
         {"seconds": float(x.total(search.seconds)), "held_out": is_held_out, **_describe_harm(harm)}
-        for x, harm, is_held_out in search.trials
+        for x, harm, _, is_held_out, _ in search.trials
     ]
     front = dict.fromkeys(search.plan(search.budgets * multiple) for multiple in _FRONT)
     found = {

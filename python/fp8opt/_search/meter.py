@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 # Of each weight's size: about that of FP8's own rounding.
 NUDGE = 2**-5
 # The columns of a rounding's figures. The last three are squared errors of the gradient.
-SLOPE, VARIANCE, FISHER, FPROP, DGRAD, WGRAD = range(6)
+SLOPE, VARIANCE, FISHER, FPROP, DGRAD, WGRAD, COLUMNS = range(7)
 # The columns of the last row, which tells of the nudge, beside its FISHER.
 CURVATURE, NORM = 0, 1
 

@@ -9,8 +9,8 @@ from fp8opt._search.survey import WIDE
 
 # What it costs to set a layer apart, as a share of its wide time. It keeps a recipe file short.
 _PENALTY = 0.02
-# Estimates scatter, so another candidate must beat the base by this factor to count as better.
-_SCATTER = 1.25
+# Estimates scatter, so a layer gets another candidate only for errors below this share of the base's.
+_CLEARLY_LESS = 0.8
 
 
 class Choice(NamedTuple):
@@ -36,9 +36,13 @@ class Planner:
         units: Sequence[Sequence[Sequence[int]]],
         seconds: np.ndarray,
         harm: np.ndarray,
+        sizes: np.ndarray,
         limits: np.ndarray,
     ) -> None:
-        """`harm` is [layers, candidates + 1, kinds]. `limits` say how the kinds compare."""
+        """`harm` is [layers, candidates + 1, kinds], and `sizes` is the same without any luck.
+
+        `limits` say how the kinds compare.
+        """
         self._seconds, self._harm = seconds, harm
         moves = []
         for index, unit in enumerate(units):
@@ -56,6 +60,7 @@ class Planner:
         narrow = np.array([seconds[layers, each].sum() for _, each, layers in moves])
         self._time = self._wide - self._converted + narrow
         self._loss = np.array([harm[layers, each].sum(0) for _, each, layers in moves])
+        self._sizes = np.array([sizes[np.concatenate(unit)].sum(0) for unit in units])
         self._rows = [row for unit in units for row in unit]
 
     def plan(self, limits: np.ndarray) -> Choice:
@@ -87,12 +92,14 @@ class Planner:
 
     def _plan_from(self, base: int, limits: np.ndarray) -> Choice:
         is_base, is_wide = self._candidate == base, self._candidate == WIDE
-        unit, loss = self._unit, self._loss / limits * np.where(is_base, 1, _SCATTER)[:, None]
+        unit, loss = self._unit, self._loss / limits
         # A unit's first move of a candidate converts all its rows.
         whole = np.flatnonzero(is_base)[np.unique(unit[is_base], return_index=True)[1]]
         # Only high precision may set a layer apart for speed alone.
         time = np.where(is_wide, self._time, np.maximum(self._time, self._time[whole][unit]))
         cost = time + _PENALTY * (self._wide - self._converted * is_base)
+        is_less = self._sizes[unit, self._candidate] < _CLEARLY_LESS * self._sizes[unit, base]
+        is_open = is_base | is_wide | is_less.any(1)
         taken = np.where(cost[is_wide] < cost[whole], np.flatnonzero(is_wide), whole)
 
         def find_excess() -> np.ndarray:
@@ -107,12 +114,12 @@ class Planner:
 
         # Buys the most error for the time, until the plan fits. A wide unit always helps.
         while (excess := find_excess())[taken].min() > 0:
-            gain = excess[taken][unit] - excess
+            gain = (excess[taken][unit] - excess) * is_open
             price = np.maximum(cost - cost[taken][unit], 1e-6 * self._wide)
             move = np.argmax(gain / price)
             taken[unit[move]] = move
         # The last moves may have made earlier ones needless.
-        while (saving := (cost[taken][unit] - cost) * (find_excess() == 0)).max() > 0:
+        while (saving := (cost[taken][unit] - cost) * is_open * (find_excess() == 0)).max() > 0:
             move = np.argmax(saving)
             taken[unit[move]] = move
 

@@ -18,6 +18,7 @@ from fp8opt._checkpoint.schemes import Scheme
 from fp8opt._errors import Error, warn
 from fp8opt._runtime import PathLike
 from fp8opt.torch import _call, _coverage, _freeze, _loading, _owners, _plan
+from fp8opt.torch._budget import Budget, search_checkpoint
 from fp8opt.torch._compilation import HANDLE
 from fp8opt.torch._forms import Form
 from fp8opt.torch._joining import spread_rows
@@ -236,7 +237,12 @@ def save_pretrained(model: Any, folder: PathLike, format_: str | None, given: An
 
 
 def convert(
-    source: PathLike, folder: PathLike, format_: str | None, revision: str | None, given: Any
+    source: PathLike,
+    folder: PathLike,
+    format_: str | None,
+    revision: str | None,
+    given: Any,
+    budget: Budget | None = None,
 ) -> tuple[int, int]:
     """Returns the number of weights in FP8, and the bytes of the tensors that were written."""
     with writer.draft(folder) as draft:
@@ -246,6 +252,11 @@ def convert(
         skeleton = _plan.build_skeleton(checkpoint)
         format_ = _choose_format(skeleton, format_)
         default = "blockwise" if format_ == "fp8" else "rowwise"
+        if budget:
+            plan = search_checkpoint(skeleton, checkpoint.folder, budget, given, default)
+            plan.save(draft / "fp8_recipe.yaml")
+            plan.save_report(draft / "fp8_search.html")
+            given = plan.options
         options = _freeze.resolve(_freeze.add_recipe(given, default))
         traced = _plan.trace_names(skeleton, checkpoint.headers)
         chosen = _freeze.choose(skeleton, options, _freeze.leaves_numerics(given))

@@ -18,7 +18,7 @@ from fp8opt._search.plan import Plan, find_plan
 from fp8opt._search.planner import Choice
 from fp8opt._search.request import Request, list_arguments, list_batches, read_request
 from fp8opt._search.survey import WIDE, take_survey
-from fp8opt.torch import _hidden, _names, _owners, _target
+from fp8opt.torch import _freeze, _hidden, _names, _owners, _target
 from fp8opt.torch._compilation import HANDLE
 from fp8opt.torch._describe import Description
 from fp8opt.torch._probes import Probes
@@ -102,6 +102,10 @@ class _Front:
         else:
             priced = request.device
         self.survey = take_survey(self._describe(first, named), request, priced, by_slice=False)
+        known = {*self.survey.layers, *(name.partition("#")[0] for name in self.survey.skipped)}
+        for name in (x.replace(".", "/") for x in _freeze.list_layers(model) if x in named):
+            if name not in known:
+                self.survey.leave_out(name, "the first batch's graph has no plain product with it")
         self._probes = Probes(self.survey.roundings, request.is_training)
 
     @contextlib.contextmanager
@@ -157,8 +161,6 @@ class _Front:
             for place, (node, _) in enumerate(found):
                 node.register_prehook(lambda given, at=place: grads.update({at: given[0]}))
             torch.autograd.grad(loss, [self._weights[x] for x in layers], allow_unused=True)
-        for name in sorted(catcher.names - layers.keys() - self.survey.skipped.keys()):
-            self.survey.leave_out(name, "the first batch's graph has no such layer")
         return loss.item(), [
             (x.name, Tap(x.input, x.weight, x.from_result(grads[place])))
             for place, (_, x) in enumerate(found)

@@ -48,7 +48,6 @@ class Catcher(dispatch.TorchDispatchMode):
         self._sources: Any = WeakTensorKeyDictionary({x: [name] for name, x in weights.items()})
         # By the number of autograd's node.
         self._products: dict[int, Product] = {}
-        self.names: set[str] = set()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         is_backward = torch._C._current_autograd_node() is not None
@@ -56,7 +55,6 @@ class Catcher(dispatch.TorchDispatchMode):
         if is_backward and not torch.is_grad_enabled():
             return func(*args, **(kwargs or {}))
         if func in _PRODUCTS and not kwargs and (product := self._read(*args[-2:])):
-            self.names.add(product.name)
             if not is_backward and torch.is_grad_enabled() and any(x.requires_grad for x in args):
                 self._products[torch.autograd._get_sequence_nr() - 1] = product
             y = self._multiply and self._multiply(product.name, "fprop", *product[1:3], None)

@@ -144,6 +144,7 @@ def test_check_writes_a_tuning_file_that_later_compiles_use(card, monkeypatch, c
     )
     saved = json.loads(check._gpu.find_tuning_path(_device.Card()).read_text())
     assert saved["products"] == {"xla": {"tensor": "kernel", "row": "host"}}
+    assert saved["speedups"] == {"xla": {"tensor": 3, "row": 1.5}}
     assert "kernel" in run(forward, *arguments())[0].report["gemms"][0]
 
 

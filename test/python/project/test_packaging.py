@@ -49,14 +49,14 @@ def test_pip_resolves_torch_with_gpu_and_without_jax(torch, tmp_path):
     write_wheel(tmp_path, "fp8opt", PROJECT["version"], *lines)
     write_wheel(tmp_path, "torch", torch, f"Requires-Dist: triton{TRITONS[torch]}")
     write_wheel(tmp_path, "triton", TRITONS[torch][2:])
-    for name in "ml_dtypes", "numpy":
+    for name in "ml_dtypes", "numpy", "tqdm":
         write_wheel(tmp_path, name, "1")
     command = [sys.executable, "-m", "pip", "--isolated", "install", "--dry-run", "--no-index"]
     command += ["--ignore-installed", "--find-links", tmp_path, "fp8opt[torch,gpu]"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     names = re.findall(r" (\S+)-\d", done.stdout.partition("Would install")[2])
-    assert sorted(names) == ["fp8opt", "ml_dtypes", "numpy", "torch", "triton"]
+    assert sorted(names) == ["fp8opt", "ml_dtypes", "numpy", "torch", "tqdm", "triton"]
 
 
 def test_the_gpu_extra_has_the_tritons_that_the_compiler_takes():

@@ -1,6 +1,5 @@
 """The report as a page, in a real browser, and as tables for a terminal."""
 
-import html.parser
 import json
 import re
 import shutil
@@ -13,42 +12,12 @@ import pytest
 import fp8opt
 import mlp
 from fp8opt import _runtime
+from pages import HOSTILE, Page
 
 SGD = Path(__file__).parents[3] / "examples/integration/sgd.mlir"
-HOSTILE = (
-    "<img src=x onerror=\"document.title='hit'\"></td><script>document.title='hit'</script>&lt;"
-)
 # Clicks each heading of the sites that the address names, and leaves the rows in that order.
 CLICKS = """<script>for (const column of location.hash.slice(1).split(",").filter(Boolean))
 document.querySelectorAll("#sites th button")[column].click();</script>"""
-
-
-class Page(html.parser.HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.tables, self._cell = [], {}, None
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-        if tag == "table":
-            self._rows = self.tables[dict(attributes)["id"]] = []
-        elif tag == "tr":
-            self._rows.append([])
-        self._cell = tag in ("td", "button")
-        if self._cell:
-            self._rows[-1].append("")
-
-    def handle_endtag(self, tag):
-        self._cell = False
-
-    def handle_data(self, data):
-        if self._cell:
-            self._rows[-1][-1] += data
-
-    def get_rows(self, table):
-        headings, *rows = self.tables[table]
-        return [dict(zip(headings, row, strict=True)) for row in rows]
 
 
 @pytest.fixture(scope="module")
