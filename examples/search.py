@@ -7,6 +7,7 @@ since compiling each would take hours. The plan itself is compiled from its reci
 import argparse
 import importlib.util
 import os
+import statistics
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -71,7 +72,9 @@ class Task:
             photo = photos[index]
             side = self.random.uniform(0.3, 1) * min(photo.size)
             left, top = (self.random.uniform(0, each - side) for each in photo.size)
-            crops.append(np.array(photo.resize((size, size), box=(left, top, left + side, top + side))))
+            crops.append(
+                np.array(photo.resize((size, size), box=(left, top, left + side, top + side)))
+            )
         pixels = torch.tensor(np.stack(crops)).permute(0, 3, 1, 2).contiguous() / 127.5 - 1
         with torch.no_grad():
             return [(x, self.model(x).logits.softmax(-1)) for x in pixels.split(ROWS)]
@@ -144,7 +147,7 @@ def list_rivals(task: Task, survey: Any, plan: Choice) -> list[tuple[str, Choice
 
 def correlate(first: Any, second: Any) -> float:
     """Spearman's, of values with no ties."""
-    return float(np.corrcoef(np.argsort(np.argsort([first, second]), axis=1))[0, 1])
+    return statistics.correlation(*np.argsort(np.argsort([first, second])).tolist())
 
 
 def check_ranks(task: Task, front: Any, options: dict[str, Any]) -> list[str]:
@@ -196,7 +199,9 @@ def check(name: str, count: int, options: dict[str, Any]) -> list[str]:
     faults = ["the search is too slow"] * (steps >= MOST_STEPS)
     if not plan.gain:
         return [*faults, "the plan gains nothing"]
-    with open_front(task.model, task.loss, task.batches[0], read_request(BUDGET, **options)) as front:
+    with open_front(
+        task.model, task.loss, task.batches[0], read_request(BUDGET, **options)
+    ) as front:
         faults += check_rivals(task, front, plan.report["search"])
         faults += check_ranks(task, front, options)
 

@@ -13,7 +13,17 @@ if TYPE_CHECKING:
     from fp8opt._search.with_jax import search
     from fp8opt._state import State
 
-__all__ = ["Error", "Quantized", "State", "autocast", "freeze", "jit", "load", "load_weights", "search"]
+__all__ = [
+    "Error",
+    "Quantized",
+    "State",
+    "autocast",
+    "freeze",
+    "jit",
+    "load",
+    "load_weights",
+    "search",
+]
 _MODULES = {"Error": "_errors", "load_weights": "_quantized", "search": "_search.with_jax"}
 
 

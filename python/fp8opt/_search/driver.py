@@ -76,7 +76,9 @@ class Search:
         # A measured loss scatters far more than the estimates do.
         count = math.ceil(len(order) / 3)
         total = count + len(order)
-        with tqdm.tqdm(None, "Weighing", total, False, unit="batch", disable=self.request.quiet) as bar:
+        with tqdm.tqdm(
+            None, "Weighing", total, False, unit="batch", disable=self.request.quiet
+        ) as bar:
             self._bar = bar
             self._weigh(sorted(order[:count].tolist()))
             self._calibrate()
@@ -112,7 +114,9 @@ class Search:
             reasons = (f": for '{name}', {reason}" for name, reason in survey.skipped.items())
             raise Error(f"the model has no layer that a search could convert{next(reasons, '')}")
         if (loss := float(np.mean([each for each, _ in self._weighed]))) == 0:
-            raise Error("the loss is 0, so it has no relative rise; use a loss against real targets")
+            raise Error(
+                "the loss is 0, so it has no relative rise; use a loss against real targets"
+            )
 
         blank = np.zeros((len(survey.roundings) + 1, meter.COLUMNS))
         by_batch = np.array([[each.get(name, blank) for name in survey.layers] for each in sums])

@@ -57,7 +57,9 @@ def find_harm(survey: Survey, by_batch: np.ndarray, loss: float) -> Harm:
     # for a likelihood. The nudge has shown both.
     curvature, square = nudges[:, meter.CURVATURE].sum(), nudges[:, meter.FISHER].sum()
     rise = fisher * (max(curvature, 0) / square if square > 0 else 0)
-    steady = np.maximum(slope * _find_persistence(by_batch[..., :-1, meter.SLOPE]), -_MOST_LUCK * rise)
+    steady = np.maximum(
+        slope * _find_persistence(by_batch[..., :-1, meter.SLOPE]), -_MOST_LUCK * rise
+    )
 
     gradient = own[..., list(_ROLES.values())].clip(0) * converts
     gradient[..., -1] *= np.array([[layer.is_trained] for layer in survey.layers.values()])
@@ -68,4 +70,4 @@ def find_harm(survey: Survey, by_batch: np.ndarray, loss: float) -> Harm:
 
     size = abs(loss)
     tables = (rise + steady) / size, rise / size, (rise + slope) / size, variance / size**2
-    return Harm(*map(add_wide, tables), add_wide(gradient))
+    return Harm(*map(add_wide, (*tables, gradient)))

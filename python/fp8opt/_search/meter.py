@@ -44,7 +44,9 @@ def weigh(
     zero = y[:0].sum()
     curvature = ((nudged.grad * (nudged.input @ nudge.mT)).sum() - (dy * moved).sum()) / 2
     # The nudged gradient, since the other is zero if the targets are the wide model's outputs.
-    last = [curvature, zero, _estimate_square(nudged.grad * moved), zero, zero, zero]
+    terms = nudged.grad * moved
+    # Their mean is the nudge's own doing, which no rounding error shares.
+    last = [curvature, zero, _estimate_square(terms - terms.mean()), zero, zero, zero]
     if is_training:
         dx, dw = dy @ w, dy.mT @ x
         x_shift, dy_shift = nudged.input - x, nudged.grad - dy

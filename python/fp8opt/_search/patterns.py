@@ -45,21 +45,23 @@ def spell_options(survey: Survey, choice: Choice, selection: Mapping[str, str]) 
         return {"recipe": "current", "enabled": "off"}
     layers = list(survey.layers.values())
     converted = {x.weight for x, pick in zip(layers, choice.picks, strict=True) if pick != WIDE}
-    names = collections.defaultdict(dict[str, None])
+    names: dict[int, dict[str, None]] = collections.defaultdict(dict)
     for layer, pick in zip(layers, choice.picks, strict=True):
         # The layers of a loop have one recipe, and can differ only in being enabled.
         is_whole = layer.is_in_loop and (pick != WIDE or layer.weight not in converted)
         if pick != choice.base:
             names[pick][layer.weight if is_whole else layer.name] = None
     everyone = list(dict.fromkeys([*(layer.weight for layer in layers), *survey.skipped]))
-    options: dict[str, Any] = {"recipe": "", **survey.candidates[choice.base].options, **selection}
+    options: dict[str, Any] = {**survey.candidates[choice.base].options, **selection}
     if survey.excluded:
         given = [selection["exclude"]] if "exclude" in selection else []
         options["exclude"] = ",".join([*given, *shorten(survey.excluded, everyone)])
     # The last match wins, so the wide ones come last.
     for pick in sorted(names, key=lambda pick: (pick == WIDE, pick)):
-        own = {"enabled": "off"} if pick == WIDE else {"recipe": "", **survey.candidates[pick].options}
-        options.setdefault("layers", {}).update(dict.fromkeys(shorten([*names[pick]], everyone), own))
+        own = {"enabled": "off"} if pick == WIDE else {**survey.candidates[pick].options}
+        options.setdefault("layers", {}).update(
+            dict.fromkeys(shorten([*names[pick]], everyone), own)
+        )
     return options
 
 

@@ -9,7 +9,7 @@ from fp8opt._search.survey import WIDE
 
 # What it costs to set a layer apart, as a share of its wide time. It keeps a recipe file short.
 _PENALTY = 0.02
-# Estimates scatter, so a layer gets another candidate only for errors below this share of the base's.
+# Estimates scatter, so another candidate must have less than this share of the base's errors.
 _CLEARLY_LESS = 0.8
 
 

@@ -42,11 +42,12 @@ def spell_probe(
                 for side, tensor in (("lhs", lhs), ("rhs", rhs))
             )
             results[f"%{role}{index}"] = result = spell_type(axes, "f32")
+            operands = ", ".join(spell_type(_AXES[tensor], element) for tensor in (lhs, rhs))
             lines.append(
                 f'%{role}{index} = "stablehlo.dot_general"(%{lhs}, %{rhs}) '
                 f"{{dot_dimension_numbers = #stablehlo.dot<{numbers}>, "
                 f"fp8.use = #fp8.use<@s{index}, {role}, {lhs}, {rhs}>}} : "
-                f"({spell_type(_AXES[lhs], element)}, {spell_type(_AXES[rhs], element)}) -> {result}"
+                f"({operands}) -> {result}"
             )
     arguments = ", ".join(f"%{name}: {spell_type(x, element)}" for name, x in _AXES.items())
     types = ", ".join(results.values())

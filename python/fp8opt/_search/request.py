@@ -12,7 +12,15 @@ from fp8opt import _options
 from fp8opt._compiler import resolve_options
 from fp8opt._errors import Error, warn
 
-_OF_SELECTION = "include", "exclude", "keep-first", "keep-last", "keep-layers", "min-size", "weights"
+_OF_SELECTION = (
+    "include",
+    "exclude",
+    "keep-first",
+    "keep-last",
+    "keep-layers",
+    "min-size",
+    "weights",
+)
 _OF_DEVICE = "target", "gpu", "tuning"
 # A loader may have no end.
 _MOST_BATCHES = 64

@@ -74,6 +74,12 @@ def list_selecting_flags(request: Request) -> list[str]:
     return [f"--fp8-{name}={text}" for name in ("prepare", "mark-sites", "select")]
 
 
+def _read_options(text: str) -> dict[str, str]:
+    """With the recipe first, as people write them."""
+    options = _options.from_text(text)
+    return {"recipe": options["recipe"], **options}
+
+
 def take_survey(text: str, request: Request, device: Mapping[str, str], by_slice: bool) -> Survey:
     """Unless `by_slice`, all entries of a stack are one layer."""
     pricing = (
@@ -90,7 +96,7 @@ def take_survey(text: str, request: Request, device: Mapping[str, str], by_slice
         raise Error(f"the search has no such recipe for {prices['device']}{known}")
     roundings = list(dict.fromkeys(offered[i]["rounding"] for i in places))
     candidates = [
-        Candidate(_options.from_text(x["options"]), roundings.index(x["rounding"]), x["converted"])
+        Candidate(_read_options(x["options"]), roundings.index(x["rounding"]), x["converted"])
         for x in (offered[i] for i in places)
     ]
     survey = Survey(prices["device"], prices["timed"], candidates, roundings, {}, {}, [], {}, [])

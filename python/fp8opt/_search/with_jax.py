@@ -52,7 +52,7 @@ def _is_float(x: Any) -> bool:
 
 @jax.jit
 def _nudge(x: Any, key: Any) -> Any:
-    return x + x * meter.NUDGE * jax.random.rademacher(key, x.shape, x.dtype)
+    return x * (1 + meter.NUDGE * jax.random.rademacher(key, x.shape, x.dtype))
 
 
 @jax.jit
@@ -125,9 +125,10 @@ class _Front:
         taps = []
         for place, symbol in enumerate(symbols):
             x, w, slices, dy = results[4 * place : 4 * place + 4]
-            names = self.survey.sites.get(symbol)
+            names = self.survey.sites.get(symbol, [])
             for run, index in enumerate(slices.tolist() if names else ()):
-                if (name := names[index % len(names)]) in self.survey.layers:  # type: ignore[index, arg-type]
+                # A loop with too many slices to name has one name for all.
+                if (name := names[index % len(names)]) in self.survey.layers:
                     taps.append((name, Tap(x[run], w[run], dy[-1 - run])))
         return float(loss), taps
 
@@ -139,7 +140,7 @@ class _Front:
             for x, key in zip(leaves, keys, strict=True)
         ]
         loss, taps = self._tap(self._params, batch)
-        pairs = zip(taps, self._tap(tree.unflatten(nudged), batch)[1], strict=True)
+        pairs = zip(taps, self._tap(jax.tree.unflatten(tree, nudged), batch)[1], strict=True)
         return loss, ((name, np.asarray(self._weigh(a, b))) for (name, a), (_, b) in pairs)
 
     def _weigh_tap(self, tap: Tap, nudged: Tap) -> Any:
@@ -161,8 +162,9 @@ class _Front:
         if not self._plan or self._plan[0] != choice:
             options = spell_options(self.survey, choice, self._request.selection)
             # The plan is for the device that was priced, whatever this one finds slow.
-            here = {"keep_slow": False} if "gpu" in describe_device({}, self._device) else {}
-            self._plan = choice, jit(self._function, **options, **here)
+            if "gpu" in describe_device({}, self._device):
+                options["keep-slow"] = "off"
+            self._plan = choice, jit(self._function, **options)
         arguments = self._params, *list_arguments(self._loss, batch)
         wide, ours = self._wide(*arguments), self._plan[1](*arguments)
         if not self._request.is_training:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+import tqdm
 import transformers
 
 from fp8opt._errors import Error
@@ -40,18 +41,12 @@ def _read_rows(path: str, folder: Path, length: int) -> torch.Tensor:
 @torch.no_grad()
 def _write_rows(model: Any, length: int) -> torch.Tensor:
     """Plain samples, whatever the model's settings for `generate` are."""
-    config, parts = model.config.get_text_config(), []
-    for _ in range(_BATCHES * _ROWS // _ROWS_AT_ONCE):
-        tokens, cache = [torch.randint(config.vocab_size, (_ROWS_AT_ONCE, 1))], None
-        while len(tokens) < length:
-            given = torch.cat(tokens, 1) if cache is None else tokens[-1]
-            output = model(given, past_key_values=cache, use_cache=True)
-            cache = output.get("past_key_values")
-            if not (logits := output.logits[:, -1].float()).softmax(-1).isfinite().all():
-                raise Error("the model's logits are not finite in high precision, before any FP8")
-            tokens.append(logits.softmax(-1).multinomial(1))
-        parts.append(torch.cat(tokens, 1))
-    return torch.cat(parts)
+    model.generation_config = transformers.GenerationConfig(
+        do_sample=True, top_k=0, max_length=length, remove_invalid_values=True
+    )
+    starts = torch.randint(model.config.get_text_config().vocab_size, (_BATCHES * _ROWS, 1))
+    parts = tqdm.tqdm(starts.split(_ROWS_AT_ONCE), "Writing text", leave=False, unit="batch")
+    return torch.cat([model.generate(x, attention_mask=torch.ones_like(x)) for x in parts])
 
 
 def _find_loss(model: Any, rows: torch.Tensor) -> torch.Tensor:
@@ -71,7 +66,9 @@ def search_checkpoint(
     length = min(_LENGTH, getattr(model.config, "max_position_embeddings", None) or _LENGTH)
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        rows = _read_rows(budget.text, folder, length) if budget.text else _write_rows(model, length)
+        rows = (
+            _read_rows(budget.text, folder, length) if budget.text else _write_rows(model, length)
+        )
     plan = search(
         model,
         _find_loss,

@@ -49,7 +49,9 @@ def search(
 def _check_model(model: nn.Module) -> None:
     if not isinstance(model, nn.Module):
         raise TypeError(f"expected a torch.nn.Module, but got {type(model).__name__}")
-    is_compiled = any(HANDLE in vars(each) or hasattr(each, "_orig_mod") for each in model.modules())
+    is_compiled = any(
+        HANDLE in vars(each) or hasattr(each, "_orig_mod") for each in model.modules()
+    )
     if is_compiled or any(isinstance(each, Stored) for each in model.parameters()):
         raise Error("a search takes a plain model; search before you compile or freeze it")
     if any(_owners.is_dtensor(each) or each.is_meta for each in model.parameters()):
@@ -125,7 +127,11 @@ class _Front:
     def _evaluate(self, batch: Any) -> Tensor:
         loss = self._loss(self._model, *list_arguments(self._loss, batch))
         if not isinstance(loss, Tensor) or loss.numel() != 1 or not loss.is_floating_point():
-            kind = f"{loss.dtype}{list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
+            kind = (
+                f"{loss.dtype}{list(loss.shape)}"
+                if isinstance(loss, Tensor)
+                else type(loss).__name__
+            )
             raise Error(f"the loss must be a tensor of one float, but it is {kind}")
         if loss.grad_fn is None:
             raise Error("the loss has no gradient; compute it from the model, outside of no_grad")
@@ -136,7 +142,7 @@ class _Front:
             loss = self._evaluate(batch)
             if not self._request.is_training:
                 return [loss]
-            nodes = get_proxy_mode().tracer.graph.nodes  # type: ignore[union-attr]
+            nodes = get_proxy_mode().tracer.graph.nodes
             count = len(nodes)
             grads = torch.autograd.grad(loss, self._trained, allow_unused=True)
             for node in list(nodes)[count:]:
@@ -196,8 +202,8 @@ class _Front:
             other = (others.get((name, tap.grad.shape)) or [tap]).pop(0)
             with torch.no_grad(), torch.autocast(self._device.type, enabled=False):
                 multiply = self._probes.bind(*tap)
-                wide = (Tap(*(x.float() for x in each)) for each in (tap, other))
-                rows = meter.weigh(*wide, multiply, count, is_training)  # type: ignore[call-arg]
+                tap, other = (Tap(*(x.float() for x in each)) for each in (tap, other))
+                rows = meter.weigh(tap, other, multiply, count, is_training)
                 figures = torch.stack([torch.stack(row) for row in rows])
             yield name, figures.cpu().numpy()
 
