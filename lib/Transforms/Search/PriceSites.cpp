@@ -79,6 +79,7 @@ Attribute Pricer::describe(const Site &site, const Selection &selection) const {
   Record record(context);
   record.set("name", site.base)
       .set("weight", site.op.getWeightName())
+      .set("argument", site.argument)
       .set("slices", llvm::map_range(site.positions, Site::getSuffix))
       .set("wide_slices", decision.keptSlices.set_bits())
       .set("first_reader", site.firstReader->op.getSymName())

@@ -37,6 +37,8 @@ class Layer:
     suffix: str
     # Under each candidate, and then in high precision.
     seconds: np.ndarray
+    # The graph's argument that holds the weight, if one does.
+    argument: int | None = None
     is_trained: bool = False
     is_in_loop: bool = False
 
@@ -123,7 +125,7 @@ def _add_site(survey: Survey, site: Mapping[str, Any], places: list[int], by_sli
     survey.sites[site["symbol"]] = [site["weight"] + suffix for suffix in suffixes]
     for index, suffix in enumerate(suffixes):
         if index not in site["wide_slices"]:
-            blank = Layer(site["weight"], suffix, np.zeros_like(seconds))
+            blank = Layer(site["weight"], suffix, np.zeros_like(seconds), site["argument"])
             layer = survey.layers.setdefault(blank.name, blank)
             layer.seconds += seconds
             layer.is_trained |= site["trained"]

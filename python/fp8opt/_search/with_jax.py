@@ -135,9 +135,11 @@ class _Front:
     def weigh(self, batch: Any, seed: int) -> tuple[float, Iterator[tuple[str, np.ndarray]]]:
         leaves, tree = jax.tree.flatten(self._params)
         keys = jax.random.split(jax.random.key(seed % 2**31), len(leaves))
+        held = {layer.argument for layer in self.survey.layers.values()}
+        # A weight that no one argument holds may follow from any matrix.
         nudged = [
-            _nudge(x, key) if x.ndim > 1 and _is_float(x) else x
-            for x, key in zip(leaves, keys, strict=True)
+            _nudge(x, key) if held & {place, None} and x.ndim > 1 and _is_float(x) else x
+            for place, (x, key) in enumerate(zip(leaves, keys, strict=True))
         ]
         loss, taps = self._tap(self._params, batch)
         pairs = zip(taps, self._tap(jax.tree.unflatten(tree, nudged), batch)[1], strict=True)
