@@ -176,9 +176,13 @@ def check_ranks(task: Task, front: Any, options: dict[str, Any]) -> list[str]:
 def check_rivals(task: Task, front: Any, found: dict[str, Any]) -> list[str]:
     places = {each["name"]: place for place, each in enumerate(found["candidates"])}
     picks = tuple(places.get(layer["choice"], WIDE) for layer in found["layers"])
-    names, choices = zip(
-        *list_rivals(task, front.survey, Choice(places[found["plan"]["base"]], picks)), strict=True
-    )
+    rivals = list_rivals(task, front.survey, Choice(places[found["plan"]["base"]], picks))
+    looser = [
+        (f"for {each['multiple']:g} times the budget", Choice(0, tuple(each["choices"])))
+        for each in found["front"][::-1]
+        if each["multiple"] in (2, 4) and WIDE in each["choices"]
+    ]
+    names, choices = zip(*rivals, *looser, strict=True)
     seconds = np.stack([layer.seconds for layer in front.survey.layers.values()])
     gains = np.array([found["wide_seconds"] - choice.total(seconds) for choice in choices])
     results = compare(task, front, choices, task.held_out)
@@ -186,7 +190,8 @@ def check_rivals(task: Task, front: Any, found: dict[str, Any]) -> list[str]:
     for name, gain, (rise, divergence) in zip(names, gains / gains[1], results, strict=True):
         print(f"{name:32}{gain:8.0%}{rise:+10.3%}{divergence:12.3%}")
     # A plan with no layer set apart is its own rival.
-    return ["a rival of equal time has less error"] * int(results[3:, 1].min() < results[0, 1])
+    is_beaten = results[3 : len(rivals), 1].min() < results[0, 1]
+    return ["a rival of equal time has less error"] * int(is_beaten)
 
 
 def check(name: str, count: int, options: dict[str, Any]) -> list[str]:

@@ -11,7 +11,7 @@ from fp8opt._search.planner import Choice
 from fp8opt._search.survey import WIDE
 
 # Multiples of the budget, for the plot.
-_FRONT = 2.0 ** np.arange(-4, 4.1, 1)
+_FRONT = [2.0**power for power in range(-4, 5)]
 
 
 def _describe_harm(harm: np.ndarray) -> dict[str, float | None]:
@@ -110,7 +110,7 @@ def describe(search: Search, choice: Choice, options: Mapping[str, Any]) -> dict
         {"seconds": float(x.total(search.seconds)), "held_out": is_held_out, **_describe_harm(harm)}
         for x, harm, _, is_held_out, _ in search.trials
     ]
-    front = dict.fromkeys(search.plan(search.budgets * multiple) for multiple in _FRONT)
+    front = {search.plan(search.budgets * multiple): multiple for multiple in _FRONT[::-1]}
     found = {
         "training": request.is_training,
         "budget": request.budget,
@@ -124,7 +124,10 @@ def describe(search: Search, choice: Choice, options: Mapping[str, Any]) -> dict
         "wide_seconds": float(Choice(WIDE, (WIDE,) * count).total(search.seconds)),
         "plan": plan,
         "candidates": uniform,
-        "front": [_describe_choice(search, each) for each in front],
+        "front": [
+            {"multiple": multiple, "choices": [*each.picks], **_describe_choice(search, each)}
+            for each, multiple in front.items()
+        ],
         "trials": trials,
         "layers": _describe_layers(search, choice),
         "skipped": [{"name": name, "reason": reason} for name, reason in survey.skipped.items()],

@@ -16,7 +16,6 @@ from fp8opt._search.survey import WIDE, Survey, find_units
 _MOST_CALIBRATIONS, _MOST_VERIFICATIONS = 3, 6
 # How far an estimate is taken to be off before any trial, and at least how far a trial is.
 _DOUBT, _LEAST_NOISE = 0.3, 0.03
-
 # A trial at this multiple of the budget has met something that the choosing batches lack.
 _SURPRISE = 3
 
@@ -169,11 +168,14 @@ class Search:
             expected, trial = self.estimate(choice), self._try(choice, is_held_out=False)
             if not np.isfinite(trial.harm).all():
                 return
+            # The plan was chosen for its luck on these batches. The weights' share of that, which
+            # is about half, shows in the trial too.
+            luck = np.array([choice.total(self.harm.own_loss - self.harm.loss) / 2, 0])
             # A trial counts for as much as it stands out from its noise.
             doubt, change = (_DOUBT * expected) ** 2, np.ones(2)
-            noise = np.array([trial.noise, 0]) ** 2 + (_LEAST_NOISE * expected) ** 2
+            noise = np.array([trial.noise, 0]) ** 2 + luck**2 + (_LEAST_NOISE * expected) ** 2
             for kind in np.flatnonzero(doubt):
-                ratio = max(trial.harm[kind], 0) / expected[kind]
+                ratio = max(trial.harm[kind] - luck[kind], 0) / expected[kind]
                 change[kind] += (ratio - 1) * doubt[kind] / (doubt[kind] + noise[kind])
             self.factors *= change
             if np.abs(np.log(change)).max() < 0.25:

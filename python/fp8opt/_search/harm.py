@@ -12,6 +12,8 @@ _ROLES = {"fprop": meter.FPROP, "dgrad": meter.DGRAD, "wgrad": meter.WGRAD}
 _HUGE = 1e30
 # A rounding may happen to suit the data, but a plan counts on that for no more than this share.
 _MOST_LUCK = 0.75
+# In one batch, a layer counts as at most this many times as sensitive as it usually is.
+_MOST_STEEP = 2
 
 
 class Harm(NamedTuple):
@@ -42,28 +44,43 @@ def _find_persistence(slopes: np.ndarray) -> float:
     return float(correlation / squares.mean()) if correlation else 0
 
 
+def _find_rises(by_batch: np.ndarray) -> np.ndarray:
+    """For each layer and rounding, the rise that the loss's curvature gives.
+
+    That is taken to follow the square of the slope, as it does for a likelihood. The nudge has
+    shown both.
+    """
+    squares = by_batch[..., meter.FISHER].clip(0)
+    nudges = squares[..., -1]
+    # A token at a cliff of the loss has a slope that does not last for the length of an error. It
+    # shows in the nudge's square too, which a batch that merely rounds badly does not.
+    usual = _MOST_STEEP * np.median(nudges, 0)
+    damping = np.divide(usual, nudges, np.ones_like(nudges), where=(nudges > usual) & (usual > 0))
+    squares = (squares * damping[..., None]).mean(0)
+    curvatures = (by_batch[..., -1, meter.CURVATURE] * damping).mean(0)
+    is_known = squares[:, -1] > 0
+    # Not the ratio of the sums, which a few such layers would decide for all.
+    ratios = curvatures[is_known] / squares[is_known, -1]
+    return squares[:, :-1] * (max(float(np.median(ratios)), 0) if ratios.size else 0)
+
+
 def find_harm(survey: Survey, by_batch: np.ndarray, loss: float) -> Harm:
     """Takes the figures as [batches, layers, roundings + 1, columns], and the mean loss."""
     by_batch = np.nan_to_num(by_batch, nan=_HUGE, posinf=_HUGE, neginf=_HUGE)
     figures = by_batch.mean(0)
-    nudges = figures[:, -1]
-    own = figures[:, [candidate.rounding for candidate in survey.candidates]]
+    roundings = [candidate.rounding for candidate in survey.candidates]
+    own = figures[:, roundings]
     converts = np.array([[role in x.converted for role in _ROLES] for x in survey.candidates])
     slope = own[..., meter.SLOPE] * converts[:, 0]
     variance = own[..., meter.VARIANCE].clip(0) * converts[:, 0]
-    fisher = own[..., meter.FISHER].clip(0) * converts[:, 0]
-
-    # The loss's curvature along an error is taken to follow the square of its slope, as it does
-    # for a likelihood. The nudge has shown both.
-    curvature, square = nudges[:, meter.CURVATURE].sum(), nudges[:, meter.FISHER].sum()
-    rise = fisher * (max(curvature, 0) / square if square > 0 else 0)
+    rise = _find_rises(by_batch)[:, roundings] * converts[:, 0]
     steady = np.maximum(
         slope * _find_persistence(by_batch[..., :-1, meter.SLOPE]), -_MOST_LUCK * rise
     )
 
     gradient = own[..., list(_ROLES.values())].clip(0) * converts
     gradient[..., -1] *= np.array([[layer.is_trained] for layer in survey.layers.values()])
-    gradient /= nudges[:, meter.NORM].sum() or 1
+    gradient /= figures[:, -1, meter.NORM].sum() or 1
 
     def add_wide(table: np.ndarray) -> np.ndarray:
         return np.concatenate([table, np.zeros_like(table[:, :1])], 1)
