@@ -79,7 +79,6 @@ Attribute Pricer::describe(const Site &site, const Selection &selection) const {
   Record record(context);
   record.set("name", site.base)
       .set("weight", site.op.getWeightName())
-      .set("argument", site.argument)
       .set("slices", llvm::map_range(site.positions, Site::getSuffix))
       .set("wide_slices", decision.keptSlices.set_bits())
       .set("first_reader", site.firstReader->op.getSymName())
@@ -92,6 +91,8 @@ Attribute Pricer::describe(const Site &site, const Selection &selection) const {
       .set("scoped", !llvm::equal(decision.recipe->resolved,
                                   selection.outermost->resolved))
       .set("reason", decision.reason);
+  if (std::optional<uint64_t> argument = site.op.getArgument())
+    record.set("argument", *argument);
   addSeconds(record, site, selection);
   return record;
 }

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fp8opt._errors import Error
 from fp8opt._search import meter
 from fp8opt._search.survey import Survey
 
@@ -59,9 +60,14 @@ def _find_rises(by_batch: np.ndarray) -> np.ndarray:
     squares = (squares * damping[..., None]).mean(0)
     curvatures = (by_batch[..., -1, meter.CURVATURE] * damping).mean(0)
     is_known = squares[:, -1] > 0
+    if not is_known.any():
+        raise Error(
+            "the loss does not move with the searched weights; they must be among the parameters, "
+            "and not all zero"
+        )
     # Not the ratio of the sums, which a few such layers would decide for all.
     ratios = curvatures[is_known] / squares[is_known, -1]
-    return squares[:, :-1] * (max(float(np.median(ratios)), 0) if ratios.size else 0)
+    return squares[:, :-1] * abs(np.median(ratios))
 
 
 def find_harm(survey: Survey, by_batch: np.ndarray, loss: float) -> Harm:

@@ -125,7 +125,7 @@ def _add_site(survey: Survey, site: Mapping[str, Any], places: list[int], by_sli
     survey.sites[site["symbol"]] = [site["weight"] + suffix for suffix in suffixes]
     for index, suffix in enumerate(suffixes):
         if index not in site["wide_slices"]:
-            blank = Layer(site["weight"], suffix, np.zeros_like(seconds), site["argument"])
+            blank = Layer(site["weight"], suffix, np.zeros_like(seconds), site.get("argument"))
             layer = survey.layers.setdefault(blank.name, blank)
             layer.seconds += seconds
             layer.is_trained |= site["trained"]

@@ -122,11 +122,11 @@ def test_a_seed_gives_one_plan_and_progress_is_shown(task, plan, capsys):
 def test_one_layer_of_a_scan_is_set_apart_for_training():
     loss, params, batches = make_task(scanned, outlier=2)
     options = {"training": True, "recipes": ["current"], "weight_only": False}
-    plan = fp8opt.search(loss, params, batches[:4], budget=0.04, quiet=True, **options)
+    plan = fp8opt.search(loss, params, batches[:4], budget=0.09, quiet=True, **options)
     assert plan.options["layers"] == {"stack[2]": {"enabled": "off"}}
     step = fp8opt.jit(jax.grad(loss), **plan.options)
     ours, wide = (f(params, *batches[-1])["stack"] for f in (step, jax.jit(jax.grad(loss))))
-    assert 0 < np.linalg.norm(ours - wide) / np.linalg.norm(wide) < 0.04**0.5
+    assert 0 < np.linalg.norm(ours - wide) / np.linalg.norm(wide) < 0.09**0.5
 
 
 @pytest.mark.parametrize(
@@ -232,5 +232,7 @@ def test_bad_batches_and_losses_are_refused(task):
     ]:
         with pytest.raises(fp8opt.Error, match=message):
             fp8opt.search(loss, params, given, quiet=True)
+    with pytest.raises(fp8opt.Error, match="they must be among the parameters"):
+        fp8opt.search(lambda s, x, y: loss(params, s * x, y), 1.0, batches[:2], quiet=True)
     with pytest.raises(fp8opt.Error, match=r"one float, but it is float32\[128, 64\]"):
         fp8opt.search(lambda params, x, _: unrolled(params, x), params, batches)
