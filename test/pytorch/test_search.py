@@ -126,6 +126,8 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(Error, match=message):
             fp8opt.torch.search(model, function, batches, quiet=True)
+    with pytest.warns(UserWarning, match="too coarse"), pytest.raises(Error, match="min-size"):
+        fp8opt.torch.search(model, lambda m, x, y: loss(m, x, y).bfloat16(), batches, min_size=99)
     with pytest.raises(Error, match="search before you compile"):
         fp8opt.torch.search(fp8opt.torch.compile(model), loss, batches)
 

@@ -115,6 +115,12 @@ def list_batches(batches: Iterable[Any]) -> list[Any]:
     return distinct
 
 
+def check_precision(dtype: Any) -> None:
+    """Of the loss."""
+    if dtype.itemsize < 4:
+        warn(f"the loss is {dtype}, too coarse to show a small rise; compute it in float32")
+
+
 def list_arguments(loss: Callable[..., Any], batch: Any) -> tuple[Any, ...]:
     """What follows the model in a call of `loss`. A tuple is spread if `loss` wants that."""
     try:

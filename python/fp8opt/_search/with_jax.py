@@ -22,7 +22,13 @@ from fp8opt._search.meter import Tap
 from fp8opt._search.patterns import spell_options
 from fp8opt._search.plan import Plan, find_plan
 from fp8opt._search.planner import Choice
-from fp8opt._search.request import Request, list_arguments, list_batches, read_request
+from fp8opt._search.request import (
+    Request,
+    check_precision,
+    list_arguments,
+    list_batches,
+    read_request,
+)
 from fp8opt._search.survey import list_selecting_flags, take_survey
 
 _Tapped = tuple[float, list[tuple[str, Tap]]]
@@ -90,6 +96,7 @@ class _Front:
         results = jax.tree.leaves(jax.eval_shape(loss, *arguments))
         if len(results) != 1 or results[0].shape or not _is_float(results[0]):
             raise Error(f"the loss must be one float, but it is {spell(*results) or None}")
+        check_precision(results[0].dtype)
         device = describe_device(request.device, self._device)
         self.survey = take_survey(self._export(arguments), request, device, by_slice=True)
 

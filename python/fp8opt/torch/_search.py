@@ -16,7 +16,13 @@ from fp8opt._search.driver import Run
 from fp8opt._search.meter import Tap
 from fp8opt._search.plan import Plan, find_plan
 from fp8opt._search.planner import Choice
-from fp8opt._search.request import Request, list_arguments, list_batches, read_request
+from fp8opt._search.request import (
+    Request,
+    check_precision,
+    list_arguments,
+    list_batches,
+    read_request,
+)
 from fp8opt._search.survey import WIDE, take_survey
 from fp8opt.torch import _freeze, _hidden, _names, _owners, _target
 from fp8opt.torch._compilation import HANDLE
@@ -140,6 +146,7 @@ class _Front:
     def _describe(self, batch: Any, named: dict[str, nn.Parameter]) -> str:
         def step(*_: Tensor) -> list[Any]:
             loss = self._evaluate(batch)
+            check_precision(loss.dtype)
             if not self._request.is_training:
                 return [loss]
             nodes = get_proxy_mode().tracer.graph.nodes
