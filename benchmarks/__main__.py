@@ -8,13 +8,25 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import block, casts, compile_time, fused, memory, products, timing
+from benchmarks import (
+    attention,
+    block,
+    casts,
+    compile_time,
+    experts,
+    fused,
+    memory,
+    products,
+    timing,
+)
 
 PARTS = {
     "casts": casts.main,
     "products": products.main,
     "fused": fused.main,
     "block": block.main,
+    "experts": experts.main,
+    "attention": attention.main,
     "memory": memory.main,
     "compile-time": compile_time.main,
 }

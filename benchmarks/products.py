@@ -88,7 +88,7 @@ def main() -> None:
         rivals = _peers(shape, lhs, rhs) | _ours(shape, lhs, rhs)
         with contextlib.ExitStack() as stack:
             if onednn.PYTHON.exists():
-                peer = onednn.product(shape, timing.clock.__name__)
+                peer = onednn.start("product", "bfloat16", shape, timing.clock.__name__)
                 rivals = {"PyTorch BF16": stack.enter_context(peer)} | rivals
             forms = timing.best_times(rivals, 5)
         for form, time in forms.items():

@@ -24,17 +24,20 @@ def use_one_core() -> None:
 class Compiled:
     """A jitted call that writes over its last results, so that no page faults are timed."""
 
-    def __init__(self, function: Callable[..., Any], *inputs: Any) -> None:
+    def __init__(
+        self, function: Callable[..., Any], *inputs: Any, jit: Callable[..., Any] | None = None
+    ) -> None:
         import jax
 
+        jit = jit or jax.jit
         self._inputs = jax.device_put(inputs)
-        self._step = jax.jit(lambda _, *xs: function(*xs), donate_argnums=0, keep_unused=True)
+        self.step = jit(lambda _, *xs: function(*xs), donate_argnums=0, keep_unused=True)
         self._wait = jax.block_until_ready
         shapes = jax.eval_shape(function, *self._inputs)
         self._results = jax.tree.map(lambda s: jax.numpy.zeros(s.shape, s.dtype), shapes)
 
     def __call__(self) -> None:
-        self._results = self._wait(self._step(self._results, *self._inputs))
+        self._results = self._wait(self.step(self._results, *self._inputs))
 
     def results(self) -> list[np.ndarray]:
         import jax
@@ -82,9 +85,19 @@ def check(correct: bool | np.bool_, what: str) -> None:
         raise SystemExit(f"error: {what} differs from the reference, so it was not timed")
 
 
+def is_near(results: Sequence[np.ndarray], exact: Sequence[Any], share: float) -> bool:
+    """Whether each result's error is within that share of its norm."""
+    pairs = zip(results, exact, strict=True)
+    return all(np.linalg.norm(np.float32(x) - y) < share * np.linalg.norm(y) for x, y in pairs)
+
+
 def judge(target: str, is_met: bool) -> str:
     """The cell that stands beside a figure which has a target."""
     return f"{target}: {'met' if is_met else '**missed**'}"
+
+
+def judge_speed(speed: float, least: float) -> tuple[str, str]:
+    return f"{speed:.2f}x", judge(f"{least}x", speed >= least)
 
 
 def print_header(title: str, *columns: str) -> None:
