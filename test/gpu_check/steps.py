@@ -71,7 +71,9 @@ def _check_drift(case, step, arguments):
 def _check_cublaslt(case, step):
     """XLA says nothing when it fails to match an FP8 product, and multiplies in BF16."""
     arguments = model.random_arguments(case, np.random.default_rng(0))
-    compiled = jax.jit(step.apply).lower(step.init(*arguments), *arguments).compile()
+    lowered = jax.jit(step.apply).lower(step.init(*arguments), *arguments)
+    # It would merge small products that share an operand, and spoil the count.
+    compiled = lowered.compile({"xla_gpu_dot_merger_threshold_mb": 0})
     found, wanted = compiled.as_text().count(_FP8_CALL), 3 * model.count_weights(case)
     if found < wanted:
         raise compare.Mismatch(f"XLA gave {found} of {wanted} products to cuBLASLt in FP8")

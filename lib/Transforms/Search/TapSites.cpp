@@ -113,6 +113,8 @@ static Arranged arrangeGradient(const Product &backward) {
 }
 
 bool Tapper::tap(const Site &site) {
+  if (site.getFirst().dot.groups)
+    return false;
   const Product &fprop = site.getFirst();
   auto found = llvm::find_if(site.products, std::mem_fn(&Product::isBackward));
   if (fprop.role != Role::Fprop || !fprop.hasIndices() ||

@@ -68,6 +68,8 @@ def check_machine_code(kernel, may_spill=0):
     assert int(re.search(r"STACK:(\d+)", usage)[1]) <= may_spill, context
     assert image["launch"]["shared"] <= SHARED_LIMITS.get(image["target"], 99 * 1024), context
     assert ".ftz" not in kernel.ptx, context
+    # ptxas can lose a pair of codes that leaves its conversion alone.
+    assert not re.search(r"satfinite\.e\dm\dx2\.\w+\s+%rs", kernel.ptx), context
     assert not [flaw for flaw in kernel.record["flaws"].values() if "not compile" in flaw], context
     # A loop that Triton has failed to pipeline holds one step's codes.
     if "descriptors" in image["launch"]:
