@@ -28,6 +28,13 @@ def test_each_product_of_experts_is_one_kernel_of_ours(card, recipe):
     assert [gemm["groups"] for gemm in step.report["gemms"] if gemm["converted"]] == [16] * 3
 
 
+def test_small_experts_do_not_go_back_to_masked_dense_work():
+    w, x = xla_gpu.describe([(128, 2048, 768), (8192, 2048)], "H100")
+    step = fp8opt.jit(lambda w, x, sizes: jax.lax.ragged_dot(x, w["up"], sizes))
+    step.lower({"up": w}, x, jax.ShapeDtypeStruct((128,), "int32", sharding=x.sharding))
+    assert [gemm["converted"] for gemm in step.report["gemms"]] == [True]
+
+
 @pytest.mark.exhaustive
 @pytest.mark.parametrize(("card", "recipe"), CASES)
 def test_attention_never_holds_its_scores(card, recipe):

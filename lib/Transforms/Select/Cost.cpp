@@ -113,6 +113,9 @@ std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
                ? ""
                : gpu.getName() +
                      " has no FP8 instructions; name a recipe to emulate them";
+  // XLA's wide product multiplies each row by every expert.
+  if (site.getFirst().dot.groups && options.library == "xla")
+    return "";
   auto module = site.getFirst().dot.op->getParentOfType<ModuleOp>();
   Seconds seconds =
       estimateSeconds(site, recipe, Rates::get(gpu), host,
