@@ -32,7 +32,7 @@ def _get_jit(recipe: str) -> Any:
 
 def _take_last_group(arrays: Any) -> list[Any]:
     """One head of keys with its queries, whose scores XLA has the memory to write out."""
-    return [np.float32(x[:, :, -x.shape[2] // KEY_HEADS :]) for x in arrays]
+    return [np.asarray(x[:, :, -x.shape[2] // KEY_HEADS :], np.float32) for x in arrays]
 
 
 def _time(size: int) -> dict[str, float]:

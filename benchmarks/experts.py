@@ -35,13 +35,13 @@ def _make_inputs() -> tuple[Any, ...]:
     rng = np.random.default_rng(0)
     shapes = (TOKENS, WIDTH), (EXPERTS, WIDTH, HIDDEN), (TOKENS, HIDDEN)
     values = [jnp.asarray(rng.standard_normal(shape, np.float32), jnp.bfloat16) for shape in shapes]
-    return *values, np.int32(rng.multinomial(TOKENS, rng.dirichlet(np.full(EXPERTS, 2))))
+    return *values, rng.multinomial(TOKENS, rng.dirichlet(np.full(EXPERTS, 2))).astype(np.int32)
 
 
 def _compute_exactly(x: Any, w: Any, grad: Any, loads: Any) -> list[np.ndarray]:
     cuts = np.cumsum(loads)[:-1]
-    xs, grads = (np.split(np.float32(rows), cuts) for rows in (x, grad))
-    groups = zip(xs, np.float32(w), grads, strict=True)
+    xs, grads = (np.split(np.asarray(rows, np.float32), cuts) for rows in (x, grad))
+    groups = zip(xs, np.asarray(w, np.float32), grads, strict=True)
     y, dx, dw = zip(*((x @ w, g @ w.T, x.T @ g) for x, w, g in groups), strict=True)
     return [np.concatenate(y), np.concatenate(dx), np.stack(dw)]
 

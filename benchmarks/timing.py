@@ -31,7 +31,7 @@ class Compiled:
 
         jit = jit or jax.jit
         self._inputs = jax.device_put(inputs)
-        self.step = jit(lambda _, *xs: function(*xs), donate_argnums=0, keep_unused=True)
+        self.step: Any = jit(lambda _, *xs: function(*xs), donate_argnums=0, keep_unused=True)
         self._wait = jax.block_until_ready
         shapes = jax.eval_shape(function, *self._inputs)
         self._results = jax.tree.map(lambda s: jax.numpy.zeros(s.shape, s.dtype), shapes)
@@ -73,8 +73,10 @@ def best_times(rivals: Mapping[str, Callable[[], object]], seconds: float) -> di
     best = dict.fromkeys(rivals, math.inf)
     for _ in range(rounds):
         for name, run in rivals.items():
-            end = clock() + seconds / rounds / len(rivals)
-            while (start := clock()) < end:
+            # Our own CPU time stands still while another process works.
+            end = time.perf_counter() + seconds / rounds / len(rivals)
+            while time.perf_counter() < end:
+                start = clock()
                 own = run()
                 best[name] = min(best[name], own if isinstance(own, float) else clock() - start)
     return best
@@ -88,7 +90,9 @@ def check(correct: bool | np.bool_, what: str) -> None:
 def is_near(results: Sequence[np.ndarray], exact: Sequence[Any], share: float) -> bool:
     """Whether each result's error is within that share of its norm."""
     pairs = zip(results, exact, strict=True)
-    return all(np.linalg.norm(np.float32(x) - y) < share * np.linalg.norm(y) for x, y in pairs)
+    return all(
+        np.linalg.norm(x.astype(np.float32) - y) < share * np.linalg.norm(y) for x, y in pairs
+    )
 
 
 def judge(target: str, is_met: bool) -> str:
