@@ -76,7 +76,7 @@ func.func @a_part_of_a_slot(%x: !x, %s: !s, %ends: tensor<2xi32>) {
 
 // -----
 
-!x = tensor<4x96xf8E4M3FN>
+!x = tensor<4x384xf8E4M3FN>
 !s = tensor<f32>
 func.func @one_scale_for_all_groups_along_k(%x: !x, %s: !s, %ends: tensor<2xi32>) {
   // expected-error@+1 {{expects one scale for each block, as in 'tensor<1x3xf32>'}}
