@@ -111,8 +111,10 @@ def test_the_ops_between_layers_keep_their_meaning(name):
     model = Model()
     model.up, model.down = nn.Linear(32, 32), nn.Linear(32, 32)
     twin, x = make_twin(model, recipe="rowwise"), torch.randn(4, 4, 32)
+    # A layer whose result is sorted would stay wide, as a router.
+    compiled = compile_fp8(model, recipe="rowwise", include="*")
     # A last bit that differs can flip a code.
-    assert_agree(run_step(compile_fp8(model, recipe="rowwise"), x), run_step(twin, x), 5e-3)
+    assert_agree(run_step(compiled, x), run_step(twin, x), 5e-3)
 
 
 def test_an_excluded_layer_is_left_exactly_as_it_was(compiler):

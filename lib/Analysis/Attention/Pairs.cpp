@@ -70,7 +70,8 @@ static bool isSummedExponential(const Host &host, Operation *op) {
     // A masked softmax selects the terms of its sum.
     bool selects = host.getKind(user) == OpKind::Elementwise &&
                    host.getInputs(user).size() == 3;
-    return user->getNumResults() == 1 && (selects || host.getView(user->getResult(0)))
+    return user->getNumResults() == 1 &&
+                   (selects || host.getView(user->getResult(0)))
                ? WalkResult::advance()
                : WalkResult::skip();
   });

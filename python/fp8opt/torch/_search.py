@@ -160,7 +160,8 @@ class _Front:
         trace = make_fx(step, _hidden.find_decompositions(), _error_on_data_dependent_ops=False)
         with self._repeatably():
             graph = trace(*parameters).graph
-        description = Description(graph, graph.find_nodes(op="placeholder"), [], self._device)
+        weights = graph.find_nodes(op="placeholder")
+        description = Description(graph, weights, [], self._device, has_fp8_attention=False)
         names = _names.find_names(parameters, [self._model], list(named))
         return description.spell(names, self._request.is_training, may_join=False)
 
