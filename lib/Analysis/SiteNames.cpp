@@ -127,6 +127,9 @@ void Finder::nameSites() {
       site.aliases = {whole, name.path};
     else
       site.aliases = {name.path};
+    // A step takes Flax's TrainState where the loss takes only its `params`.
+    for (StringRef inner = name.path; inner.consume_front("params/");)
+      site.aliases.push_back(inner.str());
     if (auto names = others ? others.getAs<ArrayAttr>(name.path) : nullptr)
       for (Attribute other : names)
         if (auto text = dyn_cast<StringAttr>(other))
