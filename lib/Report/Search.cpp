@@ -39,9 +39,10 @@ struct Search {
     return 0;
   }
 
-  /// The layers that are set apart, the most harmful first.
+  /// The layers that are set apart, the most harmful first. Those that were
+  /// decided together have one reason, and stay together.
   std::vector<const Json *> listApart() const {
-    std::multimap<double, const Json *, std::greater<>> ordered;
+    std::map<string, std::pair<double, std::vector<const Json *>>> groups;
     for (const Json &layer : fields.at("layers")) {
       if (!layer.contains("reason"))
         continue;
@@ -51,29 +52,46 @@ struct Search {
         share += std::pow(lookUp(layer, "gradient", plan.at("base")) /
                               getNumber(fields, "gradient_budget"),
                           2);
-      ordered.emplace(std::isnan(share) ? HUGE_VAL : share, &layer);
+      auto &[most, members] =
+          groups.try_emplace(toText(layer.at("reason"))).first->second;
+      most = std::max(most, std::isnan(share) ? HUGE_VAL : share);
+      members.push_back(&layer);
     }
+    std::multimap<double, std::vector<const Json *>, std::greater<>> ordered;
+    for (const auto &[reason, group] : groups)
+      ordered.insert(group);
     std::vector<const Json *> layers;
-    for (auto [share, layer] : ordered)
-      layers.push_back(layer);
+    for (const auto &[share, members] : ordered)
+      layers.insert(layers.end(), members.begin(), members.end());
     return layers;
+  }
+
+  string countLayers() const {
+    std::vector<const Json *> apart = listApart();
+    size_t count = fields.at("layers").size(),
+           wide = std::count_if(apart.begin(), apart.end(), [](auto *layer) {
+             return layer->at("choice") == "wide";
+           });
+    string text = to_string(count - apart.size()) + " of " + to_string(count) +
+                  " layers run under " + toText(plan.at("base"));
+    if (apart.size() > wide)
+      text += ", " + to_string(apart.size() - wide) + " under other recipes";
+    return wide ? text + ", " + to_string(wide) + " wide" : text;
   }
 
   std::vector<string> listSentences() const {
     if (!plan.contains("verified"))
       return {};
     const Json &verified = plan.at("verified");
-    size_t count = fields.at("layers").size(), apart = listApart().size();
     string gradient;
     if (isTraining)
       gradient = " The gradient was off by " +
                  formatShare(getNumber(verified, "gradient")) +
                  "; its budget is " +
                  formatShare(getNumber(fields, "gradient_budget")) + ".";
-    return {to_string(count - apart) + " of " + to_string(count) +
-                " layers run under " + toText(plan.at("base")) + ". On " +
-                toText(fields.at("device")) + ", all take an estimated " +
-                formatShare(getTime(plan)) + " of their wide time.",
+    return {countLayers() + ". On " + toText(fields.at("device")) +
+                ", all take an estimated " + formatShare(getTime(plan)) +
+                " of their wide time.",
             "On " + to_string(fields.at("batches").at("verifying").size()) +
                 " held-out batches the loss changed by " +
                 formatRise(getNumber(verified, "loss")) + ", give or take " +

@@ -46,12 +46,14 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         help="keep enough layers wide that the loss rises by at most this, such as 0.002 or 0.2%%",
     )
     parser.add_argument(
-        "--text", metavar="FILE", help="for --budget; by default the model writes its own"
+        "--text",
+        metavar="FILE",
+        help="UTF-8 text on which --budget measures; by default the model writes its own",
     )
     parsed = parser.parse_args(arguments)
     if parsed.budget and parsed.config:
         parser.error("--budget chooses the layers' recipes, so it takes no --config")
-    if parsed.text and not parsed.budget:
+    if parsed.text is not None and not parsed.budget:
         parser.error("--text needs --budget")
     return parsed
 

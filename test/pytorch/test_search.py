@@ -4,6 +4,7 @@ import copy
 import json
 
 import pytest
+import tokenizers
 import torch
 import transformers
 from torch import nn
@@ -11,7 +12,9 @@ from torch.utils.checkpoint import checkpoint
 
 import fp8opt.torch
 from fp8opt import Error, convert
-from test_serving import assert_same_weights, load_wide, make_llama, read_tensors
+from fp8opt.torch import _budget
+from fp8opt.torch._taps import Catcher
+from test_serving import SIZES, assert_same_weights, load_wide, make_llama, read_tensors
 from torch_models import Stack
 
 slow = pytest.mark.exhaustive
@@ -86,6 +89,87 @@ def test_the_verified_gradient_is_the_compiled_model_s(call):
     assert error > 0.01 and found["plan"]["verified"]["gradient"] == pytest.approx(error, rel=0.05)
 
 
+def make_mixtral(implementation=None, inner=64):
+    config = transformers.MixtralConfig(
+        **SIZES,
+        num_key_value_heads=2,
+        hidden_size=64,
+        intermediate_size=inner,
+        num_local_experts=4,
+        max_position_embeddings=16,
+    )
+    return transformers.AutoModelForCausalLM.from_config(
+        config, experts_implementation=implementation
+    )
+
+
+def predict(model, ids):
+    return model(ids, labels=ids, use_cache=False).loss
+
+
+@pytest.mark.parametrize(
+    ("implementation", "inner"),
+    [
+        (None, 64),
+        *(pytest.param(*x, marks=slow) for x in [("eager", 64), ("batched_mm", 64), ("eager", 50)]),
+    ],
+)
+def test_experts_are_estimated_and_verified_as_they_are_compiled(implementation, inner):
+    model = make_mixtral(implementation, inner).requires_grad_(False)
+    experts = model.model.layers[0].mlp.experts.requires_grad_(True)
+    batches = list(torch.randint(SIZES["vocab_size"], (2, 8, 16)))
+    options = {"training": True, "gradient_budget": 0.5, "recipes": "current", "batch_scale": 64}
+    plan = fp8opt.torch.search(
+        model, predict, batches, budget=0.1, quiet=True, include="*/experts/*", **options
+    )
+    found = plan.report["search"]
+    assert len(found["layers"]) == 2 and "forward" not in vars(experts)
+
+    def find_gradient():
+        value = predict(model, batches[found["batches"]["verifying"][0]])
+        return torch.cat([x.flatten() for x in torch.autograd.grad(value, [*experts.parameters()])])
+
+    wide = find_gradient()
+    fp8opt.torch.compile(model, **plan.options)
+    error = ((find_gradient() - wide).norm() / wide.norm()).item()
+    assert error > 0.001 and found["plan"]["verified"]["gradient"] == pytest.approx(error, rel=0.05)
+    assert found["plan"]["gradient"] == pytest.approx(error, rel=0.3)
+
+
+def test_a_nudged_pass_keeps_the_routes():
+    """Otherwise its taps would not line up with those of the first pass."""
+    first, second = torch.randn(2, 9, 4)
+    with Catcher({}) as catcher:
+        indices = first.topk(2).indices
+    with Catcher({}, routes=catcher.routes):
+        kept = second.requires_grad_().topk(2)
+    assert torch.equal(kept.indices, indices) and torch.equal(
+        kept.values, second.gather(1, indices)
+    )
+    [grad] = torch.autograd.grad(kept.values.sum(), second)
+    assert torch.equal(grad, torch.zeros(9, 4).scatter(1, indices, 1))
+
+
+class Gathering(nn.Module):
+    """A compile converts such experts, and a search cannot weigh them."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.experts = Scaled(1), nn.Parameter(torch.randn(2, 64, 64) / 8)
+
+    def forward(self, x):
+        rows = self.first(x).flatten(0, 1)
+        chosen = self.experts[(x[..., 0] > 0).long().flatten()]
+        return torch.bmm(rows[:, None], chosen).view_as(x)
+
+
+def test_a_weight_that_was_not_weighed_stays_wide_and_is_named():
+    model = Gathering()
+    plan = fp8opt.torch.search(model, loss, make_batches(model, 2), budget=0.2, quiet=True)
+    assert plan.options["exclude"] == "experts"
+    assert "'experts' was not searched and stays wide" in plan.table()
+
+
 class Odd(nn.Module):
     def __init__(self):
         super().__init__()
@@ -146,12 +230,69 @@ def test_convert_writes_a_mixed_checkpoint_that_transformers_loads(tmp_path, cap
     assert "down_proj" in (folder / "fp8_recipe.yaml").read_text()
 
 
+WORDS = [f"w{index}" for index in range(60)]
+PROSE = " ".join(WORDS[index**2 // 7 % 59] for index in range(400))
+
+
+def make_tokenizer(start=False):
+    vocabulary = {word: index for index, word in enumerate(["<s>", "?", *WORDS])}
+    inner = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "?"))
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    if start:
+        inner.post_processor = tokenizers.processors.TemplateProcessing(
+            single="<s> $A", special_tokens=[("<s>", 0)]
+        )
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=inner, bos_token="<s>")
+
+
+def test_convert_searches_experts_on_a_text(tmp_path):
+    for each in make_mixtral().bfloat16(), make_tokenizer():
+        each.save_pretrained(wide := tmp_path / "wide")
+    (text := tmp_path / "text.txt").write_text(PROSE, "utf-8-sig")
+    convert.main([str(wide), str(folder := tmp_path / "fp8"), "--budget=1%", f"--text={text}"])
+    types = [
+        x.dtype for k, x in read_tensors(folder).items() if "experts" in k and "scale" not in k
+    ]
+    assert types == [torch.float8_e4m3fn] * 12
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "cannot read .*: No such file"),
+        (b"", "has 0 tokens, but a search needs 128"),
+        (PROSE.encode("utf-16"), "not plain text in UTF-8: .* 0xff"),
+        (PROSE.encode("utf-16-le"), "not plain text in UTF-8: it has zero bytes"),
+        (b"w1 w2\r\n" * 999, "only repeats itself"),
+    ],
+    ids=["missing", "empty", "utf-16", "utf-16 with no mark", "repeated"],
+)
+def test_a_text_that_would_mislead_is_refused(content, message, tmp_path):
+    if content is not None:
+        (tmp_path / "text.txt").write_bytes(content)
+    with pytest.raises(Error, match=message):
+        _budget._read_rows(tmp_path / "text.txt", make_tokenizer(), 16)
+
+
+def test_rows_start_as_the_tokenizer_starts_a_text(tmp_path):
+    (path := tmp_path / "text.txt").write_text(PROSE)
+    plain, started = (_budget._read_rows(path, make_tokenizer(x), 16) for x in (False, True))
+    assert plain.shape == started.shape and plain.all()
+    assert not started[:, 0].any() and started[:, 1:].all()
+
+
+def test_a_long_text_is_sampled_from_end_to_end(tmp_path):
+    (path := tmp_path / "text.txt").write_text("a" * 2_000_000 + "b" * 2_000_000)
+    text = _budget._read_text(path)
+    assert len(text) < 400_000 and text.count("a") == pytest.approx(text.count("b"), rel=0.05)
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         (["--budget=2"], "between 0 and 1"),
         (["--budget=0.1", "--config=x"], "takes no --config"),
-        (["--text=x"], "needs --budget"),
+        (["--text="], "needs --budget"),
         (["--budget=0.1"], "takes a causal language model, not BertModel"),
     ],
 )

@@ -87,6 +87,7 @@ Attribute Pricer::describe(const Site &site, const Selection &selection) const {
                                    [](const Product *product) {
                                      return product->role == Role::Wgrad;
                                    }))
+      .set("grouped", bool(site.getFirst().dot.groups))
       .set("kept", site.op.getKept())
       .set("scoped", !llvm::equal(decision.recipe->resolved,
                                   selection.outermost->resolved))

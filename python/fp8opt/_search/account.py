@@ -75,20 +75,32 @@ def _describe_layers(search: Search, choice: Choice) -> list[dict[str, Any]]:
     return layers
 
 
-def _list_notes(search: Search, choice: Choice, noise: float) -> list[str]:
-    device, notes = search.survey.device, []
+def find_warning(search: Search, choice: Choice) -> str | None:
+    """Why the plan is not what was asked for."""
+    device = search.survey.device
     if choice.is_wide and (search.seconds >= search.seconds[:, WIDE:]).all():
-        notes.append(
+        return (
             f"on {device}, FP8 would make no layer faster at this size of batch, so all stay wide; "
             "give the target and the batch_scale that the model will run with"
         )
-    elif choice.is_wide:
-        notes.append(f"the budget cannot be met with a gain on {device}, so all layers stay wide")
-    elif noise > search.request.budget / 2:
-        notes.append(
-            "the verifying batches measure the loss's rise only to within "
-            f"{noise:.2%}; give more batches, or larger ones"
+    if choice.is_wide:
+        return f"the budget cannot be met with a gain on {device}, so all layers stay wide"
+    # A plan leaves at most half of the budget to chance.
+    if (excess := search.trials[-1].noise / (search.request.budget / 2)) > 1:
+        return (
+            "the batches are too few to confirm the budget: they measure the loss's rise only to "
+            f"within {100 * search.trials[-1].noise:.2g}%. It takes about {math.ceil(excess**2)} "
+            "times the data, or a larger budget"
         )
+    return None
+
+
+def _list_notes(search: Search, choice: Choice) -> list[str]:
+    notes = [warning] if (warning := find_warning(search, choice)) else []
+    if missed := search.survey.missed:
+        others = f", as do {len(missed) - 1} more" * (len(missed) > 1)
+        reason = search.survey.skipped[missed[0]]
+        notes.append(f"'{missed[0]}' was not searched and stays wide{others}: {reason}")
     return notes
 
 
@@ -132,5 +144,5 @@ def describe(search: Search, choice: Choice, options: Mapping[str, Any]) -> dict
         "layers": _describe_layers(search, choice),
         "skipped": [{"name": name, "reason": reason} for name, reason in survey.skipped.items()],
     }
-    notes = _list_notes(search, choice, noise)
+    notes = _list_notes(search, choice)
     return {"version": 1, "recipe": dict(options), "notes": notes, "search": found}

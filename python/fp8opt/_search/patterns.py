@@ -3,6 +3,7 @@
 import collections
 import fnmatch
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,11 +13,32 @@ from fp8opt._search.survey import WIDE, Survey
 
 _NUMBERED = re.compile(r"(\D*)(\d+)(.*)", re.S | re.A)
 _INDEXED = re.compile(r"(.*?)((?:\[\d+\])*)", re.S | re.A)
+# Well within what the compiler lets one pattern's braces expand to.
+_MOST_ALTERNATIVES = 512
 
 
 def _escape(name: str) -> str:
     """Lists are cut at commas, outside of brackets, and lose their outer spaces."""
     return re.sub(r"[][{},]|^\s|\s$", "?", re.sub(r"[\\*?]", r"\\\g<0>", name), flags=re.A)
+
+
+def _join_siblings(patterns: Sequence[str]) -> list[str]:
+    """Those that differ in one word, as q, k and v do, share one. A first word may be an
+    argument's name, which braces do not match."""
+    paths = [pattern.split("/") for pattern in patterns]
+    for back in range(1, max(map(len, paths), default=0)):
+        groups = collections.defaultdict(list)
+        for path in paths:
+            is_word = back < len(path) and re.fullmatch(r"\w+", path[-back])
+            groups[(*path[:-back], None, *path[-back:][1:]) if is_word else (*path,)].append(path)
+        paths = []
+        for key, group in groups.items():
+            count = len(group) * math.prod(part.count(",") + 1 for part in group[0])
+            if len(group) > 1 and count <= _MOST_ALTERNATIVES:
+                words = f"{{{','.join(path[-back] for path in group)}}}"
+                group = [[words if part is None else part for part in key]]
+            paths += group
+    return ["/".join(path) for path in paths]
 
 
 def shorten(names: Sequence[str], everyone: Sequence[str]) -> list[str]:
@@ -37,7 +59,7 @@ def shorten(names: Sequence[str], everyone: Sequence[str]) -> list[str]:
             is_all = after and not indices and count == len(numbers) and "\\" not in loose
             middle = "*" if is_all else f"{{{','.join(numbers)}}}"
         patterns.append(_escape(before) + middle + _escape(after) + indices)
-    return patterns
+    return _join_siblings(patterns)
 
 
 def spell_options(survey: Survey, choice: Choice, selection: Mapping[str, str]) -> dict[str, Any]:

@@ -55,6 +55,6 @@ def find_plan(front: Front, batches: Sequence[Any], request: Request) -> Plan:
     plan = Plan(options, account.describe(search, choice, options))
     if not request.quiet:
         print(plan.table(), end="")
-    if choice.is_wide:
-        warn(plan.report["notes"][0])
+    if warning := account.find_warning(search, choice):
+        warn(warning)
     return plan

@@ -41,6 +41,8 @@ class Layer:
     argument: int | None = None
     is_trained: bool = False
     is_in_loop: bool = False
+    # Whether it is a stack of experts, each of which takes its own rows.
+    is_grouped: bool = False
 
     @property
     def name(self) -> str:
@@ -64,11 +66,14 @@ class Survey:
     skipped: dict[str, str]
     # Those of them that another graph of the model might convert.
     excluded: list[str]
+    # Those that it would have searched, if it could.
+    missed: list[str] = dataclasses.field(default_factory=list)
 
     def leave_out(self, name: str, reason: str) -> None:
         self.layers.pop(name, None)
         self.skipped[name] = reason
         self.excluded.append(name)
+        self.missed.append(name)
 
 
 def list_selecting_flags(request: Request) -> list[str]:
@@ -129,6 +134,7 @@ def _add_site(survey: Survey, site: Mapping[str, Any], places: list[int], by_sli
             layer = survey.layers.setdefault(blank.name, blank)
             layer.seconds += seconds
             layer.is_trained |= site["trained"]
+            layer.is_grouped |= site["grouped"]
             layer.is_in_loop |= by_slice and len(suffixes) > 1
 
 

@@ -99,6 +99,8 @@ class _Front:
         check_precision(results[0].dtype)
         device = describe_device(request.device, self._device)
         self.survey = take_survey(self._export(arguments), request, device, by_slice=True)
+        for name in [name for name, layer in self.survey.layers.items() if layer.is_grouped]:
+            self.survey.leave_out(name, "in JAX, a search cannot weigh routed experts")
 
     def _export(self, arguments: Any) -> str:
         leaves, tree = jax.tree.flatten(arguments)

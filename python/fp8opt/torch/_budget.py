@@ -1,5 +1,6 @@
 """Searches a language model's checkpoint, for `python -m fp8opt.convert --budget`."""
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from fp8opt.torch._search import search
 
 _BATCHES, _ROWS, _LENGTH = 24, 4, 128
 _ROWS_AT_ONCE = 32
+# In characters. A longer text is sampled, since a tokenizer needs many times a text's memory.
+_EXCERPT = 4096
 
 
 class Budget(NamedTuple):
@@ -22,29 +25,57 @@ class Budget(NamedTuple):
     text: str | None
 
 
-def _read_rows(path: str, folder: Path, length: int) -> torch.Tensor:
+def _load_tokenizer(folder: Path) -> Any:
+    with contextlib.suppress(OSError, ValueError):
+        return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    return None
+
+
+def _add_start(rows: torch.Tensor, tokenizer: Any) -> torch.Tensor:
+    """A model whose tokenizer starts each text with a token computes otherwise without it."""
+    if tokenizer is None or tokenizer("a").input_ids[:1] != [tokenizer.bos_token_id]:
+        return rows
+    return torch.nn.functional.pad(rows, (1, 0), value=tokenizer.bos_token_id)
+
+
+def _read_text(path: str) -> str:
     try:
         text = Path(path).read_text("utf-8-sig")
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot read '{path}' as UTF-8 with the model's tokenizer: {error}") from None
+    except OSError as error:
+        raise Error(f"cannot read '{path}': {error.strerror}") from None
+    except UnicodeError as error:
+        raise Error(f"'{path}' is not plain text in UTF-8: {error}") from None
+    if "\0" in text:
+        raise Error(f"'{path}' is not plain text in UTF-8: it has zero bytes, as UTF-16 does")
+    step = max(len(text) // (_BATCHES * _ROWS), _EXCERPT)
+    return "".join(text[start : start + _EXCERPT] for start in range(0, len(text), step))
+
+
+def _read_rows(path: str, tokenizer: Any, length: int) -> torch.Tensor:
+    text = _read_text(path)
+    if tokenizer is None:
+        raise Error("--text needs the model's tokenizer, and the checkpoint has none that loads")
     ids = torch.tensor(tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
     if len(ids) < (least := 2 * _ROWS * length):
         raise Error(
             f"'{path}' has {len(ids)} tokens, but a search needs {least}, and uses up to "
             f"{_BATCHES * _ROWS * length}"
         )
-    rows = ids.unfold(0, length, length)
-    return rows[torch.randperm(len(rows))[: min(len(rows) // _ROWS, _BATCHES) * _ROWS]]
+    # A row that chose the plan could not verify it.
+    if len(rows := ids.unfold(0, length, length).unique(dim=0)) < 2 * _ROWS:
+        raise Error(f"'{path}' only repeats itself; give text like that which the model will read")
+    rows = rows[torch.randperm(len(rows))[: min(len(rows) // _ROWS, _BATCHES) * _ROWS]]
+    return _add_start(rows, tokenizer)[:, :length].contiguous()
 
 
 @torch.no_grad()
-def _write_rows(model: Any, length: int) -> torch.Tensor:
+def _write_rows(model: Any, tokenizer: Any, length: int) -> torch.Tensor:
     """Plain samples, whatever the model's settings for `generate` are."""
     model.generation_config = transformers.GenerationConfig(
         do_sample=True, top_k=0, max_length=length, remove_invalid_values=True
     )
     starts = torch.randint(model.config.get_text_config().vocab_size, (_BATCHES * _ROWS, 1))
+    starts = _add_start(starts, tokenizer)
     parts = tqdm.tqdm(starts.split(_ROWS_AT_ONCE), "Writing text", leave=False, unit="batch")
     return torch.cat([model.generate(x, attention_mask=torch.ones_like(x)) for x in parts])
 
@@ -62,13 +93,14 @@ def search_checkpoint(
             f"--budget takes a causal language model, not {type(skeleton).__name__}; call "
             "fp8opt.torch.search with a loss of your own, and give its recipe file to --config"
         )
-    model = type(skeleton).from_pretrained(folder)
-    length = min(_LENGTH, getattr(model.config, "max_position_embeddings", None) or _LENGTH)
+    tokenizer = _load_tokenizer(folder)
+    length = min(_LENGTH, getattr(skeleton.config, "max_position_embeddings", None) or _LENGTH)
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        rows = (
-            _read_rows(budget.text, folder, length) if budget.text else _write_rows(model, length)
-        )
+        # A fault of the text shows before the model has loaded.
+        rows = None if budget.text is None else _read_rows(budget.text, tokenizer, length)
+        model = type(skeleton).from_pretrained(folder)
+        rows = _write_rows(model, tokenizer, length) if rows is None else rows
     plan = search(
         model,
         _find_loss,

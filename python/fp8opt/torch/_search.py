@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -24,7 +26,7 @@ from fp8opt._search.request import (
     read_request,
 )
 from fp8opt._search.survey import WIDE, take_survey
-from fp8opt.torch import _freeze, _hidden, _names, _owners, _target
+from fp8opt.torch import _experts, _freeze, _hidden, _names, _owners, _target, _uses
 from fp8opt.torch._compilation import HANDLE
 from fp8opt.torch._describe import Description
 from fp8opt.torch._probes import Probes
@@ -66,6 +68,15 @@ def _check_model(model: nn.Module) -> None:
         raise Error("a search needs gradients, so call it outside of torch.inference_mode")
 
 
+def _find_experts_forward(module: nn.Module) -> Any:
+    """One for transformers' experts that multiplies all of an expert's tokens at once, as a compile
+    does, whichever implementation the model names."""
+    forward = _experts.find_grouped_forward(module)
+    if forward and forward.__name__.startswith("batched"):
+        return inspect.unwrap(type(module).forward)
+    return forward
+
+
 @contextlib.contextmanager
 def open_front(model: nn.Module, loss: Any, first: Any, request: Request) -> Iterator["_Front"]:
     """Borrows the model. `first` is the batch that is traced."""
@@ -76,6 +87,8 @@ def open_front(model: nn.Module, loss: Any, first: Any, request: Request) -> Ite
     with contextlib.ExitStack() as stack:
         for module in model.modules():
             stack.callback(setattr, module, "training", module.training)
+            if forward := _find_experts_forward(module):
+                stack.enter_context(mock.patch.object(module, "forward", forward.__get__(module)))
         for parameter in model.parameters():
             stack.callback(parameter.requires_grad_, parameter.requires_grad)
         if not request.is_training:
@@ -109,9 +122,11 @@ class _Front:
             priced = _target.add_options(request.device, device)
         else:
             priced = request.device
-        self.survey = take_survey(self._describe(first, named), request, priced, by_slice=False)
+        text, multiplied = self._describe(first, named)
+        self.survey = take_survey(text, request, priced, by_slice=False)
         known = {*self.survey.layers, *(name.partition("#")[0] for name in self.survey.skipped)}
-        for name in (x.replace(".", "/") for x in _freeze.list_layers(model) if x in named):
+        layers = dict.fromkeys([*_freeze.list_layers(model), *multiplied])
+        for name in (x.replace(".", "/") for x in layers if x in named):
             if name not in known:
                 self.survey.leave_out(name, "the first batch's graph has no plain product with it")
         self._probes = Probes(self.survey.roundings, request.is_training)
@@ -143,7 +158,9 @@ class _Front:
             raise Error("the loss has no gradient; compute it from the model, outside of no_grad")
         return loss
 
-    def _describe(self, batch: Any, named: dict[str, nn.Parameter]) -> str:
+    def _describe(self, batch: Any, named: dict[str, nn.Parameter]) -> tuple[str, list[str]]:
+        """The step as a module, and the parameters that it multiplies by, in whatever way."""
+
         def step(*_: Tensor) -> list[Any]:
             loss = self._evaluate(batch)
             check_precision(loss.dtype)
@@ -163,22 +180,24 @@ class _Front:
         weights = graph.find_nodes(op="placeholder")
         description = Description(graph, weights, [], self._device, has_fp8_attention=False)
         names = _names.find_names(parameters, [self._model], list(named))
-        return description.spell(names, self._request.is_training, may_join=False)
+        uses = zip(named, _uses.find_products(graph, weights), strict=True)
+        multiplied = [name for name, found in uses if not all(x.is_convolution for x in found)]
+        return description.spell(names, self._request.is_training, may_join=False), multiplied
 
-    def _tap(self, batch: Any) -> tuple[float, list[tuple[str, Tap]]]:
-        catcher, layers = Catcher(self._weights), self.survey.layers
+    def _tap(self, batch: Any, catcher: Catcher) -> tuple[float, list[tuple[str, Tap]]]:
+        layers = self.survey.layers
         grads: dict[int, Tensor] = {}
-        with self._repeatably():
-            with catcher:
-                loss = self._evaluate(batch)
+        with self._repeatably(), catcher:
+            loss = self._evaluate(batch)
             found = [(node, x) for node, x in catcher.list_nodes(loss) if x.name in layers]
             for place, (node, _) in enumerate(found):
                 node.register_prehook(lambda given, at=place: grads.update({at: given[0]}))
             torch.autograd.grad(loss, [self._weights[x] for x in layers], allow_unused=True)
         return loss.item(), [
-            (x.name, Tap(x.input, x.weight, x.from_result(grads[place])))
+            (x.name, tap)
             for place, (_, x) in enumerate(found)
             if grads.get(place) is not None
+            for *_, tap in x.split(x.from_result(grads[place]))
         ]
 
     @contextlib.contextmanager
@@ -192,10 +211,10 @@ class _Front:
             yield
 
     def weigh(self, batch: Any, seed: int) -> tuple[float, Iterator[tuple[str, np.ndarray]]]:
-        loss, taps = self._tap(batch)
+        loss, taps = self._tap(batch, catcher := Catcher(self._weights))
         self._wide_losses[id(batch)] = loss
         with self._nudging(seed):
-            nudged = self._tap(batch)[1]
+            nudged = self._tap(batch, Catcher(self._weights, routes=catcher.routes))[1]
         return loss, self._weigh_taps(taps, nudged)
 
     def _weigh_taps(
@@ -206,7 +225,7 @@ class _Front:
         for name, tap in nudged:
             others.setdefault((name, tap.grad.shape), []).append(tap)
         for name, tap in taps:
-            # The nudge may have routed other tokens to an expert.
+            # A router that does not use topk may have sent other tokens to an expert.
             other = (others.get((name, tap.grad.shape)) or [tap]).pop(0)
             with torch.no_grad(), torch.autocast(self._device.type, enabled=False):
                 multiply = self._probes.bind(*tap)

@@ -4,6 +4,7 @@ A search runs a model under many plans, and Dynamo would take longer to trace ea
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from torch.utils import _python_dispatch as dispatch
 from torch.utils import _pytree as pytree
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from fp8opt._search.meter import Tap
 from fp8opt.torch._uses import follow
 
 aten = torch.ops.aten
@@ -29,6 +31,8 @@ class Product(NamedTuple):
     weight: Tensor
     is_weight_first: bool
     is_batched: bool
+    # Of a grouped product, where each expert's rows end. Only the weight then has a batch.
+    ends: Sequence[int] = ()
 
     def from_result(self, y: Tensor) -> Tensor:
         """Gives a result, or its gradient, the shape [batch, M, N]."""
@@ -37,13 +41,47 @@ class Product(NamedTuple):
 
     def to_op(self, x: Tensor, is_transposed: bool) -> Tensor:
         x = x.mT if is_transposed else x
-        return x if self.is_batched else x[0]
+        return x if self.is_batched or (self.ends and is_transposed) else x[0]
+
+    def split(self, grad: Any) -> Iterator[tuple[slice, slice, Tap]]:
+        """The parts that have scales of their own, each with its weights and its rows."""
+        if not self.ends:
+            yield slice(None), slice(None), Tap(self.input, self.weight, grad)
+        for group, (start, end) in enumerate(itertools.pairwise([0, *self.ends])):
+            if start < end:
+                own, rows = slice(group, group + 1), slice(start, end)
+                dy = None if grad is None else grad[:, rows]
+                yield own, rows, Tap(self.input[:, rows], self.weight[own], dy)
+
+    def multiply(self, multiplier: Multiplier, role: str, grad: Tensor | None) -> Tensor | None:
+        if not self.ends:
+            return multiplier(self.name, role, self.input, self.weight, grad)
+        whole = None
+        for own, rows, tap in self.split(grad):
+            if (part := multiplier(self.name, role, *tap)) is None:
+                return None
+            if whole is None:
+                like = self.weight if role == "wgrad" else self.input
+                whole = part.new_zeros(*like.shape[:2], part.shape[2])
+            whole[own if role == "wgrad" else (slice(None), rows)] = part
+        return whole
+
+
+def _count_axes(x: Any) -> int | None:
+    return x.dim() if isinstance(x, Tensor) else None
 
 
 class Catcher(dispatch.TorchDispatchMode):
-    def __init__(self, weights: Mapping[str, Tensor], multiply: Multiplier | None = None) -> None:
+    def __init__(
+        self,
+        weights: Mapping[str, Tensor],
+        multiply: Multiplier | None = None,
+        routes: Sequence[Tensor] = (),
+    ) -> None:
+        """With another pass's `routes`, each token goes to the experts that it had there."""
         super().__init__()
-        self._multiply = multiply
+        self._multiply, self._given_routes = multiply, iter(routes)
+        self.routes: list[Tensor] = []
         # For a tensor that is made of weights alone, their names.
         self._sources: Any = WeakTensorKeyDictionary({x: [name] for name, x in weights.items()})
         # By the number of autograd's node.
@@ -54,14 +92,17 @@ class Catcher(dispatch.TorchDispatchMode):
         # Checkpointing repeats a forward pass there, with gradients on.
         if is_backward and not torch.is_grad_enabled():
             return func(*args, **(kwargs or {}))
-        if func in _PRODUCTS and not kwargs and (product := self._read(*args[-2:])):
+        if func is aten.topk.default:
+            return self._route(*args)
+        if not kwargs and (product := self._read(func, args)):
             if not is_backward and torch.is_grad_enabled() and any(x.requires_grad for x in args):
                 self._products[torch.autograd._get_sequence_nr() - 1] = product
-            y = self._multiply and self._multiply(product.name, "fprop", *product[1:3], None)
+            y = self._multiply and product.multiply(self._multiply, "fprop", None)
             if y is None:
                 return func(*args)
             y = product.to_op(y, product.is_weight_first)
-            return (y + args[0] if len(args) == 3 else y).to(args[-1].dtype).contiguous().clone()
+            y = y + args[0] if len(args) == 3 and not product.ends else y
+            return y.to(product.input.dtype).contiguous().clone()
         result = func(*args, **(kwargs or {}))
         tensors = [x for x in pytree.tree_leaves(args) if isinstance(x, Tensor)]
         operands = [(x, self._sources.get(x, ())) for x in tensors]
@@ -72,7 +113,24 @@ class Catcher(dispatch.TorchDispatchMode):
                     self._sources[x] = names
         return result
 
-    def _read(self, lhs: Tensor, rhs: Tensor) -> Product | None:
+    def _route(self, scores: Tensor, count: int, axis: int = -1, *rest: Any) -> Any:
+        values, indices = aten.topk(scores, count, axis, *rest)
+        if (given := next(self._given_routes, None)) is not None and given.shape == indices.shape:
+            values, indices = scores.gather(axis, given), given
+        # The model may write to its own.
+        self.routes.append(indices.clone())
+        return values, indices
+
+    def _read(self, func: Any, args: Sequence[Any]) -> Product | None:
+        if func in _PRODUCTS:
+            return self._read_operands(*args[-2:])
+        if func is aten._grouped_mm.default and [*map(_count_axes, args)] == [2, 3, 1]:
+            product = self._read_operands(*args[:2])
+            if product and not product.is_weight_first:
+                return product._replace(ends=args[2].tolist())
+        return None
+
+    def _read_operands(self, lhs: Tensor, rhs: Tensor) -> Product | None:
         first, second = self._sources.get(lhs), self._sources.get(rhs)
         if bool(first) == bool(second) or not lhs.numel() or not rhs.numel():
             return None
@@ -103,7 +161,7 @@ class Catcher(dispatch.TorchDispatchMode):
         roles = ("wgrad", "dgrad") if product.is_weight_first else ("dgrad", "wgrad")
         for place, role in zip((-2, -1), roles, strict=True):
             if grads[place] is not None:
-                ours = self._multiply(product.name, role, product.input, product.weight, dy)
+                ours = product.multiply(self._multiply, role, dy)
                 if ours is not None:
                     replaced[place] = product.to_op(ours, place == -1).to(grads[place].dtype)
         return tuple(replaced)

@@ -58,7 +58,8 @@ ODD = ["a*", "ab", "x: #y", "p,q", '"', " s", "é", "on", "1"]
 
 
 @pytest.mark.parametrize(
-    ("names", "count"), [(BLOCKS[::2], 1), (BLOCKS[2:5], 2), (ODD[:1] + ODD[2:], 8)]
+    ("names", "count"),
+    [(BLOCKS[::2], 1), (BLOCKS[2:5], 2), (BLOCKS[2:6], 1), (BLOCKS[:2], 1), (ODD[:1] + ODD[2:], 8)],
 )
 def test_patterns_name_just_their_layers(names, count, tmp_path):
     patterns = shorten(names, BLOCKS + ODD)

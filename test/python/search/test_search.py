@@ -86,6 +86,34 @@ def test_the_layer_with_outliers_is_set_apart_and_no_other(task, plan, tmp_path)
     assert plan.gain > 0.1
 
 
+def test_a_plan_fits_a_step_that_takes_a_train_state(task, plan):
+    loss, params, batches = task
+    expected = fp8opt.jit(loss, **plan.options)(params, *batches[0])
+    step = fp8opt.jit(lambda state, x, y: loss(state["params"], x, y), **plan.options)
+    assert step({"params": params, "step": 0}, *batches[0]) == expected
+
+
+def test_batches_that_cannot_confirm_the_budget_give_a_warning():
+    loss, params, batches = make_task(unrolled, outlier=None)
+    few = [(x[:16], y[:16] + 4 * draw(16, WIDTH)) for x, y in batches[:2]]
+    with pytest.warns(UserWarning, match=r"too few to confirm the budget.* about \d+ times"):
+        plan = fp8opt.search(loss, params, few, budget=1e-3, recipes="current", quiet=True)
+    assert plan.report["search"]["plan"]["verified"]["noise"] > 5e-4
+
+
+def test_routed_experts_stay_wide_and_the_table_says_so():
+    params = {"first": draw(WIDTH, WIDTH) / 8, "experts": draw(2, WIDTH, WIDTH) / 8}
+
+    def loss(params, x):
+        sizes = (ROWS * jax.nn.one_hot(x[0, :2].argmax(), 2)).astype(int)
+        return jnp.mean(jax.lax.ragged_dot(x @ params["first"], params["experts"], sizes) ** 2)
+
+    batches = list(draw(2, ROWS, WIDTH, seed=1))
+    plan = fp8opt.search(loss, params, batches, budget=0.2, recipes="current", quiet=True)
+    assert plan.options["exclude"] == "experts"
+    assert "'experts' was not searched and stays wide: in JAX, a search cannot" in plan.table()
+
+
 def test_the_verified_rise_is_that_of_batches_that_did_not_choose(task, plan):
     loss, params, batches = task
     found = plan.report["search"]
@@ -200,6 +228,7 @@ def test_layers_that_share_a_cast_are_decided_together():
     batches = [{"x": x, "y": forward(params, x) + x[::-1] / 2} for x in draw(3, ROWS, WIDTH)]
     plan = fp8opt.search(loss, params, batches, budget=BUDGET, quiet=True, recipes="current")
     assert list_apart(plan) == ["a", "b"]
+    assert plan.table().startswith("1 of 3 layers run under current, 2 wide. ")
 
 
 @pytest.mark.parametrize(
