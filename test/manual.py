@@ -42,7 +42,8 @@ class Example:
 
     @property
     def needs_pytorch(self) -> bool:
-        return bool(_PYTORCH & {self.page, self.argument})
+        is_marked = bool(_PYTORCH & {self.page, self.argument})
+        return is_marked or "import fp8opt.torch" in self.code
 
 
 def parse(page: str, text: str) -> list[Example]:
