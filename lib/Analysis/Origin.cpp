@@ -117,17 +117,17 @@ SmallVector<Step> fp8::findPath(const Host &host, Value value,
   return path;
 }
 
-static bool reshape(Origin &origin, ArrayRef<int64_t> shape) {
-  Pieces flat =
-      origin.getPieces(llvm::to_vector(llvm::seq<int64_t>(origin.axes.size())));
-  origin.axes.assign(shape.size(), {});
+bool fp8::regroup(Pieces flat, ArrayRef<int64_t> shape,
+                  SmallVectorImpl<Pieces> &axes) {
+  axes.assign(shape.size(), {});
   Piece *next = flat.begin();
-  for (auto [pieces, size] : llvm::zip_equal(origin.axes, shape)) {
+  for (auto [pieces, size] : llvm::zip_equal(axes, shape)) {
     for (int64_t left = size; left != 1;) {
-      if (left <= 0 || next == flat.end() || next->size <= 0)
+      if (next == flat.end() ||
+          (left != next->size && std::min(left, next->size) <= 0))
         return false;
-      if (left % next->size == 0) {
-        left /= next->size;
+      if (left == next->size || left % next->size == 0) {
+        left = left == next->size ? 1 : left / next->size;
         pieces.push_back(*next++);
       } else if (next->size % left == 0) {
         next->size /= left;
@@ -138,7 +138,13 @@ static bool reshape(Origin &origin, ArrayRef<int64_t> shape) {
       }
     }
   }
-  return true;
+  return next == flat.end();
+}
+
+static bool reshape(Origin &origin, ArrayRef<int64_t> shape) {
+  Axes all = llvm::to_vector(llvm::seq<int64_t>(origin.axes.size()));
+  return llvm::all_of(shape, [](int64_t size) { return size > 0; }) &&
+         regroup(origin.getPieces(all), shape, origin.axes);
 }
 
 /// Devices hold parts of an axis, split at its outermost piece.

@@ -37,6 +37,11 @@ struct Piece {
 /// Outermost first. An axis of size 1 has none.
 using Pieces = SmallVector<Piece, 2>;
 
+/// Sets `axes` to the pieces that each axis of `shape` has of `flat`. A piece
+/// of a dynamic size stays an axis of its own. False if they do not fit.
+bool regroup(Pieces flat, ArrayRef<int64_t> shape,
+             SmallVectorImpl<Pieces> &axes);
+
 /// One of `count` entries. `index` is null where it is unknown.
 struct Slice {
   int64_t count;

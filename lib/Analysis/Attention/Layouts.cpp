@@ -36,30 +36,9 @@ Pieces fp8::getPieces(const ScoreLayout &layout, ArrayRef<int64_t> axes) {
   return mergePieces(pieces);
 }
 
-/// A piece of a dynamic size stays an axis of its own.
 static bool reshape(ScoreLayout &layout, ArrayRef<int64_t> shape) {
-  Pieces flat =
-      getPieces(layout, llvm::to_vector(llvm::seq<int64_t>(layout.size())));
-  layout.assign(shape.size(), {});
-  Piece *next = flat.begin();
-  for (auto [pieces, size] : llvm::zip_equal(layout, shape)) {
-    for (int64_t left = size; left != 1;) {
-      if (next == flat.end() ||
-          (left != next->size && std::min(left, next->size) <= 0))
-        return false;
-      if (left == next->size || left % next->size == 0) {
-        left = left == next->size ? 1 : left / next->size;
-        pieces.push_back(*next++);
-      } else if (next->size % left == 0) {
-        next->size /= left;
-        pieces.push_back({next->axis, next->stride * next->size, left});
-        left = 1;
-      } else {
-        return false;
-      }
-    }
-  }
-  return next == flat.end();
+  Axes all = llvm::to_vector(llvm::seq<int64_t>(layout.size()));
+  return regroup(getPieces(layout, all), shape, layout);
 }
 
 /// Turns the layout of a step's source into that of its result, or back.
