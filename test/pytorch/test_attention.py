@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import fp8opt.torch
 from torch_models import assert_agree, compile_fp8, make_llama, run_step
@@ -63,6 +64,41 @@ def test_attention_is_fused(options, ours):
     assert list_outcomes(model) == [True] * 6
 
 
+def add_masks(q, k, v, low):
+    is_seen = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool).tril()
+    causal, padding = (torch.where(x, 0, low).to(q.dtype) for x in (is_seen, ~PADDING))
+    return (q @ k.mT / 4 + causal + padding).softmax(-1, torch.float32).to(v.dtype) @ v
+
+
+def pass_a_mask(q, k, v, low):
+    is_seen = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool).tril() & ~PADDING
+    mask = torch.where(is_seen, 0, low).to(q.dtype)
+    return functional.scaled_dot_product_attention(q, k, v, mask)
+
+
+@pytest.mark.parametrize(
+    ("attend", "low", "dtype"),
+    [
+        pytest.param(
+            attend, low, dtype, marks=() if (low, dtype) == (-1e4, torch.bfloat16) else slow
+        )
+        for attend in (add_masks, pass_a_mask)
+        for dtype in (torch.float32, torch.bfloat16)
+        for low in (-1e4, -1e9, torch.finfo(dtype).min)
+    ],
+)
+def test_queries_whose_keys_an_added_mask_all_hides(attend, low, dtype):
+    model = Attention(attend, low=low).to(dtype)
+    x = 2 * torch.randn(3, TOKENS, 64, dtype=dtype)
+    ours = run_step(compile_fp8(model, dpa=True), x)
+    # PyTorch's fused kernel keeps the logarithm of a row's sum, which such a mask swallows.
+    with sdpa_kernel(SDPBackend.MATH):
+        expected = run_step(model, x)
+    assert_agree(ours[:1], expected[:1], 0.1)
+    assert_agree(ours[1:], expected[1:], 0.2)
+    assert list_outcomes(model) == [True] * 6
+
+
 # In plain ops, a single tile of keys is an axis of size 1, for which PyTorch makes another graph.
 @pytest.mark.parametrize(
     ("target", "lengths"), [("cpu", (21, 150)), pytest.param("portable", (130, 270), marks=slow)]
@@ -111,13 +147,16 @@ def test_excluded_attention_stays_pytorch_s():
 
 @slow
 @pytest.mark.parametrize("implementation", ["sdpa", "eager"])
-def test_a_llama_s_attention_is_fused_over_a_padded_batch(implementation):
+@pytest.mark.parametrize(
+    "mask", [PADDING[:, 0, 0], PADDING[:, 0, 0].flip(1)], ids=["right", "left"]
+)
+def test_a_llama_s_attention_is_fused_over_a_padded_batch(implementation, mask):
     model, ids = make_llama(), torch.randint(96, (3, TOKENS))
     model.set_attn_implementation(implementation)
 
     def step():
         model.zero_grad()
-        model(ids, attention_mask=PADDING[:, 0, 0], labels=ids, use_cache=False).loss.backward()
+        model(ids, attention_mask=mask, labels=ids, use_cache=False).loss.backward()
         return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
 
     expected = step()

@@ -40,6 +40,9 @@ struct Softmax {
   SmallVector<Bias, 1> biases = {};
   /// Some query may see no key, and then gets the mean of all values.
   bool averagesHidden = false;
+  /// The 16-bit type in which it adds biases that may be low enough to swallow
+  /// the scores there; or null.
+  FloatType swallowsIn = {};
 };
 
 struct AttentionForm {
@@ -72,6 +75,11 @@ struct AttentionForm {
   SmallVector<Forward, 1> forwards;
   std::optional<Backward> backward;
 };
+
+/// From here down, neighbouring values of `type` are 8 or more apart.
+inline float getSwallowingLevel(FloatType type) {
+  return -std::ldexp(4.0f, type.getFPMantissaWidth());
+}
 
 /// Joins neighbours, so that equal axes have equal pieces.
 Pieces mergePieces(ArrayRef<Piece> pieces);

@@ -9,6 +9,7 @@ constexpr size_t kMaxMasks = 6;
 constexpr int kTrials = 12;
 /// A mask must outweigh a score of this size.
 constexpr double kFar = 300;
+constexpr double kTolerance = 1e-6;
 
 /// Zeros, with every key shown.
 static RowProgram::Inputs makePlain(const Fit &fit) {
@@ -69,26 +70,77 @@ bool Fit::matches(const RowProgram &program, size_t step,
         in.scores[key] += kFar / factor;
     }
     double unit = isGradient ? std::abs(factor) : 1;
-    if (!llvm::equal(
-            program.run(step, in), predict(*this, in, isGradient),
-            [&](double a, double b) { return std::abs(a - b) <= 1e-6 * unit; }))
+    if (!llvm::equal(program.run(step, in), predict(*this, in, isGradient),
+                     [&](double a, double b) {
+                       return std::abs(a - b) <= kTolerance * unit;
+                     }))
       return false;
   }
   return true;
 }
 
-/// Whether some mask that hides a whole row is too small to swallow its scores.
-static bool doScoresSurvive(const Fit &fit, const RowProgram &program,
-                            size_t step) {
-  // A double loses this where an f32 loses a score of 16.
-  constexpr double kScore = 0x1p-25;
-  return llvm::any_of(llvm::seq(fit.shows.size()), [&](size_t mask) {
-    RowProgram::Inputs in = makePlain(fit);
-    in.masks[mask].fill(!fit.shows[mask]);
-    in.scores[0] = kScore / fit.factor;
-    Row p = program.run(step, in);
-    return p[0] > p[1];
+/// Above any f32, yet sums of a few are finite in f64.
+constexpr double kHuge = 1e100;
+
+/// Makes the biases of key 0 as high as they can be, and the others' as low.
+static void favourFirst(const Fit &fit, RowProgram::Inputs &in,
+                        ArrayRef<double> bounds) {
+  for (auto [bias, factor, bound] :
+       llvm::zip_equal(in.biases, fit.biasFactors, bounds)) {
+    bias.fill(-std::copysign(std::min(bound, kHuge), factor));
+    bias[0] = -bias[0];
+  }
+}
+
+bool Fit::outweighsBiases(const RowProgram &program, size_t step,
+                          ArrayRef<double> bounds) const {
+  return llvm::none_of(llvm::seq(shows.size()), [&](size_t mask) {
+    RowProgram::Inputs in = makePlain(*this);
+    favourFirst(*this, in, bounds);
+    in.scores.fill(-kFar / factor);
+    in.masks[mask][0] = !shows[mask];
+    return program.run(step, in)[0] > kTolerance;
   });
+}
+
+bool Fit::ignoresHiddenRows(const RowProgram &program, size_t step,
+                            ArrayRef<double> bounds) const {
+  // A bit for each mask that hides key 0, and for each that hides the others.
+  for (unsigned first : llvm::seq(1u, 1u << shows.size())) {
+    for (unsigned others : llvm::seq(1u, 1u << shows.size())) {
+      RowProgram::Inputs in = makePlain(*this);
+      favourFirst(*this, in, bounds);
+      // An added mask may swallow any real score, yet passes on its gradient.
+      in.scores[0] = kHuge / factor;
+      for (auto [index, mask] : llvm::enumerate(in.masks)) {
+        mask.fill(shows[index] != (others >> index & 1));
+        mask[0] = shows[index] != (first >> index & 1);
+      }
+      Row p = program.run(step, in);
+      if (fillsHidden ? !(std::abs(p[0] - 1.0 / p.size()) <= kTolerance)
+                      : p[0] > 0 || p[1] > 0)
+        return false;
+    }
+  }
+  return true;
+}
+
+FloatType Fit::findNarrowSum(const RowProgram &program, size_t step,
+                             size_t bias) const {
+  double unit = std::min(std::abs(biasFactors[bias]), 1.0);
+  auto swallows = [&](double score) {
+    RowProgram::Inputs in = makePlain(*this);
+    in.rounds = true;
+    in.biases[bias].fill(-12288 * unit / biasFactors[bias]);
+    in.scores[0] = score * unit / factor;
+    Row p = program.run(step, in);
+    return p[0] == p[1];
+  };
+  // There, neighbours are 64 apart in bf16, and 8 in f16.
+  Builder b(program.biases[bias].value.getContext());
+  return swallows(12)  ? b.getBF16Type()
+         : swallows(1) ? b.getF16Type()
+                       : FloatType();
 }
 
 std::optional<Fit> Fit::find(const RowProgram &program, size_t step) {
@@ -116,7 +168,6 @@ std::optional<Fit> Fit::find(const RowProgram &program, size_t step) {
     for (auto [shows, mask] : llvm::zip_equal(fit.shows, in.masks))
       mask.fill(!shows);
     fit.fillsHidden = program.run(step, in)[0] > 0;
-    fit.keepsHiddenScores = doScoresSurvive(fit, program, step);
     return fit;
   }
   return std::nullopt;

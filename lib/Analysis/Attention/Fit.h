@@ -14,14 +14,24 @@ struct Fit {
   /// Whether `step` is that softmax, or the gradient of its scores.
   bool matches(const RowProgram &program, size_t step, bool isGradient) const;
 
+  /// Whether a hidden key gets nothing while another is shown, for any biases
+  /// within their `bounds`.
+  bool outweighsBiases(const RowProgram &program, size_t step,
+                       ArrayRef<double> bounds) const;
+  /// Whether a query that sees no key treats all keys alike, whichever masks
+  /// hide them, and gives their scores no gradient.
+  bool ignoresHiddenRows(const RowProgram &program, size_t step,
+                         ArrayRef<double> bounds) const;
+  /// The 16-bit type to which a score plus that bias is rounded; or null.
+  FloatType findNarrowSum(const RowProgram &program, size_t step,
+                          size_t bias) const;
+
   double factor = 0;
   /// For each of the program's masks and biases.
   SmallVector<bool> shows;
   SmallVector<double> biasFactors;
   /// Whether a query that sees no key still gets probabilities.
   bool fillsHidden = false;
-  /// Whether such a row may instead be the softmax of its scores.
-  bool keepsHiddenScores = false;
 };
 
 } // namespace mlir::fp8

@@ -203,29 +203,56 @@ static Softmax addTerms(const Host &host, Softmax softmax,
   return softmax;
 }
 
+/// The fused op gives a hidden key nothing, and a query that sees no key zeros
+/// or the mean of the values. It also adds all biases in one type.
+static llvm::Error checkTerms(const Host &host, Softmax &softmax,
+                              const RowProgram &program, const Fit &fit,
+                              size_t step) {
+  auto bounds = llvm::map_to_vector(program.biases, [&](const Placed &bias) {
+    return findBound(host, bias.value, softmax.scores->dot.op);
+  });
+  if (!fit.outweighsBiases(program, step, bounds) ||
+      (mayHideAll(softmax) && !fit.ignoresHiddenRows(program, step, bounds)))
+    return makeError("it replaces hidden scores by a finite value and not by "
+                     "-inf, so a bias or another mask may undo that");
+  SmallVector<FloatType> types;
+  for (auto [index, bound] : llvm::enumerate(bounds)) {
+    FloatType type =
+        types.emplace_back(fit.findNarrowSum(program, step, index));
+    if (type &&
+        -bound * std::abs(fit.biasFactors[index]) <= getSwallowingLevel(type))
+      softmax.swallowsIn = type;
+  }
+  return softmax.swallowsIn && !llvm::all_equal(types)
+             ? makeError("it adds its masks and biases in different types")
+             : llvm::Error::success();
+}
+
 llvm::Error FormFinder::readSoftmax(Reading &reading, const Placed &p,
                                     Operation *user) {
   Softmax &softmax = reading.softmax;
-  std::optional<Fit> fit;
+  std::string obstacle = kNoSoftmax.str();
   // A term that does not act as a mask is still a bias.
   using Opens = RowProgram::Opens;
   for (Opens opens : {Opens::Masks, Opens::Choices, Opens::Nothing}) {
     reading.program = std::make_unique<RowProgram>(
         host, softmax, spreads ? spreads->dot.op->getResult(0) : Value(),
         reached, opens);
-    std::optional<size_t> step = reading.program->add(p, user);
-    if (!step || !(fit = Fit::find(*reading.program, *step)))
+    RowProgram &program = *reading.program;
+    std::optional<size_t> step = program.add(p, user);
+    std::optional<Fit> fit = step ? Fit::find(program, *step) : std::nullopt;
+    if (!fit)
       continue;
-    Softmax whole = addTerms(host, softmax, *reading.program, *fit);
-    if (!fit->keepsHiddenScores || !mayHideAll(whole)) {
+    Softmax whole = addTerms(host, softmax, program, *fit);
+    obstacle = toString(checkTerms(host, whole, program, *fit, *step));
+    if (obstacle.empty()) {
       softmax = std::move(whole);
+      reading.fit = *fit;
       break;
     }
-    fit.reset();
   }
-  if (!fit)
-    return makeError("{0}", kNoSoftmax);
-  reading.fit = *fit;
+  if (!obstacle.empty())
+    return makeError("{0}", obstacle);
   auto isAtHand = [&](const auto &term) {
     return isInScope(term.place.value, softmax.scores->dot.op);
   };

@@ -54,7 +54,13 @@ static std::optional<double> compute(Operation &op, ArrayRef<double> in) {
       .Default(std::nullopt);
 }
 
-static std::optional<double> compute(Formula &formula, ArrayRef<double> in) {
+static double roundTo(Type type, double value) {
+  auto real = dyn_cast<FloatType>(type);
+  return real ? FloatAttr::get(real, value).getValueAsDouble() : value;
+}
+
+static std::optional<double> compute(Formula &formula, ArrayRef<double> in,
+                                     bool rounds = false) {
   llvm::SmallDenseMap<Value, double> values;
   for (auto [argument, value] :
        llvm::zip_equal(formula.getBlock().getArguments(), in))
@@ -67,7 +73,8 @@ static std::optional<double> compute(Formula &formula, ArrayRef<double> in) {
                 }));
     if (!result || (isBitwise && !op.getResult(0).getType().isInteger(1)))
       return std::nullopt;
-    values[op.getResult(0)] = *result;
+    Value own = op.getResult(0);
+    values[own] = rounds ? roundTo(own.getType(), *result) : *result;
   }
   return values.lookup(formula.getResults().front());
 }
@@ -81,15 +88,17 @@ static bool canRun(const Pointwise &map) {
       .has_value();
 }
 
-/// Whether constants and masks are all that `value` is computed from.
-bool RowProgram::followsFromMasks(Value value, Operation *user,
-                                  int left) const {
+/// Whether `value` is computed from constants alone, and from masks unless
+/// nothing is opened.
+bool RowProgram::canOpen(Value value, Operation *user, int left) const {
   value = findSource(host, {value, getOwnLayout(value)}, user).value;
-  if (isTruth(value) || getSplat(host, value))
+  if (getSplat(host, value))
     return true;
+  if (isTruth(value))
+    return opens != Opens::Nothing;
   std::optional<Pointwise> map = left ? host.getPointwise(value) : std::nullopt;
   return map && canRun(*map) && llvm::all_of(map->inputs, [&](auto &input) {
-           return followsFromMasks(input.value, user, left - 1);
+           return canOpen(input.value, user, left - 1);
          });
 }
 
@@ -181,9 +190,7 @@ std::optional<RowProgram::Node> RowProgram::read(const Placed &place,
   if (onlyRepeats ||
       (map && canRun(*map) && (opens == Opens::Masks || !isTruth(value)) &&
        llvm::all_of(map->inputs, [&](const Pointwise::Input &input) {
-         return (opens != Opens::Nothing || getSplat(host, input.value) ||
-                 isa<FloatType>(getElementTypeOrSelf(input.value))) &&
-                followsFromMasks(input.value, user);
+         return canOpen(input.value, user);
        })))
     return readMap(place, user);
   if (!isTruth(value) && !isa<FloatType>(getElementTypeOrSelf(value)))
@@ -194,6 +201,22 @@ std::optional<RowProgram::Node> RowProgram::read(const Placed &place,
 }
 
 std::optional<size_t> RowProgram::add(Placed place, Operation *user) {
+  std::optional<size_t> step = addSource(place, user);
+  if (!step || !reached.contains(place.value))
+    return step;
+  // A source is found through conversions, yet one may round a score away.
+  for (const Step &each : findPath(host, place.value, user)) {
+    if (!each.is(View::Kind::Convert) ||
+        typeOf(each.result).getElementTypeBitWidth() >= 32)
+      continue;
+    nodes.push_back(
+        {Node::Round, {*step}, 0, nullptr, getElementTypeOrSelf(each.result)});
+    step = nodes.size() - 1;
+  }
+  return step;
+}
+
+std::optional<size_t> RowProgram::addSource(Placed place, Operation *user) {
   // Far above any softmax. They bound the time and the stack.
   constexpr size_t kMaxNodes = 512;
   constexpr int kMaxDepth = 128;
@@ -237,12 +260,17 @@ Row RowProgram::run(size_t step, const Inputs &inputs) const {
     case Node::Max:
       row.fill(*llvm::max_element(rows[node.inputs[0]]));
       break;
+    case Node::Round:
+      for (auto [each, exact] : llvm::zip_equal(row, rows[node.inputs[0]]))
+        each = inputs.rounds ? roundTo(node.type, exact) : exact;
+      break;
     case Node::Map:
       for (size_t key : llvm::seq(row.size()))
-        row[key] = *compute(*node.formula,
-                            llvm::map_to_vector(node.inputs, [&](size_t input) {
-                              return rows[input][key];
-                            }));
+        row[key] = *compute(
+            *node.formula,
+            llvm::map_to_vector(node.inputs,
+                                [&](size_t input) { return rows[input][key]; }),
+            inputs.rounds);
     }
     rows.push_back(row);
   }

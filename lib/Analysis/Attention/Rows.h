@@ -20,6 +20,8 @@ public:
     /// Of Q and K, and of the output's gradient and V.
     Row scores, spreads;
     SmallVector<Row> masks, biases;
+    /// Whether each op rounds to its type. Otherwise all is in f64.
+    bool rounds = false;
   };
 
   /// How far it takes apart what follows from masks: as far as it can, down to
@@ -44,17 +46,30 @@ public:
 
 private:
   struct Node {
-    enum Kind { Scores, Spreads, Mask, Bias, Constant, Map, Sum, Max } kind;
+    enum Kind {
+      Scores,
+      Spreads,
+      Mask,
+      Bias,
+      Constant,
+      Map,
+      Sum,
+      Max,
+      Round
+    } kind;
     /// Earlier steps, or the index of a mask or a bias.
     SmallVector<size_t, 3> inputs = {};
     double constant = 0;
     std::unique_ptr<Formula> formula = nullptr;
+    /// What it rounds to.
+    Type type = {};
   };
 
+  std::optional<size_t> addSource(Placed place, Operation *user);
   std::optional<Node> read(const Placed &place, Operation *user);
   std::optional<Node> readMap(const Placed &place, Operation *user);
   std::optional<Node> readReduction(const Placed &place, Operation *user);
-  bool followsFromMasks(Value value, Operation *user, int depth = 8) const;
+  bool canOpen(Value value, Operation *user, int depth = 8) const;
   bool isSmooth(const Node &node) const;
 
   const Host &host;
@@ -69,6 +84,9 @@ private:
 
 /// A constant's one element, if it has only one.
 std::optional<double> getSplat(const Host &host, Value value);
+
+/// No element of `value` is further from zero. Infinite if nothing is known.
+double findBound(const Host &host, Value value, Operation *user);
 
 /// Narrows the softmax's range of keys, if that is all that `mask` does.
 bool readBand(const Host &host, const Softmax::Mask &mask, Softmax &softmax);

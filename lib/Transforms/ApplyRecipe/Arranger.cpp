@@ -122,6 +122,46 @@ Value Arranger::hideQueries(Value x, const Host &host) {
   return x;
 }
 
+static Value makeReal(ImplicitLocOpBuilder &b, float value) {
+  return arith::ConstantOp::create(b, b.getF32FloatAttr(value));
+}
+
+static Value addBiases(ImplicitLocOpBuilder &b, const Softmax &softmax,
+                       ValueRange values) {
+  Value sum = makeReal(b, 0);
+  for (auto [each, x] : llvm::zip_equal(softmax.biases, values))
+    sum = arith::AddFOp::create(
+        b, sum, arith::MulFOp::create(b, x, makeReal(b, each.factor)));
+  return sum;
+}
+
+/// Makes a very low sum of biases so much lower that adding it in f32 loses as
+/// much of a score as the model's narrow type does. That shows where all of a
+/// query's keys have one.
+static Value deepen(ImplicitLocOpBuilder &b, const Softmax &softmax,
+                    ValueRange biases, Value sum) {
+  using namespace arith;
+  FloatType narrow = softmax.swallowsIn;
+  int32_t gain = 1 << (24 - narrow.getFPMantissaWidth());
+  // In bits, since XLA may drop a pair of conversions.
+  auto round = [&](Value x) -> Value {
+    Value bits = AddIOp::create(b, BitcastOp::create(b, b.getI32Type(), x),
+                                ConstantIntOp::create(b, gain / 2, 32));
+    return BitcastOp::create(
+        b, b.getF32Type(),
+        AndIOp::create(b, bits, ConstantIntOp::create(b, -gain, 32)));
+  };
+  Value coarse =
+      round(addBiases(b, softmax, llvm::map_to_vector(biases, round)));
+  // The lowest values stay finite, and in their order.
+  Value deep =
+      MaximumFOp::create(b, MulFOp::create(b, coarse, makeReal(b, gain)),
+                         MinimumFOp::create(b, sum, makeReal(b, -0x1p120f)));
+  Value isDeep = CmpFOp::create(b, CmpFPredicate::OLE, sum,
+                                makeReal(b, getSwallowingLevel(narrow)));
+  return SelectOp::create(b, isDeep, deep, sum);
+}
+
 Arranger::Bias Arranger::buildBias(const Host &host) {
   auto masks =
       llvm::filter_to_vector<1>(softmax.masks, [&](const Softmax::Mask &mask) {
@@ -163,13 +203,11 @@ Arranger::Bias Arranger::buildBias(const Host &host) {
       inputs.back() = b.convert(inputs.back(), b.getF32Type());
   }
   bias.value = b.map(inputs, [&](ImplicitLocOpBuilder &b, ValueRange in) {
-    auto real = [&](float value) -> Value {
-      return arith::ConstantOp::create(b, b.getF32FloatAttr(value));
-    };
-    Value sum = real(0), hidden = real(-std::numeric_limits<float>::infinity());
-    for (auto [each, x] : llvm::zip(softmax.biases, in))
-      sum = arith::AddFOp::create(
-          b, sum, arith::MulFOp::create(b, x, real(each.factor)));
+    ValueRange biases = in.take_front(softmax.biases.size());
+    Value sum = addBiases(b, softmax, biases),
+          hidden = makeReal(b, -std::numeric_limits<float>::infinity());
+    if (softmax.swallowsIn)
+      sum = deepen(b, softmax, biases, sum);
     for (auto [mask, x] :
          llvm::zip(masks, in.drop_front(softmax.biases.size())))
       sum = arith::SelectOp::create(b, x, mask.shows ? sum : hidden,

@@ -204,7 +204,6 @@ def test_the_tolerance_tells_a_window_from_one_that_is_a_key_wider():
         padded_both,
         padded_on_the_left,
         added_mask,
-        added_padding,
         from_flax,
     ],
 )
