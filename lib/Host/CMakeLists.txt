@@ -1,5 +1,5 @@
 fp8_add_library(FP8Host
-  StableHLO/Arithmetic.cpp
+  StableHLO/Arithmetic.cpp StableHLO/Grouped.cpp
   Entries.cpp Foreign.cpp Globals.cpp Groups.cpp Host.cpp HostBuilder.cpp Names.cpp Rebuild.cpp
   Linalg/Arithmetic.cpp Linalg/Builder.cpp Linalg/Forms.cpp Linalg/Launch.cpp Linalg/Normalize.cpp
   Linalg/Products.cpp Linalg/Reader.cpp Linalg/Regions.cpp Linalg/TmTensor.cpp

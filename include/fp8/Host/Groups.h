@@ -7,6 +7,9 @@
 
 namespace mlir::fp8 {
 
+/// Whether `op` is JAX's ragged product, or the masked one that stands for it.
+bool isRaggedProduct(Operation *op);
+
 /// Every result is a vector of i32s, unless it is a matrix's.
 class RowGroups {
 public:

@@ -168,7 +168,7 @@ std::optional<Contraction> Reader::getContraction(Operation *op) const {
   else if (name == "einsum")
     other.unsupported = "an einsum, and no dot_general";
   else if (hlo::isRaggedDot(op))
-    other.unsupported = "a ragged product with batch axes or no floats";
+    other.unsupported = "a ragged product that cannot be grouped";
   else if (auto what = op->getAttrOfType<StringAttr>("fp8.product");
            what && !what.empty() && name == "custom_call")
     other.unsupported = what.getValue();

@@ -71,6 +71,8 @@ public:
   Value matmul(Value lhs, Value rhs, bool isPrecise, Type element) override;
   ValueRange launch(LaunchOp op, ArrayRef<Sizes> resultSizes) override;
   std::optional<Expansion> expandRagged(Operation *op) override;
+  /// The running sums of integers along their last axis, as i32s.
+  Value addUp(Value sizes);
   Value readEntry(Value stack, Value index) override;
   Value writeEntry(Value stack, Value entry, Value index) override;
 
@@ -109,7 +111,6 @@ private:
   Value reduce(Value x, ArrayRef<int64_t> axes, StringRef name);
   Operation *makeProduct(Value lhs, Value rhs, const Contraction &axes,
                          Type element);
-  Value addUp(Value sizes);
   std::optional<Expansion> expandMasked(Operation *op);
   void appendSharding(Operation *op, StringRef attribute, StringRef axes);
 };

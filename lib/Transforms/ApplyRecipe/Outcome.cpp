@@ -1,5 +1,6 @@
 #include "Outcome.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
+#include "fp8/Host/Groups.h"
 #include "mlir/IR/Remarks.h"
 
 using namespace mlir;
@@ -134,12 +135,15 @@ static void beginReport(ModuleOp module, const Host &host,
   SmallVector<Attribute> gemms;
   llvm::SmallSetVector<StringRef, 2> emulated;
   bool isAmaxGlobal = false;
+  SmallVector<std::string> ungrouped;
   SmallVector<std::string> wide;
   for (const auto &[function, sites, selection] : entries) {
     for (const Product &product : sites.products) {
       Record gemm = describe(product, selection, host);
       if (entries.size() > 1)
         gemm.set("entry", SymbolTable::getSymbolName(function).getValue());
+      if (isRaggedProduct(product.dot.op))
+        ungrouped.push_back(std::to_string(gemms.size()));
       gemms.push_back(gemm);
       if (const Decision &decision = selection[product];
           decision.isConverted()) {
@@ -166,6 +170,10 @@ static void beginReport(ModuleOp module, const Host &host,
     findings.addNote("the format " + format.str() +
                      " is emulated: it is stored in one byte, and widened "
                      "inside each product");
+  if (!ungrouped.empty())
+    findings.addNote("a ragged_dot is not grouped, so each expert may multiply "
+                     "all tokens: see gemms " +
+                     llvm::join(ungrouped, ", "));
   if (isAmaxGlobal)
     findings.addNote("under automatic sharding, each amax covers the whole "
                      "tensor, on all devices");
