@@ -83,6 +83,11 @@ def find_warning(search: Search, choice: Choice) -> str | None:
             f"on {device}, FP8 would make no layer faster at this size of batch, so all stay wide; "
             "give the target and the batch_scale that the model will run with"
         )
+    if search.has_given_up:
+        return (
+            "each plan that the search tried failed on the verifying batches, so all layers stay "
+            "wide; a few odd examples can do that, so give more batches, or a larger budget"
+        )
     if choice.is_wide:
         return f"the budget cannot be met with a gain on {device}, so all layers stay wide"
     # A plan leaves at most half of the budget to chance.

@@ -18,6 +18,8 @@ _MOST_CALIBRATIONS, _MOST_VERIFICATIONS = 3, 6
 _DOUBT, _LEAST_NOISE = 0.3, 0.03
 # A trial at this multiple of the budget has met something that the choosing batches lack.
 _SURPRISE = 3
+# A limit on the loss that only a wide forward pass keeps to.
+_NO_RISE = 1e-30
 
 
 class Run(NamedTuple):
@@ -67,6 +69,7 @@ class Search:
         # Each kind of harm as it was measured, over its estimate.
         self.factors = np.ones(2)
         self.trials: list[Trial] = []
+        self.has_given_up = False
 
     def run(self) -> Choice:
         import tqdm
@@ -190,7 +193,11 @@ class Search:
 
     def _verify(self) -> Choice:
         limits, least = self._find_limits(), math.ceil(len(self.verifying) / 2)
-        for _ in range(_MOST_VERIFICATIONS):
+        has_risen = False
+        for remaining in reversed(range(_MOST_VERIFICATIONS)):
+            # Training can gain from the backward products alone, which beats giving up.
+            if not remaining and has_risen and self.request.is_training:
+                limits[0] = _NO_RISE
             choice = self.plan(limits)
             if choice.is_wide:
                 return choice
@@ -200,6 +207,7 @@ class Search:
             measured = trial.harm + np.array([math.sqrt(unforeseen), 0])
             if (measured <= self.budgets).all():
                 return choice
+            has_risen = measured[0] > self.budgets[0]
             if (measured > _SURPRISE * self.budgets).any() and len(self.verifying) > least:
                 self._weigh([trial.worst])
                 if self.plan(limits) != choice:
@@ -208,4 +216,5 @@ class Search:
                 # Below this plan's own estimate, so that the next one differs.
                 shrink = max(0.9 * self.budgets[kind] / measured[kind], 0.25)
                 limits[kind] = shrink * (self.estimate(choice)[kind] or limits[kind])
+        self.has_given_up = True
         return Choice(WIDE, (WIDE,) * len(self.seconds))

@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 
 import fp8opt
+from fp8opt._search import with_jax
+from fp8opt._search.driver import Run
+from fp8opt._search.survey import WIDE
 from pages import Page
 
 WIDTH, ROWS, DEPTH, BUDGET = 64, 128, 4, 0.02
@@ -187,6 +190,26 @@ def test_a_plan_that_fails_on_other_batches_is_tightened():
     tried = [trial for trial in plan.report["search"]["trials"] if trial["held_out"]]
     assert tried[0]["loss"] > BUDGET > tried[-1]["loss"] and "h0" in list_apart(plan)
     assert find_rise(loss, params, batches[3:], **plan.options) < BUDGET
+
+
+def test_a_loss_that_no_rounding_suits_leaves_training_the_backward_products(monkeypatch):
+    def run(front, choice, _):
+        picked = (front.survey.candidates[pick] for pick in choice.picks if pick != WIDE)
+        return Run(1, 1.0501 if any("fprop" in each.converted for each in picked) else 1)
+
+    monkeypatch.setattr(with_jax._Front, "run", run)
+    # Each tightening then changes only a few of them.
+    params = {f"w{i}": draw(WIDTH, WIDTH, seed=i) / 8 for i in range(24)}
+
+    def loss(params, x):
+        return sum(jnp.mean((x * (1 + i / 9) @ w) ** 2) for i, w in enumerate(params.values()))
+
+    batches = list(draw(2, ROWS, WIDTH, seed=99))
+    options = {"budget": 0.05, "recipes": "current", "weight_only": False, "quiet": True}
+    plan = fp8opt.search(loss, params, batches, training=True, **options)
+    assert plan.gain > 0 and "fprop" in plan.options["keep-gemms"]
+    with pytest.warns(UserWarning, match="each plan that the search tried failed"):
+        assert fp8opt.search(loss, params, batches, **options).gain == 0
 
 
 def branching(params, x):
