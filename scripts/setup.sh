@@ -10,6 +10,8 @@ if [ -z "${MLIR_DIR:-}" ]; then
   packages+=(clang-22 clang-format-22 clang-tidy-22 libclang-rt-22-dev libmlir-22-dev lld-22
     llvm-22-dev llvm-22-tools mlir-22-tools)
 fi
+# On a CPU, Inductor compiles C++ against Python's headers.
+[ "${1:-}" != torch ] || packages+=(g++ python3-dev)
 [ "${1:-}" != browser ] || packages+=(chromium)
 
 if command -v dpkg-query >/dev/null; then
