@@ -3,6 +3,7 @@
 // %sums = stablehlo.dot_general %a, %b {algorithm = <FP8>}   // cuBLASLt, bf16
 // %y = %sums * %a_inv * %b_inv                                // in f32
 
+#include "Cudnn.h"
 #include "Libraries.h"
 #include "fp8/Conversion/Passes.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
@@ -40,6 +41,40 @@ struct PlaceProducts final
       codes->set(longer);
     }
     dot.setPadded(isDynamic);
+  }
+
+  /// The cast that makes the scales writes them so at no cost.
+  static void putDepthFirst(DotOp dot) {
+    if (getGranularity(dot) != Granularity::Block || dot.getDepthFirst() ||
+        dot.getType().getShape().end()[-2] == 1)
+      return;
+    dot.setDepthFirst(true);
+    OpBuilder b(dot);
+    for (auto [scales, block] :
+         {std::pair(&dot.getLhsScaleInvMutable(), dot.getLhsBlockAttr()),
+          std::pair(&dot.getRhsScaleInvMutable(), dot.getRhsBlockAttr())}) {
+      if (!dot.hasDepthFirst(block))
+        continue;
+      b.setInsertionPointAfterValue(scales->get());
+      scales->set(b.createOrFold<TransposeOp>(dot.getLoc(), scales->get()));
+    }
+  }
+
+  /// Our kernels take what cuDNN lacks.
+  void placeAttention(const Host &host, Findings &findings) {
+    if (!hasLibrary(host) || options.gemm == Multiplier::Kernel ||
+        llvm::is_contained(options.libraryLacks, "attention"))
+      return;
+    Cudnn cudnn(*options.gpu, options.library == "torch");
+    getOperation().walk([&](Operation *op) {
+      if (!cudnn.has(op) || isa<KernelOp>(op->getParentOp()) ||
+          op->use_empty() || host.isPartitioned(op))
+        return;
+      while (std::optional<int64_t> gemm = takeGemmMark(op))
+        findings.setOfGemm(gemm, "library", "cuDNN");
+      op->replaceAllUsesWith(cudnn.call(*host.makeBuilder(op), op));
+      op->erase();
+    });
   }
 
   static void padValues(AttentionOp op) {
@@ -90,6 +125,7 @@ struct PlaceProducts final
     Findings findings(module);
     DenseMap<Value, Value> padded;
     bool hasKernels = options.target->isGpu();
+    placeAttention(*host, findings);
     if (hasKernels)
       module.walk(padValues);
     for (DotOp dot : dots) {
@@ -99,6 +135,8 @@ struct PlaceProducts final
       // Padding would move the edges of shards.
       if ((hasKernels || goesToLibrary) && !host->isPartitioned(dot))
         padDepth(dot, padded);
+      if (hasKernels && !goesToLibrary && !host->isPartitioned(dot))
+        putDepthFirst(dot);
       if (!goesToLibrary)
         continue;
       while (std::optional<int64_t> gemm = takeGemmMark(dot))

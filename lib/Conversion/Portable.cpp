@@ -226,6 +226,33 @@ static Value multiplyWide(HostBuilder &b, DotOp op) {
                    op.getType().getElementType());
 }
 
+Value fp8::widenHeads(HostBuilder &b, Value heads, Value inverse) {
+  return getElementTypeOrSelf(heads).isBF16()
+             ? applyScale(b, widen(b, heads), inverse, {})
+             : dequantize(b, heads, inverse, {}, b.getF32Type());
+}
+
+static Values lower(HostBuilder &b, AttentionDeltaOp op) {
+  Value terms = b.map({widenHeads(b, op.getGrad(), op.getGradInv()),
+                       b.convert(op.getOutput(), b.getF32Type())},
+                      [](ImplicitLocOpBuilder &b, ValueRange in) -> Values {
+                        return {arith::MulFOp::create(b, in[0], in[1])};
+                      })[0];
+  Sizes sizes = b.getSizes(terms);
+  sizes.back() = b.getIndexAttr(1);
+  return {b.reshape(b.reduceSum(terms, 2), sizes)};
+}
+
+/// The host's ops want each scale in the place of its block.
+static void putDepthLast(HostBuilder &b, DotOp op) {
+  for (auto [scales, block] :
+       {std::pair(&op.getLhsScaleInvMutable(), op.getLhsBlockAttr()),
+        std::pair(&op.getRhsScaleInvMutable(), op.getRhsBlockAttr())})
+    if (op.hasDepthFirst(block))
+      scales->set(swapLastAxes(b, scales->get()));
+  op.setDepthFirst(false);
+}
+
 static Values lower(HostBuilder &b, DotOp op, Products products) {
   if (op.hasWideLhs())
     return {multiplyWide(b, op)};
@@ -263,13 +290,16 @@ static Values lower(HostBuilder &host, UpdateScaleOp op) {
 }
 
 Values fp8::buildPortable(HostBuilder &b, Operation *op, Products products) {
+  if (auto dot = dyn_cast<DotOp>(op))
+    putDepthLast(b, dot);
   if (getGroups(op))
     return {buildPortableGroups(b, op, products)};
   if (Scores::get(op))
     return buildPortableAttention(b, op);
   return llvm::TypeSwitch<Operation *, Values>(op)
       .Case<AmaxOp, ScaleOp, QuantizeOp, DequantizeOp, TransposeOp, PadOp,
-            UpdateScaleOp>([&](auto op) { return lower(b, op); })
+            UpdateScaleOp, AttentionDeltaOp>(
+          [&](auto op) { return lower(b, op); })
       .Case([&](DotOp dot) { return lower(b, dot, products); })
       .DefaultUnreachable("no other op computes on tensors");
 }

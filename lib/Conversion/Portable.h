@@ -29,6 +29,8 @@ Value applyScales(HostBuilder &b, Value product, DotOp dot);
 /// What buildPortable makes of an op with groups, and of attention.
 Value buildPortableGroups(HostBuilder &b, Operation *op, Products products);
 SmallVector<Value> buildPortableAttention(HostBuilder &b, Operation *op);
+/// Attention's codes or bf16 values, times their one inverse scale, in f32.
+Value widenHeads(HostBuilder &b, Value heads, Value inverse);
 
 } // namespace mlir::fp8
 

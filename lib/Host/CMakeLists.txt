@@ -6,5 +6,5 @@ fp8_add_library(FP8Host
   Linalg/Lookups.cpp Linalg/TmTensorSyntax.cpp
   StableHLO/Builder.cpp StableHLO/Ragged.cpp StableHLO/Reader.cpp StableHLO/Regions.cpp
   StableHLO/Collectives.cpp StableHLO/Links.cpp StableHLO/Placement.cpp StableHLO/StandIns.cpp
-  StableHLO/Library.cpp StableHLO/Syntax.cpp StableHLO/Verify.cpp
+  StableHLO/Cudnn.cpp StableHLO/Library.cpp StableHLO/Syntax.cpp StableHLO/Verify.cpp
   USES FP8Dialect)

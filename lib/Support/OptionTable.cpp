@@ -141,8 +141,9 @@ ArrayRef<OptionInfo> fp8::getOptionTable() {
        "GPU the host, unless tuning says otherwise; on a CPU our kernels"},
       {"library", target, K::Choice, "xla|torch",
        "Whose FP8 products the host calls on a GPU. Default: xla"},
-      {"library-lacks", target, K::Choices, "tensor|row|block|mx",
-       "Kinds of scale that the library, as it is set up, does not take. "
+      {"library-lacks", target, K::Choices, "tensor|row|block|mx|attention",
+       "Kinds of scale, or attention, that the library does not take as it is "
+       "set up. "
        "Default: none"},
       {"overlap", target, K::Switch, "",
        "GPU kernels leave room for collectives to run beside them. Default: on "

@@ -37,7 +37,7 @@ private:
   }
 
   LogicalResult assignScales(Value scales, Shape matrix,
-                             DenseI64ArrayAttr block) {
+                             DenseI64ArrayAttr block, bool swaps = false) {
     auto isRagged = [&](KernelSignature::Axis axis) {
       return signature.groups && axis.size == signature.raggedSize;
     };
@@ -50,6 +50,8 @@ private:
       axis.unit = isRagged(axis) && (axis.block == BlockShape::kWhole ||
                                      (axis.block > 1 && !isAligned));
     }
+    if (swaps)
+      std::swap(matrix.end()[-2], matrix.end()[-1]);
     return assign(scales, matrix);
   }
 
@@ -309,13 +311,17 @@ LogicalResult ShapeFinder::visitProduct(DotOp dot) {
     lhs.erase(lhs.begin());
     rhs.erase(rhs.begin());
   }
+  auto assignOperand = [&](Value codes, const Shape &shape, Value scales,
+                           DenseI64ArrayAttr block) {
+    return succeeded(assign(codes, shape)) &&
+           succeeded(
+               assignScales(scales, shape, block, dot.hasDepthFirst(block)));
+  };
   return success(succeeded(assign(dot, result)) &&
-                 succeeded(assign(dot.getLhs(), lhs)) &&
-                 succeeded(assign(dot.getRhs(), rhs)) &&
-                 succeeded(assignScales(dot.getLhsScaleInv(), lhs,
-                                        dot.getLhsBlockAttr())) &&
-                 succeeded(assignScales(dot.getRhsScaleInv(), rhs,
-                                        dot.getRhsBlockAttr())));
+                 assignOperand(dot.getLhs(), lhs, dot.getLhsScaleInv(),
+                               dot.getLhsBlockAttr()) &&
+                 assignOperand(dot.getRhs(), rhs, dot.getRhsScaleInv(),
+                               dot.getRhsBlockAttr()));
 }
 
 LogicalResult ShapeFinder::visitUpdate(UpdateScaleOp update) {

@@ -42,7 +42,8 @@ func.func @pads_a_symbolic_k_once(%a: tensor<32x?xf8E5M2>, %s: tensor<f32>) -> t
 // -----
 
 // CHECK-LABEL: func @only_torch_takes_blocks(
-// XLA-NEXT:      fp8.dot
+// XLA-NEXT:      %[[S:.+]] = fp8.transpose %arg1
+// XLA-NEXT:      fp8.dot %arg0, %[[S]], %arg2, %arg3 {depth_first,
 // TORCH-NEXT:    %[[S:.+]] = fp8.transpose %arg1
 // TORCH-NEXT:    "stablehlo.custom_call"(%arg0, %arg2, %[[S]], %arg3)
 // TORCH-SAME:      torch.transposed = array<i64: 2, 3>

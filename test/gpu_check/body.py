@@ -34,9 +34,14 @@ def _dequantize(op, codes, inverse):
 
 
 def _factors(op, lhs, lhs_inverse, rhs, rhs_inverse):
-    lhs = reference.exact_value(lhs, lhs_inverse, _FORMATS[lhs.dtype], op.get("lhs_block"))
-    rhs = reference.exact_value(rhs, rhs_inverse, _FORMATS[rhs.dtype], op.get("rhs_block"))
-    return lhs, rhs
+    def widen(codes, inverse, block):
+        if "depth_first" in op and block[-2] == 1:
+            inverse = inverse.mT
+        return reference.exact_value(codes, inverse, _FORMATS[codes.dtype], block)
+
+    return widen(lhs, lhs_inverse, op.get("lhs_block")), widen(
+        rhs, rhs_inverse, op.get("rhs_block")
+    )
 
 
 def _dot_range(op, operands, tensor_cores):

@@ -46,22 +46,34 @@ def _check_experts(options, loads=(70, 0, 201, 1, 17), width=256, hidden=128):
     _compare(expert_step, (weights, draw(301, width), draw(301, width), jnp.array(loads)), options)
 
 
-def _check_attention(options, tokens=301, width=64, **settings):
+def _check_attention(options, tokens=301, width=64, by_cudnn=None, **settings):
     rng = np.random.default_rng(0)
     shapes = [(2, tokens, heads, width) for heads in (4, 2, 2, 4)]
     arguments = [jnp.asarray(rng.normal(size=shape), jnp.bfloat16) for shape in shapes]
-    _compare(partial(attention_step, **settings), arguments, {"dpa": True, **options})
+    report = _compare(partial(attention_step, **settings), arguments, {"dpa": True, **options})
+    libraries = [gemm.get("library") for gemm in report["gemms"]]
+    if by_cudnn and "cuDNN" not in libraries[by_cudnn]:
+        raise Mismatch(f"cuDNN was not called, but {libraries}")
 
 
-def _compare(function, arguments, options):
-    step = fp8opt.jit(function, min_size=0, strict=True, **options)
+def _check_long_sums(keys=32768):
+    """Values with a mean, which a tensor core's own accumulator stops adding."""
+    rng = np.random.default_rng(0)
+    q, k, v = (rng.normal(size=(1, count, 1, 128)) for count in (128, keys, keys))
+    arguments = [jnp.asarray(x, jnp.bfloat16) for x in (0.3 * q, k, v + 2)]
+    _compare(attention_step, arguments, {"dpa": True}, most=0.05)
+
+
+def _compare(function, arguments, options, most=0.2):
+    step = fp8opt.jit(function, **{"min_size": 0, "strict": True, **options})
     with warnings.catch_warnings():
         warnings.filterwarnings("error", REFUSALS)
         results = [step(*arguments) for _ in range(2)][-1]
     for pair in zip(*map(jax.tree.leaves, (results, jax.jit(function)(*arguments))), strict=True):
         ours, wide = (np.asarray(array, np.float32) for array in pair)
-        if not 0 < (drift := np.linalg.norm(ours - wide) / np.linalg.norm(wide)) < 0.2:
+        if not 0 < (drift := np.linalg.norm(ours - wide) / np.linalg.norm(wide)) < most:
             raise Mismatch(f"a result is {drift:.1%} off the wide one")
+    return step.report
 
 
 def list_checks():
@@ -89,6 +101,10 @@ def list_checks():
         "window": {"is_causal": True, "local_window_size": (40, 0)},
         "padded": {"key_value_seq_lengths": np.array([301, 77], np.int32)},
     }
+    # With scales for rows, attention has a wide backward pass on every card.
+    backward = {"recipe": "rowwise"}
+    # The calls for sm_100 run on sm_90 too, where few keys hide their short sums.
+    forward = {"gpu": "sm_100", "target": "portable"}
     return [
         *(
             (", ".join([*options.values(), name]), partial(_check, options, **shapes[name]))
@@ -100,4 +116,16 @@ def list_checks():
         ),
         *((f"{name} attention", partial(_check_attention, {}, **masks[name])) for name in masks),
         ("delayed attention", partial(_check_attention, {"recipe": "delayed"})),
+        ("attention over many keys", _check_long_sums),
+        *(
+            (
+                f"{name} attention, by cuDNN {options}",
+                partial(_check_attention, options, by_cudnn=passes, **masks[name]),
+            )
+            for options, passes, names in [
+                (backward, slice(2, None), ["causal", "wide heads", "window"]),
+                (forward, slice(2), ["causal", "wide heads"]),
+            ]
+            for name in names
+        ),
     ]

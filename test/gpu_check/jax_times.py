@@ -1,11 +1,11 @@
 """Experts and attention through `fp8opt.jit`, beside BF16."""
 
-import itertools
 import warnings
 from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import fp8opt
 from fp8opt._race_jax import _find_drift
@@ -59,11 +59,11 @@ def _time_experts(sizes, **options):
     return _compare(step, {"XLA": expert_step}, arguments, flops)
 
 
-def _time_attention(is_causal, has_backward):
+def _time_attention(is_causal, has_backward, **masks):
     tokens, heads, key_heads, width = layers.HEADS
     counts = [heads, key_heads, key_heads, heads][: 3 + has_backward]
     arguments = [_draw(seed, 1, tokens, count, width) for seed, count in enumerate(counts)]
-    function = partial(attention_step, is_causal=is_causal)
+    function = partial(attention_step, is_causal=is_causal, **masks)
     wide = {"cuDNN": partial(function, implementation="cudnn")}
     flops = layers.count_attention_flops(is_causal, has_backward)
     return _compare(fp8opt.jit(function, dpa=True), wide, arguments, flops)
@@ -71,8 +71,11 @@ def _time_attention(is_causal, has_backward):
 
 def list_checks():
     # XLA's wide product multiplies every row by every expert, so it gets only the few.
-    checks = [(f"experts {layers.EXPERTS[0]}", partial(_time_experts, layers.EXPERTS[0]))]
-    for is_causal, has_backward in itertools.product((False, True), repeat=2):
-        name = f"{'causal ' * is_causal}attention, {'step' if has_backward else 'forward'}"
-        checks.append((name, partial(_time_attention, is_causal, has_backward)))
-    return checks
+    # Any padding leaves both passes to our kernels.
+    lengths = np.array([layers.HEADS[0] - 5], np.int32)
+    padding = {"query_seq_lengths": lengths, "key_value_seq_lengths": lengths}
+    return [
+        (f"experts {layers.EXPERTS[0]}", partial(_time_experts, layers.EXPERTS[0])),
+        *((name, partial(_time_attention, *form)) for name, form in layers.ATTENTIONS.items()),
+        ("padded causal attention, step", partial(_time_attention, True, True, **padding)),
+    ]

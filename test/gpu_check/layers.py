@@ -12,6 +12,13 @@ from .compare import Mismatch
 EXPERTS = (8, 2048, 4096, 14336), (128, 1024, 2048, 768)
 # Tokens, heads of queries, heads of keys, and a head's width: Llama-3-8B's.
 HEADS = 8192, 32, 8, 128
+# Whether it is causal, and whether it has a backward pass.
+ATTENTIONS = {
+    "attention, forward": (False, False),
+    "attention, step": (False, True),
+    "causal attention, forward": (True, False),
+    "causal attention, step": (True, True),
+}
 
 
 def draw_loads(experts, rows):

@@ -7,7 +7,7 @@ from jaxlib.mlir import ir
 
 _BLOCKS = "block", "lhs_block", "rhs_block"
 _SCALES = "rule", "target", "epsilon", "pow2", "limit", "update"
-_ATTRIBUTES = *_BLOCKS, *_SCALES, "split_accumulator", "kind", "predicate", "value"
+_ATTRIBUTES = *_BLOCKS, *_SCALES, "split_accumulator", "depth_first", "kind", "predicate", "value"
 
 
 def find(module, name):

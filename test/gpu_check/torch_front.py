@@ -6,6 +6,7 @@ from functools import partial
 import torch
 
 from fp8opt.torch._backend import compile_graph
+from fp8opt.torch._race import _find_drift
 
 from . import torch_graphs
 from .compare import REFUSALS, Mismatch
@@ -28,9 +29,29 @@ def _check(options, tokens=(256,), width=512, hidden=1024, dtype=torch.bfloat16)
         with warnings.catch_warnings():
             warnings.filterwarnings("error", REFUSALS)
             results = run(compiled)
-        for ours, wide in zip(results, run(model), strict=True):
-            if not (drift := (ours - wide).float().norm() / wide.float().norm()) < 0.2:
-                raise Mismatch(f"a result is {drift:.1%} off the wide one, with {count} tokens")
+        if not (drift := _find_drift(results, run(model))) < 0.2:
+            raise Mismatch(f"a result is {drift:.1%} off the wide one, with {count} tokens")
+
+
+def _check_attention(tokens, is_causal):
+    def attend(*operands):
+        settings = {"is_causal": is_causal, "enable_gqa": True}
+        return torch.nn.functional.scaled_dot_product_attention(*operands, **settings)
+
+    def run(function):
+        y = function(*operands)
+        return [y.detach(), *torch.autograd.grad(y, operands, dy)]
+
+    torch.compiler.reset()
+    *operands, dy = (
+        torch.randn(2, heads, tokens, 64).to("cuda", torch.bfloat16).requires_grad_()
+        for heads in (4, 2, 2, 4)
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", REFUSALS)
+        results = run(torch.compile(attend, backend=compile_graph, options={"dpa": True}))
+    if not 0 < (drift := _find_drift(results, run(attend))) < 0.2:
+        raise Mismatch(f"a result is {drift:.1%} off the wide one")
 
 
 def list_checks():
@@ -48,6 +69,8 @@ def list_checks():
     checks += [({"recipe": "mxfp8", "target": "portable"}, "f32")]
     return [
         ("a captured step", torch_graphs.check_captured_step),
+        ("causal attention", partial(_check_attention, 301, is_causal=True)),
+        ("attention", partial(_check_attention, 512, is_causal=False)),
         ("reduce-overhead", torch_graphs.check_reduce_overhead),
         *(
             (", ".join([*options.values(), name]), partial(_check, options, **shapes[name]))

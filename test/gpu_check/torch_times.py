@@ -8,6 +8,7 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fp8opt.torch._backend import compile_graph
+from fp8opt.torch._race import _find_drift
 
 from . import layers
 from .compare import REFUSALS
@@ -26,11 +27,6 @@ class Experts(nn.Module):
 
 def _draw(*shape):
     return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
-
-
-def _find_drift(results, wanted):
-    pairs = zip(results, wanted, strict=True)
-    return max(float((a - b).float().norm() / b.float().norm()) for a, b in pairs)
 
 
 def _compare(step, peers, flops):
@@ -56,23 +52,32 @@ def _time_experts(sizes, **options):
     return _compare(partial(step, ours), peers, layers.count_expert_flops(*sizes))
 
 
-def _time_attention(is_causal):
+def _time_attention(is_causal, has_backward):
     torch.compiler.reset()
     tokens, heads, key_heads, width = layers.HEADS
-    operands = [_draw(1, count, tokens, width) for count in (heads, key_heads, key_heads)]
+    *operands, dy = (
+        _draw(1, count, tokens, width).requires_grad_(has_backward)
+        for count in (heads, key_heads, key_heads, heads)
+    )
 
     def attend(*operands):
         settings = {"is_causal": is_causal, "enable_gqa": True}
-        return [nn.functional.scaled_dot_product_attention(*operands, **settings)]
+        return nn.functional.scaled_dot_product_attention(*operands, **settings)
+
+    def step(function):
+        y = function(*operands)
+        return [y.detach(), *(torch.autograd.grad(y, operands, dy) if has_backward else ())]
 
     def attend_with(backend):
         with sdpa_kernel(backend):
-            return attend(*operands)
+            return step(attend)
 
     ours = torch.compile(attend, backend=compile_graph, options={"dpa": True})
     backends = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "FlashAttention": SDPBackend.FLASH_ATTENTION}
     peers = {name: partial(attend_with, backend) for name, backend in backends.items()}
-    return _compare(partial(ours, *operands), peers, layers.count_attention_flops(is_causal, False))
+    return _compare(
+        partial(step, ours), peers, layers.count_attention_flops(is_causal, has_backward)
+    )
 
 
 def list_checks():
@@ -81,6 +86,5 @@ def list_checks():
             (f"experts {sizes}", partial(_time_experts, sizes, min_size=0))
             for sizes in layers.EXPERTS
         ),
-        ("attention, forward", partial(_time_attention, False)),
-        ("causal attention, forward", partial(_time_attention, True)),
+        *((name, partial(_time_attention, *form)) for name, form in layers.ATTENTIONS.items()),
     ]

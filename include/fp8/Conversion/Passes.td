@@ -11,7 +11,8 @@ def PlaceProducts : FP8_PassWithOptions<"fp8-place-products"> {
     Each dot that the library has becomes the host's call to it. Where the call
     takes no f32 scales, host ops apply them afterwards, and `fp8-form-kernels`
     fuses those into the next cast. Codes whose K is no multiple of 16 are padded,
-    also for the dots that stay. Nothing changes for a CPU.
+    also for the dots that stay, and those get their block scales with K first. Each
+    pass of attention that cuDNN has becomes a call too. Nothing changes for a CPU.
 
     Reads `target`, `gpu`, `gemm`, `library`, `library-lacks` and `tuning`.
   }];

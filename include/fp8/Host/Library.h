@@ -30,6 +30,28 @@ Value callTorchProduct(HostBuilder &b, ValueRange operands,
 Value callTorchGroupedProduct(HostBuilder &b, ValueRange operands,
                               bool splitAccumulator, Type result);
 
+/// What cuDNN's attention does to its scores.
+struct CudnnScores {
+  float factor;
+  bool isCausal;
+  /// How many keys a query sees, up to its own, or 0 for all.
+  int64_t window;
+};
+
+/// XLA's FP8 attention. The operands are q, k and v as [batch, heads, tokens,
+/// features], their inverse scales, the probabilities' inverse scale and scale,
+/// and the output's scale. The results are the output's codes, the largest
+/// probability, and the logarithm of each query's sum of exponentials.
+SmallVector<Value> callXlaAttention(HostBuilder &b, ValueRange operands,
+                                    CudnnScores scores);
+/// The bf16 gradients of q, k and v, from those three, the logarithms, the
+/// output's gradient and the output.
+SmallVector<Value> callXlaAttentionGrad(HostBuilder &b, ValueRange operands,
+                                        CudnnScores scores);
+/// The same as a call that PyTorch's front makes an ATen op. It has no window.
+SmallVector<Value> callTorchAttentionGrad(HostBuilder &b, ValueRange operands,
+                                          CudnnScores scores);
+
 } // namespace mlir::fp8
 
 #endif // FP8_HOST_LIBRARY_H

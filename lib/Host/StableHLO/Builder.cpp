@@ -361,17 +361,21 @@ ValueRange hlo::Builder::launch(LaunchOp op, ArrayRef<Sizes> resultSizes) {
                                 "[" + llvm::join(aliases, ", ") + "]"));
   }
 
-  // Without layouts, XLA may choose any, and the kernels are row-major.
+  return callRowMajor(op.getResultTypes(), operands, attributes);
+}
+
+/// Without layouts, XLA may choose any.
+ValueRange hlo::Builder::callRowMajor(TypeRange results, ValueRange operands,
+                                      SmallVector<NamedAttribute> attributes) {
   auto getLayouts = [&](TypeRange types) {
     return getArrayAttr(llvm::map_to_vector(types, [&](Type type) -> Attribute {
       return getIndexTensorAttr(llvm::to_vector(
           llvm::reverse(llvm::seq(cast<ShapedType>(type).getRank()))));
     }));
   };
-  attributes.emplace_back("operand_layouts", getLayouts(ValueRange(operands)));
-  attributes.emplace_back("result_layouts", getLayouts(op.getResultTypes()));
-  return make("custom_call", op.getResultTypes(), operands, attributes)
-      ->getResults();
+  attributes.emplace_back("operand_layouts", getLayouts(operands));
+  attributes.emplace_back("result_layouts", getLayouts(results));
+  return make("custom_call", results, operands, attributes)->getResults();
 }
 
 /// The position of entry `index` of the first axis.

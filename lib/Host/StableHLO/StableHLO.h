@@ -69,6 +69,8 @@ public:
                                        ArrayRef<int64_t> axes) override;
   SmallVector<Value> barrier(ValueRange xs) override;
   Value matmul(Value lhs, Value rhs, bool isPrecise, Type element) override;
+  ValueRange callRowMajor(TypeRange results, ValueRange operands,
+                          SmallVector<NamedAttribute> attributes);
   ValueRange launch(LaunchOp op, ArrayRef<Sizes> resultSizes) override;
   std::optional<Expansion> expandRagged(Operation *op) override;
   /// The running sums of integers along their last axis, as i32s.

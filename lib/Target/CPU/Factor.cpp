@@ -32,9 +32,10 @@ Expr Packing::loadBroadcast(Pointer values) const {
 Factor::Factor(Emitter &e, Value codes, Value scales, DenseI64ArrayAttr block,
                Expr batch, const Tile::Side &side)
     : e(e), element(getElementTypeOrSelf(codes)), format(findFormat(element)),
-      block(BlockShape::get(block)), codes(e.getInput(codes)),
-      scales(e.getInput(scales)), numRows(side.total), firstRow(side.first),
-      codesPerRow(e.getLength(codes, -1)),
+      block(BlockShape::get(block)),
+      hasDepthFirst(DotOp(e.signature.dot).hasDepthFirst(block)),
+      codes(e.getInput(codes)), scales(e.getInput(scales)), numRows(side.total),
+      firstRow(side.first), codesPerRow(e.getLength(codes, -1)),
       scalesPerRow(e.getLength(scales, -1)) {
   // The buffers of a group start at its own entries.
   if (e.signature.groups)
@@ -204,7 +205,20 @@ void Factor::decodeRow(Pointer source, Pointer target, Expr count, int64_t step,
 Pointer Factor::getScales(Expr row) const {
   if (block.rows == BlockShape::kWhole)
     return scales;
+  if (hasDepthFirst)
+    return scales + clampRow(row);
   return scales + clampRow(row) / block.rows * scalesPerRow;
+}
+
+/// Only the check of a GPU's kernel has K first, so that need not be fast.
+Expr Factor::loadScales(Expr row, Expr first, Span span) const {
+  if (!hasDepthFirst)
+    return (getScales(row) + first).load(span);
+  Pointer gathered = e.allocate(scales.getElementType(), e.isa.lanes);
+  e.loop(span.count ? span.count : e.index(span.lanes), [&](Expr i) {
+    (gathered + i).store((getScales(row) + (first + i) * scalesPerRow).load());
+  });
+  return gathered.load(span);
 }
 
 Expr Factor::loadScale(Expr row) const {
@@ -229,11 +243,10 @@ void Factor::widenScales(Expr row, Expr k, Expr depth, Pointer target,
     return folds ? staysUnfolded(scale) : isExtreme(scale);
   };
   int64_t lanes = e.isa.lanes, size = block.cols;
-  Pointer source = getScales(row) + k / size;
   Pointer found = e.variable(e.zeros(e.i32, lanes));
   Expr count = ceilDiv(depth, size);
   e.loopVectors(count, lanes, [&](Expr i, Span span) {
-    Expr wide = e.wrap(buildWidenScale(e, (source + i).load(span)));
+    Expr wide = e.wrap(buildWidenScale(e, loadScales(row, k / size + i, span)));
     if (span.count)
       wide = select(span.getMask(), wide, e.real(1, lanes));
     (target + i).store(wide);

@@ -82,6 +82,7 @@ private:
   Expr convertWide(Expr values, Order order) const;
   float getFreeGain() const;
   Pointer getScales(Expr row) const;
+  Expr loadScales(Expr row, Expr first, Span span) const;
   Expr foldScales(Expr values, Pointer scales, Expr k) const;
   Expr isAllZero(Pointer codes, Expr count) const;
   Expr clampRow(Expr row) const { return min(firstRow + row, numRows - 1); }
@@ -90,6 +91,7 @@ private:
   Type element;
   std::optional<Format> format;
   BlockShape block;
+  bool hasDepthFirst;
   Pointer codes, scales;
   Expr numRows, firstRow, codesPerRow, scalesPerRow;
   float gain = 1;

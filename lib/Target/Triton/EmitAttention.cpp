@@ -47,6 +47,9 @@ private:
     return writer.access(getBuffer(value),
                          {entry.str(), rows.str(), cols.str()});
   }
+  Access accessRows(Value value, StringRef entry, StringRef rows,
+                    StringRef cols);
+  std::string loadFigures(Value figures);
   std::string loadHeads(Value heads, StringRef entry, StringRef rows,
                         StringRef cols);
   std::string copyHeads(Value heads, StringRef place);
@@ -54,6 +57,7 @@ private:
   void add(StringRef sums, StringRef decay, const std::string &lhs,
            const std::string &rhs);
   void loopOverKeys(function_ref<void()> body);
+  std::string loadBias(bool hasKeyRows);
   void score(const std::string &products, bool hasKeyRows);
   void hide(bool hasKeyRows);
   void findProbabilities(bool hasKeyRows);
@@ -95,18 +99,43 @@ AttentionEmitter::AttentionEmitter(Writer &writer)
   line("e = tl.arange(0, {2})", getWidth('E'));
 }
 
+/// Rows count from the tile's first, so that a thread's offsets and masks are
+/// the same in each step, and only that row needs 64 bits.
+Access AttentionEmitter::accessRows(Value value, StringRef entry,
+                                    StringRef rows, StringRef cols) {
+  bool isKeys = rows == "keys";
+  StringRef length = isKeys ? "S" : "T", first = isKeys ? "s0" : "t0";
+  std::string own = subst("tl.arange(0, {0}.shape[0]){1}", rows,
+                          cols.empty() ? "" : "[:, None]"),
+              start = subst("(tl.cast({0}, tl.int64) * {1} + {2})", entry,
+                            length, first),
+              pointer = writer.getParameter(getBuffer(value));
+  Access tile{subst("{0} + {1} + {2}", pointer, start, own),
+              {subst("{0} < tl.where({1} < {2}, {3} - {4}, 0)", own, entry,
+                     value == op.bias ? "P"
+                     : isKeys         ? "N"
+                                      : "H",
+                     length, first)}};
+  if (cols.empty())
+    return tile;
+  tile.pointers = subst("{0} + {1} * {2} + ({3} * {2} + {4}[None, :])", pointer,
+                        start, cols.upper(), own, cols);
+  tile.conditions.push_back(subst("{0}[None, :] < {1}", cols, cols.upper()));
+  return tile;
+}
+
+std::string AttentionEmitter::loadFigures(Value figures) {
+  return writer
+      .load("figures", getBuffer(figures),
+            accessRows(figures, "head", "queries", ""))
+      .text;
+}
+
 std::string AttentionEmitter::loadHeads(Value heads, StringRef entry,
                                         StringRef rows, StringRef cols) {
-  Access tile = access(heads, entry, (rows + "[:, None]").str(),
-                       (cols + "[None, :]").str());
-  // Only the tile's first row needs 64 bits, which a thread then holds once.
-  if (cols != "keys")
-    tile.pointers =
-        subst("{0} + (tl.cast({1}, tl.int64) * {2} + {3}) * {4} + "
-              "(({5} - {3})[:, None] * {4} + {6}[None, :])",
-              writer.getParameter(getBuffer(heads)), entry,
-              rows == "keys" ? "S" : "T", rows == "keys" ? "s0" : "t0",
-              cols.upper(), rows, cols);
+  Access tile = cols == "keys"
+                    ? access(heads, entry, "e[:, None]", "keys[None, :]")
+                    : accessRows(heads, entry, rows, cols);
   Term term = writer.load("x", getBuffer(heads), tile);
   if (!widens || term.type.isBF16())
     return term.text;
@@ -168,18 +197,23 @@ void AttentionEmitter::loopOverKeys(function_ref<void()> body) {
               });
 }
 
+std::string AttentionEmitter::loadBias(bool hasKeyRows) {
+  std::string keys = hasKeyRows ? "[:, None]" : "[None, :]",
+              queries = hasKeyRows ? "[None, :]" : "[:, None]",
+              entry = spell("(head // {2} % P)", op.biasRepeat);
+  bool isRow = typeOf(op.bias).getDimSize(2) == 1;
+  Access tile =
+      isRow ? accessRows(op.bias, entry, "keys", "")
+            : access(op.bias, entry, "keys" + keys, "queries" + queries);
+  return writer.load("bias", getBuffer(op.bias), tile).text +
+         ".to(tl.float32)" + (isRow ? keys : "");
+}
+
 /// Sets `scores` to those of `queries` and `keys`.
 void AttentionEmitter::score(const std::string &products, bool hasKeyRows) {
-  StringRef t = hasKeyRows ? "queries[None, :]" : "queries[:, None]",
-            s = hasKeyRows ? "keys[:, None]" : "keys[None, :]";
   line("scores = {2} * factor", products);
   if (op.bias)
-    line("scores += {2}.to(tl.float32)",
-         writer
-             .load("bias", getBuffer(op.bias),
-                   access(op.bias, spell("(head // {2} % P)", op.biasRepeat), s,
-                          t))
-             .text);
+    line("scores += {2}", loadBias(hasKeyRows));
   hide(hasKeyRows);
 }
 
@@ -265,14 +299,8 @@ void AttentionEmitter::emitForward(AttentionOp forward) {
 
 /// A query that is past the end, or that sees no key, gets none.
 void AttentionEmitter::findProbabilities(bool hasKeyRows) {
-  auto load = [&](Value figures) {
-    return writer
-        .load("figures", getBuffer(figures),
-              access(figures, "head", "queries", ""))
-        .text;
-  };
   StringRef along = hasKeyRows ? "[None, :]" : "[:, None]";
-  std::string sum = load(op.sum), max = load(op.max);
+  std::string sum = loadFigures(op.sum), max = loadFigures(op.max);
   line("share = tl.where({2} == 0.0, 0.0, 1.0 / {2})", sum);
   line("below = tl.minimum(scores - {2}{3}, 0.0, tl.PropagateNan.ALL)", max,
        along);
@@ -281,10 +309,7 @@ void AttentionEmitter::findProbabilities(bool hasKeyRows) {
 
 /// From the products of values and gradients.
 void AttentionEmitter::findSlopes(const std::string &spreads, bool hasKeyRows) {
-  std::string delta = writer
-                          .load("delta", getBuffer(op.delta),
-                                access(op.delta, "head", "queries", ""))
-                          .text;
+  std::string delta = loadFigures(op.delta);
   line("slopes = powers * {2:e8} * tl.fma({3}, inverse, -{4}{5})", op.factor,
        spreads, delta, hasKeyRows ? "[None, :]" : "[:, None]");
   // The conversion would saturate an infinity.
@@ -410,8 +435,11 @@ void AttentionEmitter::emitBackward(AttentionGradOp backward) {
         if (!joins)
           emitKeyGradients(backward, /*findsDk=*/true, /*findsDv=*/false);
       });
-  locateQueries(writer);
-  emitQueryGradient(backward);
+  // Without a branch, ptxas holds this part's addresses through the first.
+  writer.nest("if H > 0:", [&] {
+    locateQueries(writer);
+    emitQueryGradient(backward);
+  });
 }
 
 void triton::emitAttention(Writer &writer) {

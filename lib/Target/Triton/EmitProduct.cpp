@@ -127,6 +127,10 @@ private:
   Access access(unsigned buffer, const std::string &row,
                 const std::string &col) const {
     SmallVector<std::string> indices{writer.getTile(0), row, col};
+    // Scales may have K first.
+    if (const auto &shape = writer.getShape(buffer);
+        !shape.empty() && shape.back().size != k)
+      std::swap(indices[1], indices[2]);
     return writer.access(
         buffer, ArrayRef(indices).take_back(writer.getShape(buffer).size()));
   }

@@ -1,5 +1,5 @@
-// Plans were chosen from the compiler's register and shared-memory figures, and
-// have not been timed.
+// Plans follow from timings on sm_90, and elsewhere from the compiler's figures
+// for registers and shared memory.
 
 #include "Plan.h"
 #include "llvm/ADT/StringExtras.h"

@@ -2,6 +2,7 @@
 // keys by `tile[S]`. For the gradients of keys, the two lengths change places.
 
 #include "Plan.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fp8;
@@ -37,23 +38,21 @@ static Plan makeBase(const KernelSignature &signature) {
 /// another's products.
 static std::optional<Plan> planCopies(AttentionOp op, Plan plan,
                                       const KernelSignature &signature) {
-  auto isCopied = [&](Value heads) {
-    return findFormat(typeOf(heads).getElementType()) &&
-           isNative(heads.getType()) && heads != op.getQ();
+  auto isTaken = [](Type type) {
+    return findFormat(getElementTypeOrSelf(type)) && isNative(type);
   };
   auto isAligned = [&](char size) {
     return plan.multiples[signature.findSize(size)] % kAlignment == 0;
   };
-  if (!isCopied(op.getK()) || !isCopied(op.getV()) || op.getK() == op.getV() ||
-      op.getQ().getType().getElementType().isBF16() ||
-      !isNative(op.getQ().getType()) || op.getPType().isBF16() ||
-      !isNative(op.getPType()) || !isAligned('D') || !isAligned('W'))
+  if (!llvm::all_of(TypeRange{op.getQ().getType(), op.getK().getType(),
+                              op.getV().getType(), op.getPType()},
+                    isTaken) ||
+      !isAligned('D') || !isAligned('W'))
     return std::nullopt;
   plan.tile[signature.findSize('T')] = 64;
   plan.tile[signature.findSize('S')] = int64_t(op.getTile());
   plan.stages = 3;
   plan.usesDescriptors = true;
-  plan.takesAllRegisters = false;
   return plan;
 }
 

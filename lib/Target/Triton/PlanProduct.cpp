@@ -78,8 +78,7 @@ static SmallVector<ProductTile> listTiles(DotOp dot, Accumulation accumulation,
   // it is large.
   if (accumulation == Accumulation::Scaled &&
       BlockShape::get(dot.getRhsBlockAttr()).rows % 128 != 0)
-    return {architecture.sharedOperands ? ProductTile{64, 128, 4}
-                                        : ProductTile{128, 64, 8},
+    return {ProductTile{128, 64, architecture.sharedOperands ? 4 : 8},
             {64, 64, 4}};
   // The widest tile reads the fewest bytes for each product.
   bool hasLongSteps =
@@ -200,6 +199,8 @@ private:
         architecture.hasDescriptors && step == kStepDepth &&
         base.multiples[k] % kAlignment == 0 &&
         (!dot.hasGroupedDepth() || base.multiples[k] == step);
+    // Triton loads a step's scales too late once it has joined the two loops.
+    base.isPersistent &= base.accumulation != Accumulation::Scaled;
     // Only the kernel knows which of its tiles are empty.
     base.isPersistent |= bool(signature.groups);
   }
@@ -283,7 +284,9 @@ private:
     if (plan.isPersistent)
       room -= plan.tile[m] * plan.step * widestElement;
     int64_t stageBytes = (plan.tile[m] + plan.tile[n]) * plan.tile[k];
-    return std::min<int64_t>(room / stageBytes, 4);
+    // On an H100, a fourth step of scales for columns costs 7%.
+    bool isLean = isPaired && plan.accumulation == Accumulation::Scaled;
+    return std::min<int64_t>(room / stageBytes, isLean ? 3 : 4);
   }
 
   /// Plans that only a timing can rank. With small tiles and few stages, one

@@ -67,7 +67,6 @@ private:
                Arranger &arranger, ArrayRef<Value> qkv, Type element);
   Saved fuseForward(const AttentionForm::Forward &forward);
   void carryOver(Saved &saved, ArrayRef<Step> crossing);
-  Value findDelta(const Heads &grad, Value output);
   Values differentiate(const Softmax &softmax, Saved saved, Value grad);
   void fuseBackward(const AttentionForm::Backward &backward, Saved saved);
 
@@ -136,12 +135,14 @@ Value Fuser::averageRows(Value x, Value keys) {
       })[0];
 }
 
-/// A GPU holds a tile of scores in its registers.
+/// A GPU holds a tile of scores in its registers, and one of the bias.
 int64_t Fuser::chooseTile(const Saved &saved) const {
   std::optional<Gpu> gpu = rewriter.selection.options.gpu;
   int64_t head = std::max(typeOf(saved.q.values).getDimSize(2),
                           typeOf(saved.v.values).getDimSize(1));
-  if (!gpu || (gpu->sharedOperands && head <= 128 && isPerTensor))
+  bool hasMatrix =
+      saved.bias.value && typeOf(saved.bias.value).getDimSize(2) != 1;
+  if (!gpu || (gpu->sharedOperands && head <= 128 && isPerTensor && !hasMatrix))
     return 128;
   return head > 128 && !isPerTensor ? 32 : 64;
 }
@@ -253,23 +254,6 @@ void Fuser::carryOver(Saved &saved, ArrayRef<Step> crossing) {
   }
 }
 
-/// From the gradient as the kernel sees it, so that each row of dp sums to 0.
-Value Fuser::findDelta(const Heads &grad, Value output) {
-  Type f32 = b.getF32Type();
-  Value wide =
-      getElementTypeOrSelf(grad.values).isBF16()
-          ? b.convert(grad.values, f32)
-          : DequantizeOp::create(b, typeOf(grad.values).clone(f32), grad.values,
-                                 grad.inverse, DenseI64ArrayAttr());
-  Value terms = b.map({wide, b.convert(output, f32)},
-                      [](ImplicitLocOpBuilder &b, ValueRange in) {
-                        return Values{arith::MulFOp::create(b, in[0], in[1])};
-                      })[0];
-  Sizes sizes = b.getSizes(terms);
-  sizes.back() = b.getIndexAttr(1);
-  return b.reshape(b.reduceSum(terms, 2), sizes);
-}
-
 Values Fuser::differentiate(const Softmax &softmax, Saved saved, Value wide) {
   const Product &product = *form.backward->products.front();
   bool isConverted = rewriter.selection[product].isConverted(),
@@ -285,7 +269,8 @@ Values Fuser::differentiate(const Softmax &softmax, Saved saved, Value wide) {
             DequantizeOp::create(b, typeOf(*values).clone(b.getBF16Type()),
                                  *values, real(1), DenseI64ArrayAttr());
   Values more{grad.values, grad.inverse, saved.max, saved.sum,
-              findDelta(grad, saved.output)};
+              AttentionDeltaOp::create(b, saved.sum.getType(), grad.values,
+                                       grad.inverse, saved.output)};
   SmallVector<NamedAttribute> rules = describe(softmax, saved);
   Scaling slopes = rewriter.getAttentionScaling(product, "dp");
   Value amax;

@@ -36,9 +36,10 @@ static SmallVector<std::pair<Value, int64_t>> findHalves(const Host &host,
   return halves;
 }
 
-static Value takeHalf(HostBuilder &b, Value matrix, int64_t index) {
+static Value takeHalf(HostBuilder &b, Value matrix, int64_t index,
+                      int64_t axis = -2) {
   Axes shape(typeOf(matrix).getShape()), starts(shape.size(), 0);
-  starts.end()[-2] = index * (shape.end()[-2] /= 2);
+  starts.end()[axis] = index * (shape.end()[axis] /= 2);
   return b.slice(matrix, starts, b.getSizes(shape));
 }
 
@@ -58,7 +59,8 @@ static void split(const Host &host, DotOp dot) {
     Value codes = takeHalf(*b, dot.getRhs(), index),
           scales = dot.getRhsScaleInv();
     if (height != BlockShape::kWhole)
-      scales = takeHalf(*b, scales, index);
+      scales = takeHalf(*b, scales, index,
+                        dot.hasDepthFirst(dot.getRhsBlockAttr()) ? -1 : -2);
     auto own = cast<DotOp>(b->clone(*dot));
     own.getRhsMutable().assign(codes);
     own.getRhsScaleInvMutable().assign(scales);

@@ -124,7 +124,7 @@ struct PriceSites final
     std::optional<Gpu> gpu = typed.gpu;
     Pricer pricer{&getContext(),
                   host,
-                  gpu ? Rates::get(*gpu) : Rates::getForCpu(),
+                  gpu ? Rates::get(*gpu, typed.library) : Rates::getForCpu(),
                   {double(host.getDevices(module).partitions), batchScale,
                    /*isServed=*/!training},
                   std::move(*tuning),

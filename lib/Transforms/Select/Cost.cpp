@@ -12,10 +12,12 @@ using namespace mlir::fp8;
 /// What a symbolic size counts as.
 constexpr double kLargeSize = 8192;
 
-Rates Rates::get(Gpu gpu) {
+Rates Rates::get(Gpu gpu, StringRef library) {
   // Scales for rows add work to each result. Those that change along K
   // interrupt the tensor cores, unless these apply them.
-  return {gpu.flops, gpu.bandwidth, 2.5e-6, {1.9, 1.86, 1.6, 1.9}};
+  // Only PyTorch's library on sm_90 takes blocks, and our kernel is slower.
+  double blocks = library == "torch" && gpu.capability == 90 ? 1.6 : 1.25;
+  return {gpu.flops, gpu.bandwidth, 2.5e-6, {1.9, 1.86, blocks, 1.9}};
 }
 
 Rates Rates::getForCpu() {
@@ -118,7 +120,7 @@ std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
     return "";
   auto module = site.getFirst().dot.op->getParentOfType<ModuleOp>();
   Seconds seconds =
-      estimateSeconds(site, recipe, Rates::get(gpu), host,
+      estimateSeconds(site, recipe, Rates::get(gpu, options.library), host,
                       {double(host.getDevices(module).partitions)});
   if (seconds.narrow <= seconds.wide)
     return "";
@@ -129,14 +131,16 @@ std::string fp8::findSlowdown(const Site &site, const Recipe &recipe, Gpu gpu,
 }
 
 /// Three of its five products read an operand across its rows, which Hopper's
-/// tensor cores do only for 16 bits.
+/// tensor cores do only for 16 bits. On sm_100, cuDNN's own FP8 pass is
+/// published as only 1.1 times as fast as its wide one.
 std::string fp8::findSlowBackward(const Site &site, Gpu gpu, const Host &host,
                                   const ModuleOptions &options) {
-  if (!options.keepSlow || options.minSize == 0 || gpu.capability != 90)
+  if (!options.keepSlow || options.minSize == 0 || !gpu.sharedOperands)
     return "";
   auto form = llvm::expectedToOptional(AttentionForm::find(site, host));
   if (!form || !form->backward)
     return "";
-  return "on sm_90, FP8 slows the backward pass of attention; "
+  return "on " + gpu.getName() +
+         ", FP8 does not speed up the backward pass of attention; "
          "min-size=0 converts it";
 }

@@ -11,7 +11,7 @@ namespace mlir::fp8 {
 
 /// What a device reaches in a second, and the seconds that a launch adds.
 struct Rates {
-  static Rates get(Gpu gpu);
+  static Rates get(Gpu gpu, StringRef library);
   static Rates getForCpu();
 
   double flops, bandwidth, launch;

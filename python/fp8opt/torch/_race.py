@@ -27,6 +27,11 @@ class Layer(nn.Module):
         return x + self.down(nn.functional.silu(self.gate(h)) * self.up(h))
 
 
+def _find_drift(results: Sequence[torch.Tensor], wanted: Sequence[torch.Tensor]) -> float:
+    pairs = [(a.float(), b.float()) for a, b in zip(results, wanted, strict=True)]
+    return float(torch.stack([(a - b).norm() / b.norm() for a, b in pairs]).max())
+
+
 class Front:
     def __init__(self, tokens: int, width: int, hidden: int) -> None:
         torch.manual_seed(0)
@@ -63,5 +68,4 @@ class Front:
             torch.cuda.synchronize()
 
     def find_drift(self, results: Any, wanted: Any) -> float:
-        pairs = [(a.float(), b.float()) for a, b in zip(results, wanted, strict=True)]
-        return float(torch.stack([(a - b).norm() / b.norm() for a, b in pairs]).max())
+        return _find_drift(results, wanted)

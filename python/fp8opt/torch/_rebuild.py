@@ -15,6 +15,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from fp8opt._host_state import Layout
 from fp8opt.torch import _launch, _ops
+from fp8opt.torch._cuda_libraries import differentiate_attention
 from fp8opt.torch._describe import Description
 from fp8opt.torch._emitter import Emitter, have_same_strides
 from fp8opt.torch._module import Module, Op, Value
@@ -158,6 +159,8 @@ class Rebuilder:
             results = [node if part.element is None else emit(operator.getitem, node, part.element)]
         elif op.name == "custom_call" and op.attributes["call_target_name"].startswith("fp8_"):
             results = emit_launch(emit, op, map(self._get_node, op.operands))
+        elif op.attributes.get("call_target_name") == "cudnn_attention_backward":
+            results = differentiate_attention(emit, op, *map(self._get_node, op.operands))
         elif op.name == "reduce":
             operands, count = [self._get_node(value) for value in op.operands], len(op.results)
             results = [translate(emit, op, [*operands[i::count]]) for i in range(count)]

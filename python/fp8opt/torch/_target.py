@@ -16,6 +16,17 @@ def find_gpu(device: torch.device) -> str | None:
     return "sm_{}{}".format(*torch.cuda.get_device_capability(device))
 
 
+def _list_lacking() -> list[str]:
+    """cuDNN's backward pass adds in any order."""
+    has = {
+        "block": tuple(map(int, (torch.version.cuda or "0").split("."))) >= (12, 9),
+        "attention": torch.backends.cudnn.is_available()
+        and torch.backends.cuda.cudnn_sdp_enabled()
+        and not torch.are_deterministic_algorithms_enabled(),
+    }
+    return [name for name, is_there in has.items() if not is_there]
+
+
 def add_options(options: Mapping[str, str], device: torch.device) -> dict[str, str]:
     if (wanted := options.get("target", "auto")) != "auto":
         check(wanted, device)
@@ -25,8 +36,8 @@ def add_options(options: Mapping[str, str], device: torch.device) -> dict[str, s
     if not gpu:
         return {"default-target": "cpu" if device.type == "cpu" else "portable", **options}
     added = {"library": "torch"}
-    if tuple(map(int, (torch.version.cuda or "0").split("."))) < (12, 9):
-        added["library-lacks"] = "block"
+    if lacking := _list_lacking():
+        added["library-lacks"] = ",".join(lacking)
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         added["overlap"] = "on" if torch.distributed.get_world_size() > 1 else "off"
     # Fake tensors can name a card that is not here.

@@ -16,6 +16,7 @@ from torch._inductor import inductor_prims
 from torch.utils._python_dispatch import _disable_current_modes
 
 from fp8opt._errors import Error
+from fp8opt.torch._cuda_libraries import multiply
 from fp8opt.torch._emitter import Emitter
 from fp8opt.torch._mlir import DTYPES, Type, get_storage
 from fp8opt.torch._module import Op, Value
@@ -289,24 +290,6 @@ def _dot(emit: Emitter, op: Op, lhs: fx.Node, rhs: fx.Node) -> fx.Node:
     return emit.convert(emit.reshape(y, [*rows, get_value(rhs).shape[1]]), dtype)
 
 
-def _scaled_mm(emit: Emitter, op: Op, *operands: fx.Node) -> fx.Node:
-    """fp8-opt has laid each operand out as cuBLASLt reads it, row by row."""
-    arguments = []
-    for index, (x, value) in enumerate(zip(operands, op.operands, strict=True)):
-        x = emit.reshape(x, get_value(x).shape)
-        # Inductor would write what it has yet to compute in the order of the transposed view.
-        x = emit(inductor_prims.force_stride_order, x, get_value(x).stride())
-        x = emit.bitcast(x, DTYPES[value.type.element])
-        is_transposed = index == 1 or index in op.attributes.get("torch.transposed", ())
-        axes = [*range(get_value(x).dim())]
-        swapped = [*axes[:-2], *axes[:-3:-1]]
-        arguments.append(emit(aten.permute.default, x, swapped) if is_transposed else x)
-    dtype, is_fast = DTYPES[op.results[0].type.element], op.attributes["torch.fast_accum"] == 1
-    if op.attributes["call_target_name"] == "scaled_grouped_mm":
-        return emit(aten._scaled_grouped_mm.default, *arguments, None, None, dtype, is_fast)
-    return emit(aten._scaled_mm.default, *arguments, None, None, dtype, is_fast)
-
-
 _SHAPED = "shape", "in_dim", "iota", "gather"
 _DATA_OPERANDS = {"real_dynamic_slice": 1, "dynamic_pad": 1}
 _RULES: dict[str, Callable[..., fx.Node]] = {
@@ -315,7 +298,7 @@ _RULES: dict[str, Callable[..., fx.Node]] = {
     "compare": _compare,
     "concatenate": _concatenate,
     "convert": _convert,
-    "custom_call": _scaled_mm,
+    "custom_call": multiply,
     "divide": _divide,
     "dot_general": _dot,
     "dynamic_pad": _pad,

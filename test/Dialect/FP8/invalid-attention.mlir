@@ -241,3 +241,12 @@ func.func @other_figures(%q: !q, %k: !k, %g: !g, %r: !r, %s: !f) {
       : (!q, !f, !k, !f, !k, !f, !g, !f, !r, !r, !r) -> !f
   return
 }
+
+// -----
+
+func.func @other_delta(%g: tensor<4x9x16xbf16>, %s: tensor<f32>) {
+  // expected-error@+1 {{expects the result to be 'tensor<4x9x1xf32>'}}
+  %0 = fp8.attention_delta %g, %s, %g
+      : (tensor<4x9x16xbf16>, tensor<f32>, tensor<4x9x16xbf16>) -> tensor<4x9x16xf32>
+  return
+}

@@ -121,7 +121,9 @@ def add_products(program, rng, names, batch, dtype):
             x = scratch.input(random_matrix(rng, (*batch, rows, k), np.float32))
             _, codes, inverse = cast.add(scratch, x, cast.block)
             operands.append((*(program.input(v.expected) for v in (codes, inverse)), cast.block))
-        y = program.dot(*operands, dtype, split)
+        # Only a GPU's kernels get their scales so, but they are checked against the CPU's.
+        has_blocks = all(cast.block and cast.block[-1] for cast in casts)
+        y = program.dot(*operands, dtype, split, depth_first=has_blocks and m % 2 == 1)
         program.output(y, f"{names}: {operands[0][0].type} by {operands[1][0].type} to {y.type}")
 
 

@@ -208,7 +208,7 @@ class Program:
         return self._emit("transpose", [x], [], (x.expected.mT, x.flushable.mT))
 
     @reference.quiet
-    def dot(self, lhs, rhs, dtype, split_accumulator=True):
+    def dot(self, lhs, rhs, dtype, split_accumulator=True, depth_first=False):
         """An operand is (codes, inverse scales, block)."""
         a, b = (
             reference.exact_value(codes.expected, inverse.expected, codes.fmt, block)
@@ -216,6 +216,12 @@ class Program:
         )
         attributes = [_block(lhs[2], "lhs_block"), _block(rhs[2], "rhs_block")]
         attributes.append(split_accumulator and "split_accumulator")
+        if depth_first:
+            attributes.append("depth_first")
+            lhs, rhs = (
+                (codes, self.transpose(inverse) if block[-2] == 1 else inverse)
+                for codes, inverse, block in (lhs, rhs)
+            )
         exact = a @ b.mT
         value = self._emit("dot", [*lhs[:2], *rhs[:2]], attributes, (exact.astype(dtype), False))
         value.tolerance = _allow_for_order(exact, np.abs(a) @ np.abs(b).mT, a.shape[-1], dtype)

@@ -72,8 +72,10 @@ def check_machine_code(kernel, may_spill=0):
     assert not re.search(r"satfinite\.e\dm\dx2\.\w+\s+%rs", kernel.ptx), context
     assert not [flaw for flaw in kernel.record["flaws"].values() if "not compile" in flaw], context
     # A loop that Triton has failed to pipeline holds one step's codes.
-    if "descriptors" in image["launch"]:
-        rows, cols, depth = map(int, kernel.record["plan"].split()[0].split("x")[-3:])
+    if "descriptors" in image["launch"] and "fp8.dot" in kernel.record["module"]:
+        tile = kernel.record["plan"].split()[0].split("x")
+        sides = dict(zip((size["name"] for size in image["sizes"]), map(int, tile), strict=True))
+        rows, cols, depth = (sides[name] for name in "MNK")
         assert image["launch"]["shared"] >= 2 * (rows + cols) * depth, context
     if "wgmma" in kernel.ptx:
         # Serialized code waits for each instruction. Otherwise the four of a step share a wait.

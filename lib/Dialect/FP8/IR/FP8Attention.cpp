@@ -82,6 +82,11 @@ LogicalResult AttentionOp::verify() {
       succeeded(expectShape(*this, "sum", getSum(), {q[0], q[1], 1})));
 }
 
+LogicalResult AttentionDeltaOp::verify() {
+  ArrayRef<int64_t> rows = getGrad().getType().getShape();
+  return expectShape(*this, "the result", getResult(), {rows[0], rows[1], 1});
+}
+
 LogicalResult AttentionGradOp::verify() {
   return success(
       succeeded(verifyScores(*this)) &&

@@ -39,7 +39,14 @@ static LogicalResult verifyBlock(Operation *op, Value matrix,
   return success();
 }
 
-static LogicalResult verifyScales(Operation *op, Value scales, Type expected) {
+static LogicalResult verifyScales(Operation *op, Value scales,
+                                  DenseI64ArrayAttr block,
+                                  RankedTensorType expected) {
+  if (auto dot = dyn_cast<DotOp>(op); dot && dot.hasDepthFirst(block)) {
+    SmallVector<int64_t> shape(expected.getShape());
+    std::swap(shape.end()[-2], shape.end()[-1]);
+    expected = expected.clone(shape);
+  }
   if (scales.getType() != expected)
     return op->emitOpError() << "expects one scale for each block, as in "
                              << expected << ", but got " << scales.getType();
@@ -53,7 +60,7 @@ static LogicalResult verifyBlocks(Operation *op, Value matrix,
   if (failed(verifyBlock(op, matrix, block)) ||
       failed(verifyGroups(op, matrix, groups)))
     return failure();
-  return verifyScales(op, scales,
+  return verifyScales(op, scales, block,
                       getScaleType(matrix.getType(), block,
                                    getElementTypeOrSelf(scales), groups));
 }
@@ -179,7 +186,8 @@ static LogicalResult verifyColumnGroups(DotOp dot, Value codes,
     shape.assign(getScaleType(codes.getType(), block, element).getShape());
   if (length == BlockShape::kWhole)
     shape[1] = countGroupedBlocks(depth, length, dot.getGroups());
-  return verifyScales(dot, scales, RankedTensorType::get(shape, element));
+  return verifyScales(dot, scales, block,
+                      RankedTensorType::get(shape, element));
 }
 
 static LogicalResult verifyOperandScales(DotOp dot, Value codes,

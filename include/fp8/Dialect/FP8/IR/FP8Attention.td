@@ -54,12 +54,29 @@ def FP8_AttentionOp : FP8_TensorOp<"attention"> {
   let extraClassDeclaration = "static constexpr int64_t kLargestHead = 256;";
 }
 
+def FP8_AttentionDeltaOp : FP8_TensorOp<"attention_delta",
+    [AllShapesMatch<["grad", "output"]>]> {
+  let summary = "Sums each row of attention's output times its gradient";
+  let description = [{
+    The gradient is as `fp8.attention_grad` sees it, so that each row of that
+    op's `dp` sums to 0.
+
+    ```mlir
+    %delta = fp8.attention_delta %do, %do_inv, %o
+        : (tensor<4x9x16xf8E5M2>, tensor<f32>, tensor<4x9x16xbf16>) -> tensor<4x9x1xf32>
+    ```
+  }];
+  let arguments = (ins FP8_Heads:$grad, FP8_Scalar:$grad_inv,
+                       TensorRankOf<[FP8_Wide], [3]>:$output);
+  let results = (outs FP8_RowFigures:$result);
+}
+
 def FP8_AttentionGradOp : FP8_TensorOp<"attention_grad"> {
   let summary = "Finds the gradients of attention's queries, keys and values";
   let description = [{
     The scores are those of `fp8.attention`, but `v` is [N, S, E]. `grad` is the
-    gradient of its output, `max` and `sum` are its results, and `delta` is the
-    sum of each row of the output times its gradient.
+    gradient of its output, `max` and `sum` are its results, and `delta` comes
+    from `fp8.attention_delta`.
 
     The probabilities are `p = exp(score - max) / sum`, and the gradient of the
     products is `dp = factor * p * (grad . v - delta)`. For `dv`, p is multiplied

@@ -186,6 +186,9 @@ def FP8_DotOp : FP8_TensorOp<"dot"> {
       is [G, M, N]. Entry g sums over the columns of group g. `slot` is the
       blocks' length along K, or else 128, and then each group has its own scales.
 
+    With `depth_first`, an operand whose blocks have one row gives its scales
+    transposed. A GPU then finds those of one step of K side by side.
+
     Two promises allow faster code: `pow2`, that all scales are powers of two,
     and `padded`, that a symbolic K is a multiple of 16.
 
@@ -200,7 +203,7 @@ def FP8_DotOp : FP8_TensorOp<"dot"> {
                        FP8_Groups:$groups,
                        FP8_Block:$lhs_block, FP8_Block:$rhs_block,
                        UnitAttr:$split_accumulator, UnitAttr:$pow2,
-                       UnitAttr:$padded);
+                       UnitAttr:$padded, UnitAttr:$depth_first);
   let results = (outs FP8_WideMatrix:$result);
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$lhs,
       "::mlir::Value":$lhsScaleInv, "::mlir::Value":$rhs,
@@ -213,6 +216,11 @@ def FP8_DotOp : FP8_TensorOp<"dot"> {
     /// Whether the groups divide the rows of the result, or else K.
     bool hasGroupedRows() { return getGroups() && getType().getRank() == 2; }
     bool hasGroupedDepth() { return getGroups() && getType().getRank() == 3; }
+    /// Whether the scales of the operand that has `block` are transposed.
+    bool hasDepthFirst(::mlir::DenseI64ArrayAttr block) {
+      return getDepthFirst() && block && block.size() > 1 &&
+             block[block.size() - 2] == 1;
+    }
     bool hasWideLhs() {
       return !findFormat(getLhs().getType().getElementType());
     }
