@@ -7,6 +7,7 @@
 #include "Kernel.h"
 #include <map>
 #include <mutex>
+#include <sys/mman.h>
 #include <xla/ffi/api/c_api.h>
 
 using namespace fp8rt;
@@ -159,6 +160,21 @@ static bool matches(ElementType expected, XLA_FFI_DataType given) {
   return false;
 }
 
+/// XLA maps large temporaries anew for each step. With small pages, their
+/// faults take longer than the cast that fills them.
+static void askForHugePages(const Fp8Buffer &buffer, ElementType type) {
+  constexpr uintptr_t kHugePage = 2 << 20;
+  uintptr_t bytes = type == ElementType::F32 || type == ElementType::I32    ? 4
+                    : type == ElementType::BF16 || type == ElementType::F16 ? 2
+                                                                            : 1;
+  for (size_t axis = 0; axis < buffer.rank; ++axis)
+    bytes *= buffer.shape[axis];
+  uintptr_t skipped = -reinterpret_cast<uintptr_t>(buffer.data) % kHugePage;
+  if (bytes >= 2 * kHugePage)
+    madvise(static_cast<char *>(buffer.data) + skipped,
+            (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 static void execute(const XLA_FFI_CallFrame &frame, Platform &platform) {
   const Fp8Kernel &kernel = getKernel(frame, platform);
   const Signature &signature = kernel.signature;
@@ -180,6 +196,8 @@ static void execute(const XLA_FFI_CallFrame &frame, Platform &platform) {
                                             getName(signature.buffers[i].type) +
                                             ", but got another element type");
     buffers[i] = {given->data, given->dims, static_cast<size_t>(given->rank)};
+    if (i >= numInputs && !platform.isCuda)
+      askForHugePages(buffers[i], signature.buffers[i].type);
   }
   kernel.launch(buffers, count, getStream(frame, platform));
 }
