@@ -112,3 +112,40 @@ def test_a_single_row_is_still_a_product(rows):
     # Autograd writes the wgrad of a vector as an elementwise product.
     roles = {"fprop", "dgrad", "wgrad"} if rows else {"fprop", "dgrad"}
     assert {role for _, role in list_converted(model)} == roles
+
+
+class Lending(nn.Module):
+    """It makes a weight in one place, and multiplies by it in another."""
+
+    def __init__(self, make, multiply):
+        super().__init__()
+        self.lent, self.layer = nn.Parameter(torch.randn(64, 32)), nn.Linear(32, 32)
+        self.make, self.multiply = make, multiply
+
+    def forward(self, x):
+        weight = self.make(self.lent)
+        torch._dynamo.graph_break()
+        return self.layer(self.multiply(x, weight))
+
+
+@pytest.mark.parametrize(
+    ("make", "multiply"),
+    [
+        (torch.compiler.disable(lambda w: w.view(2, 32, 32)[1]), torch.matmul),
+        (lambda w: w[:32].T, torch.matmul),
+        (lambda w: w[:32] * 2, torch.compiler.disable(lambda x, w: x @ w)),
+    ],
+)
+def test_a_weight_that_crosses_a_graph_s_edge_is_named(make, multiply):
+    model, x = Lending(make, multiply), torch.randn(8, 32)
+    with pytest.warns(UserWarning, match="the products of 'lent' stay in high precision"):
+        fp8opt.torch.compile(model)(x).sum().backward()
+    with pytest.raises(fp8opt.Error, match="strict is on, but the products of 'lent'"):
+        fp8opt.torch.compile(model, strict=True)(x)
+
+
+@pytest.mark.parametrize("multiply", [torch.add, lambda x, w: w])
+def test_a_parameter_that_becomes_a_layer_s_input_is_not_missed(multiply):
+    model = fp8opt.torch.compile(Lending(lambda w: w[:8], multiply), strict=True)
+    model(torch.randn(8, 32)).sum().backward()
+    assert {site for site, _ in list_converted(model)} == {"layer/weight"}

@@ -81,7 +81,9 @@ def compile_with(
 
     def run(*args: Any) -> Any:
         with _uses.pause_watching():
-            return function(*args, graph.start_call(args))
+            results = function(*args, graph.start_call(args))
+        graph.end_call(args, results)
+        return results
 
     return run
 

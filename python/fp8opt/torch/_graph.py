@@ -27,13 +27,21 @@ from fp8opt.torch._reuse import Packing
 from fp8opt.torch._rules import PRODUCTS, get_packet, is_grouped_product
 from fp8opt.torch._stored import Stored
 from fp8opt.torch._update import find_updates
-from fp8opt.torch._uses import find_product_type, find_products
+from fp8opt.torch._uses import (
+    Crossings,
+    find_crossings,
+    find_product_type,
+    find_products,
+    get_weights,
+    mark,
+)
 from fp8opt.torch._writer import get_value, is_tangent
 
 # A graph with convolutions alone gets fp8-opt's warning that nothing was converted.
 _REPORTED = (*PRODUCTS, torch.ops.aten.convolution, *_attention.RULES)
 # By name, since PyTorch moves them between its modules.
 _DERIVATIVES = ("_grad_increment_nesting", "_jvp_increment_nesting", "_autograd_grad")
+_CROSSED = "a view or a copy of it is made outside of the graph that multiplies by it"
 
 # Placeholders, by the positions of their inputs.
 _Sources = dict[int, fx.Node]
@@ -62,6 +70,7 @@ class Graph:
         self._uses: dict[int, Use] = {}
         # For each of the positions, its type if FP8 products alone read it.
         self._types: dict[int, torch.dtype | None] = {}
+        self._crossings = Crossings({}, {})
         self._differentiates = _differentiates(module)
         self._ticket_position = len(inputs)
         # What stands for the ticket where no op reads it.
@@ -111,6 +120,7 @@ class Graph:
         self._positions = [self._positions[k] for k in kept]
         self._names = self._names._replace(own=[self._names.own[k] for k in kept])
         read = find_products(module.graph, [sources[position] for position in self._positions])
+        self._crossings = find_crossings(module.graph, sources, set(self._positions))
         types = [find_product_type(sources[position]) for position in self._positions]
         self._is_training |= any(map(is_tangent, module.graph.nodes))
         if products:
@@ -189,11 +199,23 @@ class Graph:
             number = call.number if call else next(_call.NUMBERS)
             is_training = call.is_training if call else self._is_training
             is_training |= is_in_autograd_function()
-            for record, use in bound.uses:
+            for record, use in (*bound.uses, *self._list_crossed(args)):
                 record.add_use(number, is_training, use)
         if call:
             call.graphs.append(id(bound))
         return bound.binding.start_call() if bound.binding else self.blank
+
+    def _list_crossed(self, args: Sequence[Any]) -> list[tuple[Record, Use]]:
+        return [
+            (get_record(weight), describe_use(products, [], _CROSSED))
+            for position, products in self._crossings.inputs.items()
+            for weight in get_weights(args[position])
+        ]
+
+    def end_call(self, args: Sequence[Any], results: Sequence[Any]) -> None:
+        """Lets whoever multiplies by a result tell that it is a weight."""
+        for index, positions in self._crossings.outputs.items():
+            mark(results[index], [args[position] for position in positions])
 
     def _bind(self, args: Sequence[Any]) -> _Bound:
         parameters = [args[position] for position in self._positions]

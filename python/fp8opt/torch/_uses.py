@@ -3,11 +3,12 @@
 import contextlib
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import fx
+from torch._functorch._aot_autograd.descriptors import PlainAOTOutput
 from torch.utils import _python_dispatch as dispatch
 from torch.utils import _pytree as pytree
 
@@ -87,9 +88,48 @@ def follow(
 def find_products(graph: fx.Graph, weights: Sequence[fx.Node]) -> list[list[Product]]:
     """For each of `weights`, the products of the forward pass that read it."""
     found: dict[fx.Node, list[Product]] = {node: [] for node in weights}
-    made = {node: [node] for node in weights}
+    for _, weight, product in _follow_graph(graph, {node: [node] for node in weights}):
+        found[weight].append(product)
+    return list(found.values())
+
+
+class Crossings(NamedTuple):
+    """Where a weight may cross a graph's edge as a plain tensor, such as a view of it."""
+
+    # By position: the products that read an input and no parameter.
+    inputs: dict[int, list[Product]]
+    # By position: the positions of the parameters that an output is made of.
+    outputs: dict[int, list[int]]
+
+
+def find_crossings(
+    graph: fx.Graph, sources: Mapping[int, fx.Node], weights: Collection[int]
+) -> Crossings:
+    """`sources` are the graph's inputs by position, and `weights` the parameters' positions."""
+    positions = {sources[position]: position for position in weights}
+    made, crossings = {node: [node] for node in positions}, Crossings({}, {})
+    taken = {node for node, _, _ in _follow_graph(graph, made)}
+    for position, source in sources.items():
+        if position not in weights and getattr(get_value(source), "ndim", 0) > 1:
+            found = _follow_graph(graph, {source: [source]})
+            if products := [product for node, _, product in found if node not in taken]:
+                crossings.inputs[position] = products
+    output = graph.output_node()
+    results = pytree.tree_leaves(output.args)
+    for result, description in zip(results, output.meta.get("desc", ()), strict=False):
+        if isinstance(description, PlainAOTOutput) and made.get(result):
+            crossings.outputs[description.idx] = [positions[node] for node in made[result]]
+    return crossings
+
+
+def _follow_graph(
+    graph: fx.Graph, made: dict[fx.Node, list[fx.Node]]
+) -> Iterator[tuple[fx.Node, fx.Node, Product]]:
+    """Each product, with its node and its weight. `made` gains what is made of weights alone."""
     for node in graph.nodes:
         if node.op != "call_function" or node.meta.get("partitioner_tag") == "is_backward":
+            continue
+        if not any(map(made.get, node.all_input_nodes)):
             continue
         inputs = [x for x in pytree.tree_leaves(node.args) if isinstance(x, fx.Node)]
         operands = [(get_value(x), made.get(x, ())) for x in inputs]
@@ -98,9 +138,7 @@ def find_products(graph: fx.Graph, weights: Sequence[fx.Node]) -> list[list[Prod
             products = [(w, Product(op, 0)) for x, ws in operands if ws and x.dim() > 1 for w in ws]
         else:
             products, made[node] = follow(op, operands, get_value(node))
-        for weight, product in products:
-            found[weight].append(product)
-    return list(found.values())
+        yield from ((node, weight, product) for weight, product in products)
 
 
 def find_product_type(weight: fx.Node) -> torch.dtype | None:
@@ -137,20 +175,26 @@ class Watcher(dispatch.TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         if self.is_paused:
             return result
-        operands = [
-            (x, [x] if isinstance(x, torch.nn.Parameter) else getattr(x, _MARK, ()))
-            for x in pytree.tree_leaves(args)
-            if isinstance(x, torch.Tensor)
-        ]
+        tensors = (x for x in pytree.tree_leaves(args) if isinstance(x, torch.Tensor))
+        operands = [(x, get_weights(x)) for x in tensors]
         op = func.__name__.partition(".")[0]
         if not _MOVES.match(op):
             self.read.update((id(w), w) for _, weights in operands for w in weights)
         products, weights = follow(op, operands, result)
         self.products += products
         for x in pytree.tree_leaves(result) if weights else ():
-            if isinstance(x, torch.Tensor) and not isinstance(x, torch.nn.Parameter):
-                setattr(x, _MARK, _Weights(weights))
+            mark(x, weights)
         return result
+
+
+def get_weights(x: Any) -> Sequence[torch.Tensor]:
+    """The parameters that a tensor is known to be made of."""
+    return [x] if isinstance(x, torch.nn.Parameter) else getattr(x, _MARK, ())
+
+
+def mark(x: Any, weights: Sequence[torch.Tensor]) -> None:
+    if isinstance(x, torch.Tensor) and not isinstance(x, torch.nn.Parameter):
+        setattr(x, _MARK, _Weights(weights))
 
 
 class _Weights(list[torch.Tensor]):
