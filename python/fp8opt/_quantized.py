@@ -105,7 +105,7 @@ def load_weights(
         tensors[name] = array.astype(dtype) if dtype and is_float else array
     wide = jnp.dtype(dtype or config.get("dtype") or config.get("torch_dtype") or jnp.float32)
     for name, weight in checkpoint.weights.items():
-        codes, scale, block = read(name), read(weight.scale), weight.scheme.block
+        codes, scale, block = read(name), read(weight.scale), weight.block
         scale = scale.reshape(reader.count_blocks(codes.shape, block))
         is_exponent = weight.scheme.has_exponents
         scale = scale.view(jnp.float8_e8m0fnu) if is_exponent else scale.astype(np.float32)

@@ -155,7 +155,9 @@ def make_mixture(family, implementation, inner=48, **options):
     own = {
         "mixtral": {"num_local_experts": 6, "intermediate_size": inner},
         "qwen3_moe": {"num_experts": 6, "moe_intermediate_size": inner},
+        "llama4_text": {"num_local_experts": 6, "intermediate_size": inner, "head_dim": 32},
     }
+    own["gpt_oss"], own["granitemoe"] = own["llama4_text"], own["mixtral"]
     config = transformers.AutoConfig.for_model(
         family,
         vocab_size=96,

@@ -32,11 +32,13 @@ class Header(NamedTuple):
 
 
 class Weight(NamedTuple):
-    """The names of what comes with some codes."""
+    """What comes with some codes."""
 
     scheme: Scheme
     scale: str
     input_scale: str | None
+    # The scheme's, but reversed for a stack that holds [inputs, outputs].
+    block: tuple[int, int]
 
 
 def get_module(name: str) -> str:
@@ -98,7 +100,7 @@ class Checkpoint:
         for file, promised in _list_files(self.folder).items():
             self._open(self.folder / file, promised)
         self.weights = self._find_weights()
-        taken = {name for each in self.weights.values() for name in each[1:]}
+        taken = {name for each in self.weights.values() for name in (each.scale, each.input_scale)}
         # Scales for an FP8 cache of keys and values.
         self.of_cache = list(filter(_OF_CACHE.fullmatch, self.headers)) if self.weights else []
         self.plain = [x for x in self.headers if x not in self.weights and x not in taken]
@@ -157,7 +159,10 @@ class Checkpoint:
         assert isinstance(scheme, Scheme)
         if not scales:
             raise Error(f"'{name}' is FP8, but has no '{name}_scale' or '{name}_scale_inv'")
-        scale, expected = self.headers[scales[0]], count_blocks(header.shape, scheme.block)
+        scale, block = self.headers[scales[0]], scheme.block
+        if len(header.shape) == 3 and scale.shape == count_blocks(header.shape, block[::-1]):
+            block = block if scale.shape == count_blocks(header.shape, block) else block[::-1]
+        expected = count_blocks(header.shape, block)
         if _squeeze(scale.shape) != _squeeze(expected):
             raise Error(
                 f"'{scales[0]}' has the shape {list(scale.shape)}, but '{name}' is "
@@ -166,7 +171,7 @@ class Checkpoint:
         if scale.dtype not in (*_WIDE, "U8", "F8_E8M0"):
             _refuse(scales[0], f"scales of the type {scale.dtype}")
         scheme = scheme._replace(has_exponents=scale.dtype not in _WIDE)
-        return Weight(scheme, scales[0], self._find_input_scale(name, scheme))
+        return Weight(scheme, scales[0], self._find_input_scale(name, scheme), block)
 
     def _find_input_scale(self, name: str, scheme: Scheme) -> str | None:
         names = [f"{get_module(name)}{x}{kind}" for kind in _OF_INPUTS for x in "._"]

@@ -14,7 +14,7 @@ from torch import nn
 from torch.fx._symbolic_trace import is_fx_symbolic_tracing
 
 from fp8opt._errors import Error
-from fp8opt.torch import _call, _masters, _owners
+from fp8opt.torch import _call, _experts, _masters, _owners
 from fp8opt.torch._backend import read_settings
 from fp8opt.torch._compilation import (
     HANDLE,
@@ -56,6 +56,7 @@ def compile(
     settings = read_settings(dict(options, mode=mode))
     settings = settings._replace(options=exclude_kept_layers(model, settings.options))
     modules = _choose_modules(model)
+    _experts.silence_dynamo(model)
     compilation = Compilation(settings, dynamic, fullgraph, quiet, count(modules))
     if "msamp-level" in compilation.options:
         _owners.link_if_sharded(model)

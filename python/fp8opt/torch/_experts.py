@@ -3,6 +3,7 @@
 import itertools
 import operator
 import sys
+import warnings
 from typing import Any
 
 import torch
@@ -104,6 +105,12 @@ def _get_implementation(module: Any) -> str | None:
 
 def hides_products(module: nn.Module) -> bool:
     return _get_implementation(module) in _HIDING
+
+
+def silence_dynamo(model: nn.Module) -> None:
+    """The forward pass that we choose caches a test of PyTorch's version, which Dynamo warns of."""
+    if any(map(_get_implementation, model.modules())):
+        warnings.filterwarnings("ignore", r"Dynamo detected a call to .*lru_cache.* at 'moe\.py:")
 
 
 def find_grouped_forward(module: Any) -> Any:

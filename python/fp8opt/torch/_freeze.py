@@ -84,12 +84,23 @@ def is_frozen(x: Any) -> bool:
 
 
 def is_transposed(module: nn.Module) -> bool:
-    """GPT-2's layers hold [inputs, outputs]."""
-    return type(module).__name__ == "Conv1D" or bool(getattr(module, "is_transposed", False))
+    """GPT-2's layers hold [inputs, outputs], and so do some models' experts."""
+    is_known = type(module).__name__ in ("Conv1D", "Llama4TextExperts")
+    return is_known or bool(getattr(module, "is_transposed", False))
+
+
+def _orient(form: Form, module: nn.Module) -> Form:
+    """From the form of a weight that holds [outputs, inputs]."""
+    if is_transposed(module):
+        return form.transpose()
+    if isinstance(module, nn.Linear) or hasattr(module, "is_transposed") or not form.block:
+        return form
+    # Nothing says which axis of this stack its product sums, and squares serve either.
+    return form._replace(block=(max(form.block) if all(form.block) else 128,) * 2)
 
 
 def list_layers(model: nn.Module) -> dict[str, nn.Module]:
-    """The names of the weights whose axes are known, each with its module."""
+    """The names of the weights that can be frozen, each with its module."""
     layers = {}
     for name in _names.list_parameters(model, with_ties=True):
         path, _, own = name.rpartition(".")
@@ -133,6 +144,6 @@ def choose(model: nn.Module, options: Mapping[str, str], fits: bool) -> dict[str
     with _call.enter(call):
         probe = {**settings, "weight-only": "on"}
         casts = _coverage.find_weight_casts(call, wanted, probe) if wanted else []
-    forms = {name: Form.find(cast) for name, cast in zip(wanted, casts, strict=True) if cast}
-    forms = {name: form.fit() if fits else form for name, form in forms.items()}
-    return {k: form.transpose() if is_transposed(layers[k]) else form for k, form in forms.items()}
+    pairs = zip(wanted, casts, strict=True)
+    forms = {name: _orient(Form.find(cast), layers[name]) for name, cast in pairs if cast}
+    return {name: form.fit() if fits else form for name, form in forms.items()}

@@ -17,7 +17,7 @@ from fp8opt._checkpoint.reader import Checkpoint, check_scale, count_blocks
 from fp8opt._errors import Error, warn
 from fp8opt._host_state import Layout
 from fp8opt._runtime import PathLike
-from fp8opt.torch import _freeze, _holders, _names, _plan
+from fp8opt.torch import _freeze, _holders, _names, _plan, _unstacking
 from fp8opt.torch._compile import compile
 from fp8opt.torch._forms import Form
 from fp8opt.torch._joining import KeepCodes
@@ -45,7 +45,7 @@ class Origin:
 
 def _read_codes(checkpoint: Checkpoint, name: str, dtype: torch.dtype, origin: Origin) -> Stored:
     weight, codes = checkpoint.weights[name], checkpoint.read(name).view(torch.uint8)
-    scale, block = checkpoint.read(weight.scale), weight.scheme.block
+    scale, block = checkpoint.read(weight.scale), weight.block
     origin.scales[name] = scale.dtype, scale.shape
     if weight.scheme.has_exponents:
         scale, form = scale.view(torch.uint8), Form("f8E4M3FN", block, "rceil")
@@ -159,6 +159,12 @@ def from_pretrained(
     origin.others |= {name: checkpoint.read(name) for name in checkpoint.of_cache}
     if checkpoint.of_cache:
         warn(f"'{checkpoint.of_cache[0]}' is for an FP8 cache, but keys and values stay wide")
+    # By the name that a wide checkpoint has for them.
+    weights = checkpoint.weights
+    if _unstacking.is_needed(skeleton):
+        count = skeleton.config.get_text_config().num_local_experts
+        _unstacking.join(tensors, count, checkpoint.folder)
+        weights = {_unstacking.get_stack(name): weight for name, weight in weights.items()}
     model = _build(skeleton, checkpoint, tensors, dtype).to(device)
     if attention:
         model.set_attn_implementation(attention)
@@ -167,8 +173,8 @@ def from_pretrained(
     if not checkpoint.weights:
         return compile(model, **options)
 
-    sources = _plan.trace_names(skeleton, checkpoint.weights)
-    layers = {name: checkpoint.weights[parts[0]] for name, parts in sources.items()}
+    sources = _plan.trace_names(skeleton, weights)
+    layers = {name: weights[parts[0]] for name, parts in sources.items()}
     found = _find_options(model, {name: weight.scheme for name, weight in layers.items()})
     if options.get("recipe") or options.get("config"):
         found = {name: found[name] for name in ("exclude", "min_size")}

@@ -32,7 +32,9 @@ def build_skeleton(checkpoint: Checkpoint) -> Any:
 
 
 def has_transposed_layers(model: Any) -> bool:
-    return any(map(_freeze.is_transposed, _freeze.list_layers(model).values()))
+    """Only a stack's scales show by their shape which way it lies."""
+    layers = _freeze.list_layers(model).items()
+    return any(_freeze.is_transposed(x) and model.get_parameter(k).dim() == 2 for k, x in layers)
 
 
 def get_default_recipe(model: Any) -> str:

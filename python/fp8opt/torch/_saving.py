@@ -1,8 +1,9 @@
 """Writes FP8 checkpoints, of a model or of a wide checkpoint."""
 
+import functools
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from fp8opt._checkpoint.reader import COMPANIONS, INDEX, Checkpoint, count_block
 from fp8opt._checkpoint.schemes import Scheme
 from fp8opt._errors import Error, warn
 from fp8opt._runtime import PathLike
-from fp8opt.torch import _call, _coverage, _freeze, _loading, _owners, _plan
+from fp8opt.torch import _call, _coverage, _freeze, _loading, _owners, _plan, _unstacking
 from fp8opt.torch._budget import Budget, search_checkpoint
 from fp8opt.torch._compilation import HANDLE
 from fp8opt.torch._forms import Form
@@ -43,9 +44,12 @@ def _choose_format(model: Any, given: str | None) -> str:
     return "fp8"
 
 
-def _drop_ragged(forms: dict[str, Form], shapes: Mapping[str, Any], format_: str) -> None:
+def _drop_ragged(
+    model: Any, forms: dict[str, Form], shapes: Mapping[str, Any], format_: str
+) -> None:
     """transformers misreads or refuses the blocks at the edges that these would have."""
-    axes = (-2, -1) if format_ == "fp8" else (-1,)
+    has_transposed = any(map(_freeze.is_transposed, model.modules()))
+    axes = (-2, -1) if format_ == "fp8" or has_transposed else (-1,)
     ragged = [
         name
         for name, form in forms.items()
@@ -58,7 +62,8 @@ def _drop_ragged(forms: dict[str, Form], shapes: Mapping[str, Any], format_: str
         problem = f"'{ragged[0]}' is {size}, which its blocks do not divide"
         if set(ragged) == forms.keys():
             raise Error(f"{problem}, and so is every other weight; use the recipe rowwise")
-        warn(f"{problem}, so it is written wide, as are {len(set(ragged)) - 1} more")
+        more = len(set(ragged)) - 1
+        warn(f"{problem}, so it is written wide" + f", with {more} more" * bool(more))
     for name in set(ragged):
         del forms[name]
 
@@ -82,10 +87,26 @@ def _get_slot(name: str) -> str:
 class _Encoder:
     """Gives each weight's tensors as a format has them, and notes what the config must say."""
 
-    def __init__(self, format_: str, origin: Origin) -> None:
+    def __init__(self, model: Any, format_: str, origin: Origin) -> None:
         self._format, self._origin = format_, origin
         self._is_own_format = origin.settings.get("quant_method") == format_
+        self._unstacks = format_ != "fp8" and _unstacking.is_needed(model)
+        self._stacks: list[str] = []
         self.schemes: dict[str, Scheme] = {}
+
+    def unstack(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
+        """From the tensors that a wide checkpoint has to those that the format has."""
+        parts = {}
+        for name, x in tensors.items():
+            if not (self._unstacks and _unstacking.is_stack(name)):
+                parts[name] = x
+                continue
+            split, x = functools.partial(_unstacking.split, name), _unstacking.transpose(x)
+            if isinstance(x, Stored):
+                parts |= _split(split, name, x, self._origin)
+            else:
+                parts |= {key: part.clone() for key, part in split(x).items()}
+        return parts
 
     def encode(
         self, name: str, x: Stored, inputs: str, input_scale: float | None = None
@@ -93,6 +114,10 @@ class _Encoder:
         if x.form.element != "f8E4M3FN":
             raise Error(f"a checkpoint holds E4M3, but '{name}' is {x.form.element}")
         rows, cols = x.form.block or schemes.TENSOR
+        if x.dim() == 3:
+            self._stacks.append(name)
+            # A scheme speaks of [outputs, inputs].
+            rows, cols = (cols, rows) if cols == 1 else (rows, cols)
         self.schemes[get_module(name)] = Scheme((rows, cols), inputs, x.form.rule != "ratio")
         is_deepseek, scale = self._format == "fp8", x.scale
         names = f"{name}_scale{'_inv' * is_deepseek}", self._name_input_scale(name)
@@ -120,10 +145,17 @@ class _Encoder:
             return read
         return read.reshape(() if self._format == "fp8" else 1)
 
-    def finish(self, folder: Path, config: dict[str, Any], wide: Iterable[str]) -> None:
+    def finish(self, folder: Path, config: dict[str, Any], wide: Mapping[str, Any]) -> None:
         if not self.schemes:
             raise Error("no weight is in FP8 under these options, so there is nothing to write")
-        settings = schemes.spell(self._format, self.schemes, sorted(set(map(get_module, wide))))
+        if self._stacks:
+            warn(
+                "transformers drops the scales of experts that share a tensor, such as "
+                f"'{self._stacks[0]}', and then computes nonsense. Load this checkpoint with "
+                "fp8opt.torch.from_pretrained, or write it with '*.experts' in exclude"
+            )
+        modules = sorted(set(map(get_module, [*wide, *self.unstack(wide)])))
+        settings = schemes.spell(self._format, self.schemes, modules)
         if self._is_own_format and "kv_cache_scheme" in self._origin.settings:
             settings["kv_cache_scheme"] = self._origin.settings["kv_cache_scheme"]
         writer.write_json(folder / "config.json", {**config, "quantization_config": settings})
@@ -140,13 +172,15 @@ def _narrow_exactly(scale: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return scale.to(dtype) if torch.equal(scale.to(dtype).float(), scale) else scale
 
 
-def _split(model: Any, name: str, x: Stored, origin: Origin) -> dict[str, Stored]:
+def _split(
+    split: Callable[[torch.Tensor], dict[str, torch.Tensor]], name: str, x: Stored, origin: Origin
+) -> dict[str, Stored]:
     """Each part gets back the blocks that it was read with, which joining may have cut."""
-    codes = _plan.split(model, name, x.held)
+    codes = split(x.held)
     if [each.shape for each in codes.values()] == [x.shape]:
         return dict.fromkeys(codes, x)
     parts = {}
-    for key, scale in _plan.split(model, name, spread_rows(x).scale).items():
+    for key, scale in split(spread_rows(x).scale).items():
         block = origin.weights[key].scheme.block if key in origin.weights else x.form.block
         rows, cols = block or schemes.TENSOR
         held, form = codes[key].contiguous(), x.form._replace(block=(rows, cols))
@@ -162,15 +196,16 @@ def _split(model: Any, name: str, x: Stored, origin: Origin) -> dict[str, Stored
     return parts
 
 
-def _list_wide(model: Any, narrow: Iterable[str]) -> list[str]:
-    """By both names, since transformers matches the model's and vLLM the checkpoint's."""
+def _list_wide(model: Any, narrow: Iterable[str]) -> dict[str, torch.Tensor]:
+    """Blanks, by both names, since transformers matches the model's and vLLM the checkpoint's."""
     layers, narrow = _freeze.list_layers(model), set(narrow)
     routers = (
         k for k, _ in model.named_parameters() if k.endswith(("gate.weight", "router.weight"))
     )
     wide = [name for name in (*layers, *routers) if name not in narrow]
     blanks = {name: torch.empty(model.get_parameter(name).shape, device="meta") for name in wide}
-    return [*wide, *(part for name in wide for part in _plan.split(model, name, blanks[name]))]
+    parts = (_plan.split(model, name, blank) for name, blank in blanks.items())
+    return blanks | {key: part for each in parts for key, part in each.items()}
 
 
 def _copy_companions(source: Path, folder: Path) -> None:
@@ -205,18 +240,23 @@ def save_pretrained(model: Any, folder: PathLike, format_: str | None, given: An
         kept = {name: options[name] for name in options.keys() & {"include", "exclude"}}
         options = _freeze.resolve(_freeze.add_recipe(kept | given, default))
     tensors, forms = _list_tensors(model), _freeze.choose(model, options, fits)
-    _drop_ragged(forms, {name: x.shape for name, x in tensors.items()}, format_)
-    narrow = [name for name, x in tensors.items() if name in forms or _freeze.is_frozen(x)]
-    inputs, encoder = _find_inputs(model, narrow, options), _Encoder(format_, origin)
+    frozen = {name: x.form for name, x in tensors.items() if isinstance(x, Stored)}
+    frozen = {name: form for name, form in frozen.items() if form.is_codes}
+    # What a checkpoint had in FP8 is written as it was.
+    chosen, read = (dict(forms), frozen) if origin.weights else (forms | frozen, {})
+    _drop_ragged(model, chosen, {name: x.shape for name, x in tensors.items()}, format_)
+    narrow = [name for name in tensors if name in chosen or name in read]
+    inputs, encoder = _find_inputs(model, narrow, options), _Encoder(model, format_, origin)
     scales = State(model).scales()
 
     def list_groups() -> Iterator[dict[str, torch.Tensor]]:
         wide = {k: widen(x).cpu() for k, x in tensors.items() if k not in inputs}
-        for name, tensor in _plan.split_all(model, wide).items():
+        for name, tensor in encoder.unstack(_plan.split_all(model, wide)).items():
             yield {name: tensor.clone(memory_format=torch.contiguous_format)}
         for name in narrow:
             x: Any = _freeze.hold(tensors[name], forms[name]) if name in forms else tensors[name]
-            parts = _split(model, name, x, origin)
+            split = functools.partial(_plan.split, model, name)
+            parts = encoder.unstack(_split(split, name, x, origin))
             for key, part in parts.items():
                 # Experts run wide, so only the checkpoint that they came from knows their inputs.
                 is_known = len(parts) > 1 and key in origin.weights
@@ -261,17 +301,20 @@ def convert(
         traced = _plan.trace_names(skeleton, checkpoint.headers)
         chosen = _freeze.choose(skeleton, options, _freeze.leaves_numerics(given))
         forms = _plan.spread(chosen, traced)
-        _drop_ragged(forms, {k: x.shape for k, x in checkpoint.headers.items()}, format_)
+        _drop_ragged(skeleton, forms, {k: x.shape for k, x in checkpoint.headers.items()}, format_)
         narrow = [name for name, parts in traced.items() if forms.keys() >= set(parts)]
         inputs = _plan.spread(_find_inputs(skeleton, narrow, options), traced)
         forms = {name: forms[name] for name in inputs}
-        encoder = _Encoder(format_, Origin(""))
+        encoder = _Encoder(skeleton, format_, Origin(""))
         read = _loading.read_quantizing(checkpoint, forms)
         groups = (
-            encoder.encode(name, x, inputs[name]) if isinstance(x, Stored) else {name: x}
-            for name, x in tqdm.tqdm(read, "Converting", len(checkpoint.plain), unit="tensor")
+            encoder.encode(key, x, inputs[name]) if isinstance(x, Stored) else {key: x}
+            for name, whole in tqdm.tqdm(read, "Converting", len(checkpoint.plain), unit="tensor")
+            for key, x in encoder.unstack({name: whole}).items()
         )
         writer.write_shards(draft, groups, save_file)
         _copy_companions(checkpoint.folder, draft)
         encoder.finish(draft, checkpoint.config, _list_wide(skeleton, narrow))
-        return len(forms), sum(each.stat().st_size for each in draft.glob("*.safetensors"))
+        return len(encoder.schemes), sum(
+            each.stat().st_size for each in draft.glob("*.safetensors")
+        )
