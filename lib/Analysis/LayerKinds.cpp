@@ -1,5 +1,6 @@
 // The kinds of layer that FP8 harms most, and gains least from.
 
+#include "Calls.h"
 #include "Layers.h"
 #include "fp8/Analysis/Flow.h"
 #include "fp8/Host/Shapes.h"
@@ -27,16 +28,6 @@ static bool mayHoldFloats(Value value) {
 static Value getOperand(const Site &site, TensorRole role) {
   const Product &first = site.getFirst();
   return first.dot.op->getOperand(first.tensors[1] == role);
-}
-
-/// Whether the name of `op`, or of what it calls, holds one of `words`.
-static bool isCalled(Operation *op, ArrayRef<StringRef> words) {
-  std::string names = op->getName().stripDialect().str();
-  for (StringRef key : {"call_target_name", "name", "fp8.op"})
-    if (auto name = op->getAttrOfType<StringAttr>(key))
-      names += " " + name.getValue().lower();
-  return llvm::any_of(
-      words, [&](StringRef word) { return StringRef(names).contains(word); });
 }
 
 /// Whether any part of the weight's path holds one of `words`.

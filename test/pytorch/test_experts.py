@@ -168,6 +168,14 @@ def test_a_model_s_experts_are_converted_and_its_router_is_not(family, implement
     assert_all_but_the_router_is_converted(model)
 
 
+def test_dpa_finds_attention_with_sinks():
+    model = make_mixture("gpt_oss", "eager", num_experts_per_tok=6)
+    expected = model(IDS).logits
+    assert get_error(fp8opt.torch.compile(model, dpa=True)(IDS).logits, expected) < 0.1
+    gemms = [gemm for gemm in fp8opt.torch.report(model)["gemms"] if gemm["role"] == "activation"]
+    assert [(gemm["converted"], "sink" in gemm["unfused"]) for gemm in gemms] == [(True, True)] * 6
+
+
 @slow
 @pytest.mark.filterwarnings("ignore:.gradient_checkpointing_enable")
 @pytest.mark.parametrize(("family", "reentrant"), [("mixtral", True), ("qwen3_moe", False)])

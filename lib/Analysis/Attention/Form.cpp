@@ -14,7 +14,7 @@ constexpr int64_t kLeastQueries = 8;
 constexpr StringLiteral
     kOtherAxes = "its products order their axes in an unknown way",
     kNoSoftmax = "it does more to its scores than a scale, a bias, masks and a "
-                 "softmax, as with dropout or a soft cap";
+                 "softmax, as with dropout, a soft cap or a sink";
 
 static unsigned findSide(const Product &product, Operand part) {
   return product.parts[1] == part;
@@ -187,7 +187,7 @@ llvm::Error FormFinder::followScores() {
     return escapes ? WalkResult::interrupt() : WalkResult::advance();
   });
   return escapes ? makeError("its scores or their gradient have another use, "
-                             "such as a result or a trained bias")
+                             "such as a result or a trained bias or sink")
                  : llvm::Error::success();
 }
 

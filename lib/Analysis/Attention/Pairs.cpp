@@ -1,5 +1,6 @@
 // Finds attention: scores, a softmax, and its product with the values.
 
+#include "../Calls.h"
 #include "../Finder.h"
 #include "fp8/Analysis/Flow.h"
 
@@ -36,7 +37,23 @@ static Trail follow(const Host &host, Value value, ArrayRef<int64_t> axes,
   return follow(host, source, shifted, user);
 }
 
-/// Walks back through views and elementwise ops, to the first op that passes.
+/// Whether `op` only adds keys to `operand` or drops some, as a sink does that
+/// joins the scores for the softmax.
+static bool changesKeys(Operation *op, RankedTensorType operand,
+                        const Trail &trail) {
+  auto result = dyn_cast<RankedTensorType>(trail.root.getType());
+  if (!result || result.getRank() != operand.getRank() ||
+      !(op->hasAttr("torch.starts") ||
+        isCalled(op, {"slice", "concat", "aten.cat"})))
+    return false;
+  return llvm::all_of(llvm::seq(result.getRank()), [&](int64_t axis) {
+    return result.getDimSize(axis) == operand.getDimSize(axis) ||
+           llvm::is_contained(trail.axes, axis);
+  });
+}
+
+/// Walks back through views, elementwise ops and changes of the keys, to the
+/// first op that passes.
 static std::optional<Trail> findBefore(const Host &host, Trail start,
                                        function_ref<bool(Operation *)> passes) {
   SmallVector<Trail> trails{start};
@@ -45,14 +62,17 @@ static std::optional<Trail> findBefore(const Host &host, Trail start,
     Operation *op = trail.root.getDefiningOp();
     if (op && passes(op))
       return trail;
-    // A broadcast between dynamic sizes may be written as a lookup.
-    if (!op || !llvm::is_contained({OpKind::Elementwise, OpKind::Lookup},
-                                   host.getKind(op)))
+    if (!op)
       continue;
+    // A broadcast between dynamic sizes may be written as a lookup.
+    bool isElementwise = llvm::is_contained(
+        {OpKind::Elementwise, OpKind::Lookup}, host.getKind(op));
     auto type = dyn_cast<RankedTensorType>(trail.root.getType());
     for (Value operand : host.getInputs(op))
       if (auto other = dyn_cast<RankedTensorType>(operand.getType());
-          type && other && other.getShape() == type.getShape())
+          type && other &&
+          ((isElementwise && other.getShape() == type.getShape()) ||
+           changesKeys(op, other, trail)))
         trails.push_back(follow(host, operand, trail.axes, op));
   }
   return std::nullopt;

@@ -223,6 +223,12 @@ def capped(q, k, v, lengths):
     return mix(jax.nn.softmax(30 * jnp.tanh(scores(q, k) / 30)), v)
 
 
+def with_sinks(q, k, v, lengths):
+    """As in GPT-OSS, one more score takes a share of the softmax, and has no value."""
+    sinks = 5 + q[..., :1].swapaxes(1, 2)
+    return mix(jax.nn.softmax(jnp.concatenate([scores(q, k), sinks], -1))[..., :-1], v)
+
+
 def half_stopped(q, k, v, lengths):
     s = jax.nn.softmax(scores(q, k))
     return mix(0.5 * s + 0.5 * jax.lax.stop_gradient(s), v)
@@ -256,8 +262,8 @@ def assert_refused(report, reason):
 @pytest.mark.parametrize(
     ("function", "head", "reason"),
     [
-        (both_passes(dropout), HEAD, "as with dropout or a soft cap"),
-        (both_passes(capped), HEAD, "as with dropout or a soft cap"),
+        (both_passes(dropout), HEAD, "as with dropout, a soft cap"),
+        (both_passes(capped), HEAD, "as with dropout, a soft cap"),
         (both_passes(half_stopped), HEAD, "is not the gradient of its softmax"),
         (both_passes(trained_bias), HEAD, "another use, such as a result or a trained bias"),
         (returns_probabilities, HEAD, "another use, such as a result"),
@@ -269,6 +275,14 @@ def assert_refused(report, reason):
 def test_the_report_says_why_it_is_not_fused(function, head, reason):
     source = graphs.export(function, *make_operands(head=head))
     assert_refused(graphs.report_of(source, dpa=True, target="dialect"), reason)
+
+
+def test_attention_with_sinks_is_converted_but_not_fused():
+    step = graphs.jit(both_passes(with_sinks), dpa=True, target="cpu")
+    assert_near_wide(step, both_passes(with_sinks), *make_operands())
+    assert_refused(step.report, "sink")
+    source = graphs.export(lambda q, k, v, *_: with_sinks(-q, -k, -v, None), *make_operands())
+    assert_refused(graphs.report_of(source, dpa=True, target="dialect"), "or a sink")
 
 
 def test_a_loop_with_a_kept_layer_is_not_fused():
