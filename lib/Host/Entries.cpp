@@ -1,5 +1,6 @@
 #include "fp8/Host/Entries.h"
 #include "fp8/Dialect/FP8/IR/FP8Ops.h"
+#include "fp8/Host/Groups.h"
 #include "fp8/Host/Names.h"
 
 using namespace mlir;
@@ -142,10 +143,18 @@ WalkResult fp8::walkOwnedOps(func::FuncOp entry,
                              function_ref<WalkResult(Operation *)> visit) {
   auto module = cast<ModuleOp>(entry->getParentOp());
   Functions entries = listMarked(module);
-  if (entries.size() < 2)
-    return module.walk(visit);
   SymbolTable symbols(module);
   DenseMap<Operation *, Operation *> owners;
+  // A composite that counts as a product stands for those in its function.
+  module.walk([&](Operation *op) {
+    if (auto name = op->getAttrOfType<FlatSymbolRefAttr>("decomposition");
+        name && isRaggedProduct(op))
+      if (auto function = symbols.lookup<func::FuncOp>(name.getAttr());
+          function && function != entry && function.isPrivate())
+        owners[function] = nullptr;
+  });
+  if (entries.size() < 2)
+    entries = {entry};
   for (func::FuncOp each : entries)
     owners[each] = each;
   for (func::FuncOp each : entries)

@@ -99,9 +99,7 @@ def test_each_form_is_grouped(form, lowering):
     results, report = run(lowering, function, operands, strict=True)
     graphs.assert_within_noise(results, graphs.run_wide(function, *operands))
     assert graphs.sites(report) == {"w": "fdw"} and not report["notes"]
-    assert [gemm.get("groups") for gemm in report["gemms"] if gemm["converted"]] == [
-        FORMS[form][-1]
-    ] * 3
+    assert [gemm.get("groups") for gemm in report["gemms"]] == [FORMS[form][-1]] * 3
 
 
 @pytest.mark.parametrize("recipe", ["current", slow("mxfp8")])
