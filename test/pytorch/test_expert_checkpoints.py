@@ -61,6 +61,25 @@ def test_a_stack_of_unknown_axes_is_frozen_for_either(is_flipped, recipe):
     assert_multiplies_by_codes(model, 1)
 
 
+@pytest.mark.parametrize("path", ["gate", "gate.wg", "router.layer", "switch"])
+@pytest.mark.parametrize("is_stacked", [False, True])
+def test_a_router_is_not_frozen_whatever_it_is_called(path, is_stacked):
+    router, (outer, _, inner) = nn.Linear(32, 16), path.partition(".")
+    listed = nn.ModuleList(nn.Linear(32, 16) for _ in range(16))
+    stacked = nn.ParameterDict({"up": torch.randn(16, 32, 32)})
+    block = nn.Sequential()
+    block.add_module(outer, nn.ModuleDict({inner: router}) if inner else router)
+    block.add_module("experts", stacked if is_stacked else listed)
+    block.add_module("shared", nn.ModuleDict({"gate": nn.Linear(32, 48)}))
+
+    def list_wide(**options):
+        frozen = fp8opt.torch.freeze(nn.Sequential(copy.deepcopy(block)), **options)[0]
+        return [k for k, p in frozen.named_parameters() if p.dim() > 1 and type(p) is nn.Parameter]
+
+    assert list_wide() == [f"{path}.weight"]
+    assert list_wide(keep_layers="none") == []
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -1,7 +1,7 @@
 """Holds a model's weights as FP8 codes alone."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 from torch import nn
@@ -12,6 +12,7 @@ from fp8opt.torch._cells import RECORDS
 from fp8opt.torch._compilation import HANDLE
 from fp8opt.torch._compile import Model, compile
 from fp8opt.torch._forms import Form
+from fp8opt.torch._names import WITHOUT_PRODUCTS
 from fp8opt.torch._stored import Stored
 
 # Those of `compile` that are not fp8-opt's.
@@ -112,12 +113,33 @@ def list_layers(model: nn.Module) -> dict[str, nn.Module]:
     return layers
 
 
+def _count_experts(block: nn.Module) -> set[int]:
+    """The lengths of the block's lists of experts, and of its stacks."""
+    children = {k: x for k, x in block.named_children() if not isinstance(x, WITHOUT_PRODUCTS)}
+    own = (p for x in (block, *children.values()) for p in x.parameters(recurse=False))
+    lists = (x for name, x in children.items() if "expert" in name and isinstance(x, Sized))
+    return {len(each) for each in (*lists, *(p for p in own if p.dim() == 3))}
+
+
+def _list_routers(model: nn.Module) -> Iterator[nn.Parameter]:
+    """A router lies in a module of that name, or beside experts, with an output for each."""
+    for path, block in model.named_modules():
+        if path.endswith("router"):
+            yield from block.parameters()
+        counts = _count_experts(block)
+        for child in (x for name, x in block.named_children() if counts and "expert" not in name):
+            layers = (x for x in (child, *child.children()) if isinstance(x, nn.Linear))
+            yield from (layer.weight for layer in layers if layer.out_features in counts)
+
+
 def _find_kept(model: nn.Module, options: Mapping[str, str]) -> set[int]:
     """What `keep-layers` would find by structure, which takes a graph."""
     if "include" in options:
         return set()
-    kinds, named = options.get("keep-layers", "head,adapter"), _names.list_parameters(model)
+    kinds, named = options.get("keep-layers", "head,router,adapter"), _names.list_parameters(model)
     kept = [p for name, p in named.items() if "adapter" in kinds and _ADAPTER.search(name)]
+    if "router" in kinds:
+        kept += _list_routers(model)
     if "head" in kinds:
         head: Any = getattr(model, "get_output_embeddings", lambda: None)()
         tables = (each for each in model.modules() if isinstance(each, nn.Embedding))
