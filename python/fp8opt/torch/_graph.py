@@ -15,7 +15,7 @@ from torch._functorch.compile_utils import fx_graph_cse
 from fp8opt._compiler import compile_module
 from fp8opt._errors import Error, warn
 from fp8opt._host_state import EMPTY, Layout
-from fp8opt.torch import _attention, _call, _names, _owners, _siblings, _target
+from fp8opt.torch import _attention, _call, _names, _owners, _positions, _siblings, _target
 from fp8opt.torch._binding import Binding, Compiled, is_in_autograd_function, split_site
 from fp8opt.torch._cells import Record, Use, get_record
 from fp8opt.torch._coverage import check_experts, describe_use
@@ -151,6 +151,8 @@ class Graph:
         device = _find_device(products)
         # Equal views of an input must be one, for its layers to share a cast of symbolic size.
         graph = fx_graph_cse(module.graph)
+        if self.has_fp8_attention:
+            _positions.fold(graph)
         by_name = {node.name: node for node in graph.find_nodes(op="placeholder")}
         weights = [by_name[sources[position].name] for position in self._positions]
         factors = [by_name[scales[i].name] for i in self._positions if i in scales]

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 
 from fp8opt.torch import _rules
 from fp8opt.torch._mlir import Type
@@ -62,10 +62,18 @@ def _fill(w: Writer, node: fx.Node) -> Term | None:
     return _spread(w, number, "i1") if is_truth else None
 
 
+def _slice(w: Writer, node: fx.Node) -> Term | None:
+    """With symbolic sizes, a `:` in an index stays in the graph."""
+    pairs = zip(get_value(node.args[0]).shape, get_value(node).shape, strict=True)
+    is_whole = all(statically_known_true(a == b) for a, b in pairs)
+    return _rules.VIEWS[aten.alias](w, node) if is_whole else None
+
+
 _RULES: dict[Any, Callable[[Writer, fx.Node], Any]] = {
     **dict.fromkeys(_NAMES, _apply),
     **dict.fromkeys([aten.full, aten.scalar_tensor], _fill),
     **_rules.VIEWS,
+    aten.slice: _slice,
     prims.iota: _count,
 }
 
