@@ -1,7 +1,7 @@
 // RUN: fp8-opt %s --fp8-select --fp8-tap-sites | FileCheck %s
 
 // A site with no backward product gives nothing, and stays wide too.
-// CHECK: fp8.taps = ["up"]
+// CHECK: fp8.taps = [{grouped = false, symbol = "up"}]
 // CHECK: fp8.site @up {{.*}}reason = "it is tapped"
 // CHECK: fp8.site @last {{.*}}reason = "it is tapped"
 

@@ -7,6 +7,7 @@
 #include "../Selection.h"
 #include "Candidates.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
+#include "fp8/Host/Groups.h"
 #include "fp8/Support/Tuning.h"
 #include "fp8/Transforms/Passes.h"
 
@@ -47,17 +48,42 @@ Attribute Pricer::describe(const Candidate &candidate) const {
       .set("converted", converted);
 }
 
+/// How often the host's own op multiplies each row. XLA's ragged product gives
+/// every row to every expert of its stack, under a mask.
+static double countPasses(const Contraction &dot) {
+  for (Operation *user : dot.op->getUsers()) {
+    auto expansion = dyn_cast<ExpansionOp>(user);
+    Operation *op =
+        expansion ? expansion.getOriginal().getDefiningOp() : nullptr;
+    if (!dot.groups || !op || !isRaggedProduct(op))
+      continue;
+    // It has either the groups' sizes, or the masked copies of the rows.
+    if (op->getNumOperands() == 3)
+      return double(typeOf(op->getOperand(2)).getShape().back());
+    RankedTensorType copies = typeOf(op->getOperand(0)), rows = dot.getType(0);
+    return copies.hasStaticShape() && rows.hasStaticShape() &&
+                   rows.getNumElements() > 0
+               ? double(copies.getNumElements()) / double(rows.getNumElements())
+               : double(dot.getBatchSize());
+  }
+  return 1;
+}
+
 void Pricer::addSeconds(Record &record, const Site &site,
                         const Selection &selection) const {
   const Product &first = site.getFirst();
   Usage own = usage;
   own.sharesInput = site.firstReader != &site &&
                     selection[site.firstReader->getFirst()].isConverted();
+  Usage inHost = own;
+  inHost.batchScale *= countPasses(first.dot);
+  auto estimateWide = [&](const Recipe &recipe) {
+    return estimateSeconds(site, recipe, rates, host, inHost).wide;
+  };
   double runs = first.runs ? double(*first.runs) / double(site.positions.size())
                            : 1,
          // With no options, a recipe keeps no product.
-      wide = estimateSeconds(site, cantFail(Recipe::get({})), rates, host, own)
-                 .wide;
+      wide = estimateWide(cantFail(Recipe::get({})));
   Builder b(context);
   SmallVector<Attribute> list;
   for (const Candidate &candidate : candidates) {
@@ -68,8 +94,10 @@ void Pricer::addSeconds(Record &record, const Site &site,
             tuning.speedups.find(getName(recipe.getGranularity()).str());
         timed != tuning.speedups.end())
       seconds.narrow = std::max(seconds.narrow, seconds.wide / timed->second);
-    list.push_back(
-        b.getF64FloatAttr(runs * (wide - seconds.wide + seconds.narrow)));
+    // On a GPU, a widened weight goes to the host's op too.
+    double saved =
+        recipe.weightOnly && !rates.isCpu ? seconds.wide : estimateWide(recipe);
+    list.push_back(b.getF64FloatAttr(runs * (wide - saved + seconds.narrow)));
   }
   record.set("wide", b.getF64FloatAttr(runs * wide)).set("seconds", list);
 }
@@ -87,7 +115,6 @@ Attribute Pricer::describe(const Site &site, const Selection &selection) const {
                                    [](const Product *product) {
                                      return product->role == Role::Wgrad;
                                    }))
-      .set("grouped", bool(site.getFirst().dot.groups))
       .set("kept", site.op.getKept())
       .set("scoped", !llvm::equal(decision.recipe->resolved,
                                   selection.outermost->resolved))

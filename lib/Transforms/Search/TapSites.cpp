@@ -2,10 +2,17 @@
 // %dx = stablehlo.dot_general %dy, %w {fp8.use = <@s0, dgrad, grad, weight>}
 //   ->
 // return ..., %x, %w, %slice, %dy      // as matrices, stacked over their runs
+//
+// %scores, %experts = chlo.top_k %x
+//   ->
+// %used = select %given >= 0, %given, %experts   // %given is a new argument
+// return ..., %used
 
 #include "../Selection.h"
 #include "fp8/Dialect/FP8/IR/Findings.h"
 #include "fp8/Transforms/Passes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::fp8 {
 #define GEN_PASS_DEF_TAPSITES
@@ -30,6 +37,13 @@ struct Arranged {
 /// Values whose first axis counts runs, by their places among the results.
 using Taps = std::map<size_t, Value>;
 
+/// Indices that follow from ranking floats, as a token's experts do.
+struct Route {
+  Value indices;
+  /// The counter and the length of each loop around them, from the inside out.
+  SmallVector<std::pair<Value, int64_t>> loops = {};
+};
+
 class Tapper {
 public:
   Tapper(func::FuncOp entry, const Host &host)
@@ -47,12 +61,16 @@ private:
   void add(const Arranged &matrix);
   Taps gather(Block &block);
   void stack(Operation *loop, Taps &taps);
+  void addRoutes(Operation *op, Taps &taps);
+  void replay(const Route &route, Type stacked);
 
   func::FuncOp entry;
   const Host &host;
   std::unique_ptr<HostBuilder> builder;
   HostBuilder &b;
   DenseMap<Block *, Taps> tapped;
+  /// By their places among the results.
+  std::map<size_t, Route> routes;
   size_t count = 0;
 };
 } // namespace
@@ -113,8 +131,6 @@ static Arranged arrangeGradient(const Product &backward) {
 }
 
 bool Tapper::tap(const Site &site) {
-  if (site.getFirst().dot.groups)
-    return false;
   const Product &fprop = site.getFirst();
   auto found = llvm::find_if(site.products, std::mem_fn(&Product::isBackward));
   if (fprop.role != Role::Fprop || !fprop.hasIndices() ||
@@ -126,7 +142,10 @@ bool Tapper::tap(const Site &site) {
            grad = arrangeGradient(backward);
   Axes x = input.getShape(), w = weight.getShape();
   std::optional<int64_t> runs = countRuns(fprop.dot.op);
-  if (!runs || runs != countRuns(backward.dot.op) || x[1] != w[1] ||
+  Value ends = fprop.dot.groups;
+  bool isEntryForEach = w[1] == (ends ? fprop.dot.getBatchSize() : x[1]) &&
+                        (!ends || weight.batch.size() == 1);
+  if (!runs || runs != countRuns(backward.dot.op) || !isEntryForEach ||
       ShapedType::isDynamicShape(x) ||
       grad.getShape() != Axes{1, x[1], x[2], w[2]})
     return false;
@@ -140,7 +159,58 @@ bool Tapper::tap(const Site &site) {
   add(b.reshape(index, Axes{1}));
   b.setInsertionPoint(backward.dot.op);
   add(grad);
+  if (ends) {
+    b.setInsertionPoint(fprop.dot.op);
+    add(b.reshape(ends, Axes{1, w[1]}));
+  }
   return true;
+}
+
+static bool ranksFloats(Operation *op, const Host &host) {
+  StringRef name = op->getName().stripDialect();
+  return (host.getKind(op) == OpKind::Reduce || name == "top_k" ||
+          name == "sort") &&
+         llvm::any_of(op->getOperandTypes(), [](Type type) {
+           return isa<FloatType>(getElementTypeOrSelf(type));
+         });
+}
+
+void Tapper::addRoutes(Operation *op, Taps &taps) {
+  for (Value indices : op->getResults()) {
+    auto type = dyn_cast<RankedTensorType>(indices.getType());
+    if (!type || !type.hasStaticShape() || indices.use_empty() ||
+        !(type.getElementType().isSignlessInteger(32) ||
+          type.getElementType().isSignlessInteger(64)))
+      continue;
+    Axes shape{1};
+    llvm::append_range(shape, type.getShape());
+    b.setInsertionPointAfter(op);
+    routes[count] = {indices};
+    taps[count++] = b.reshape(indices, shape);
+  }
+}
+
+/// Lets a second pass follow the first one's routes, so that their rows match.
+void Tapper::replay(const Route &route, Type stacked) {
+  Value own = route.indices;
+  auto uses = llvm::to_vector(llvm::make_pointer_range(own.getUses()));
+  (void)entry.insertArgument(entry.getNumArguments(), stacked, nullptr,
+                             b.getUnknownLoc());
+  b.setInsertionPointAfterValue(own);
+  Value run = b.zeros({}, b.getI32Type());
+  for (auto [counter, trips] : llvm::reverse(route.loops))
+    run = b.multiplyAdd(run, trips, counter);
+  auto prefer = [](ImplicitLocOpBuilder &b, ValueRange in) {
+    Value isGiven = arith::CmpIOp::create(
+        b, arith::CmpIPredicate::sge, in[0],
+        arith::ConstantOp::create(b, b.getIntegerAttr(in[0].getType(), 0)));
+    return SmallVector<Value>{
+        arith::SelectOp::create(b, isGiven, in[0], in[1])};
+  };
+  Value used =
+      b.map({b.readEntry(entry.getArguments().back(), run), own}, prefer)[0];
+  for (OpOperand *use : uses)
+    use->set(used);
 }
 
 void Tapper::stack(Operation *loop, Taps &taps) {
@@ -155,8 +225,11 @@ void Tapper::stack(Operation *loop, Taps &taps) {
   }
   ValueRange stacks = b.addCarries(loop, inits, [&](ValueRange carried) {
     SmallVector<Value> next{b.multiplyAdd(carried[0], 1, one)};
-    for (Value value : llvm::make_second_range(taps))
+    for (auto [place, value] : taps) {
       next.push_back(b.writeEntry(carried[next.size()], value, carried[0]));
+      if (auto route = routes.find(place); route != routes.end())
+        route->second.loops.emplace_back(carried[0], trips);
+    }
     return next;
   });
   for (auto [tap, stack] : llvm::zip_equal(taps, stacks.drop_front())) {
@@ -191,6 +264,8 @@ Taps Tapper::gather(Block &block) {
         });
         taps[place] = b.barrier(result).front();
       }
+    } else if (ranksFloats(&op, host) && countRuns(&op)) {
+      addRoutes(&op, taps);
     }
   }
   return taps;
@@ -203,6 +278,8 @@ void Tapper::finish() {
     (void)entry.insertResult(entry.getNumResults(), value.getType(), nullptr);
     terminator->insertOperands(terminator->getNumOperands(), value);
   }
+  for (const auto &[place, route] : routes)
+    replay(route, taps.at(place).getType());
 }
 
 namespace {
@@ -215,16 +292,18 @@ struct TapSites final : fp8::impl::WithHost<fp8::impl::TapSitesBase<TapSites>> {
     if (failed(sites))
       return failure();
     Tapper tapper(entry, host);
-    SmallVector<StringRef> symbols;
+    SmallVector<Attribute> tapped;
     for (const Site &site : sites->sites) {
       if (site.products.empty() || site.op.getReason())
         continue;
       site.op.setReason(StringRef("it is tapped"));
       if (!site.isAttention() && tapper.tap(site))
-        symbols.push_back(site.op.getSymName());
+        tapped.push_back(Record(&getContext())
+                             .set("symbol", site.op.getSymName())
+                             .set("grouped", bool(site.getFirst().dot.groups)));
     }
     tapper.finish();
-    module->setAttr("fp8.taps", toAttr(&getContext(), symbols));
+    module->setAttr("fp8.taps", toAttr(&getContext(), tapped));
     return success();
   }
 

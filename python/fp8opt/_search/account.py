@@ -44,8 +44,13 @@ def _find_culprit(search: Search, row: list[int], base: int, is_gradient: bool) 
 def _explain(search: Search, row: list[int], choice: Choice) -> str:
     base = _name(search, choice.base)
     seconds = search.seconds[row].sum(0)
-    if choice.picks[row[0]] == WIDE and seconds[WIDE] <= seconds[choice.base]:
+    pick = choice.picks[row[0]]
+    if pick == WIDE and seconds[WIDE] <= seconds[choice.base]:
         return f"it would be no faster under {base}"
+    own, usual = (search.estimates[row][:, [pick, choice.base]].sum(0) / search.budgets).sum(-1)
+    # The base is the one that makes the file short, and may be the more careful.
+    if seconds[pick] < seconds[choice.base] and own >= usual:
+        return f"it would be slower under {base}, and the budget has room for it"
     shares = search.estimates[row, choice.base].sum(0) * search.factors / search.budgets
     kind = int(shares.argmax())
     size = f"{shares[kind]:.3g} times" if shares[kind] >= 2 else f"{shares[kind]:.1%} of"

@@ -9,6 +9,7 @@ import numpy as np
 from fp8opt._errors import Error
 from fp8opt._search import meter
 from fp8opt._search.harm import find_harm
+from fp8opt._search.patterns import choose_base
 from fp8opt._search.planner import Choice, Planner
 from fp8opt._search.request import Request
 from fp8opt._search.survey import WIDE, Survey, find_units
@@ -130,7 +131,9 @@ class Search:
         self._planner = Planner(self.units, self.seconds, self.estimates, sizes, self.budgets)
 
     def plan(self, limits: np.ndarray) -> Choice:
-        return self._planner.plan(limits / self.factors)
+        choice = self._planner.plan(limits / self.factors)
+        # Training has so many candidates that few layers may be left with the planner's base.
+        return choose_base(self.survey, choice) if self.request.is_training else choice
 
     def estimate(self, choice: Choice) -> np.ndarray:
         return choice.total(self.estimates) * self.factors

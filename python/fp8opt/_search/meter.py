@@ -35,9 +35,17 @@ def _estimate_square(terms: Any) -> Any:
 
 
 def weigh(
-    tap: Tap, nudged: Tap, multiply: Callable[[int, str], Any], count: int, is_training: bool
+    tap: Tap,
+    nudged: Tap,
+    multiply: Callable[[int, str], Any],
+    count: int,
+    is_training: bool,
+    used: Any = None,
 ) -> list[list[Any]]:
-    """Takes f32 taps. `multiply` gives a product's result under one of `count` roundings."""
+    """Takes f32 taps. `multiply` gives a product's result under one of `count` roundings.
+
+    If rows of zeros pad the taps, `used` is [M, 1], with 0 for those and 1 for the others.
+    """
     x, w, dy = tap
     nudge, y = nudged.weight - w, x @ w.mT
     moved = x @ nudge.mT
@@ -46,7 +54,8 @@ def weigh(
     # The nudged gradient, since the other is zero if the targets are the wide model's outputs.
     terms = nudged.grad * moved
     # Their mean is the nudge's own doing, which no rounding error shares.
-    last = [curvature, zero, _estimate_square(terms - terms.mean()), zero, zero, zero]
+    mean = terms.mean() if used is None else terms.mean() / used.mean() * used
+    last = [curvature, zero, _estimate_square(terms - mean), zero, zero, zero]
     if is_training:
         dx, dw = dy @ w, dy.mT @ x
         x_shift, dy_shift = nudged.input - x, nudged.grad - dy

@@ -87,6 +87,16 @@ def spell_options(survey: Survey, choice: Choice, selection: Mapping[str, str]) 
     return options
 
 
+def choose_base(survey: Survey, choice: Choice) -> Choice:
+    """The same picks, from the base that takes the fewest patterns, and then has most layers."""
+
+    def measure(each: Choice) -> tuple[int, int]:
+        return len(spell_options(survey, each, {}).get("layers", ())), -each.picks.count(each.base)
+
+    others = (Choice(base, choice.picks) for base in sorted({*choice.picks} - {WIDE, choice.base}))
+    return min([choice, *others], key=measure)
+
+
 def _quote(text: str) -> str:
     """JSON's strings are YAML's, but for the characters that YAML takes only escaped."""
     quoted = json.dumps(text, ensure_ascii=False)

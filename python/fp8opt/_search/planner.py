@@ -9,6 +9,8 @@ from fp8opt._search.survey import WIDE
 
 # What it costs to set a layer apart, as a share of its wide time. It keeps a recipe file short.
 _PENALTY = 0.02
+# Wide experts can be slower than FP8 by any factor. That cost counts at most this one.
+_MOST_GAIN = 4
 # Estimates scatter, so another candidate must have less than this share of the base's errors.
 _CLEARLY_LESS = 0.8
 
@@ -56,9 +58,14 @@ class Planner:
         self._layers = [layers for *_, layers in moves]
         self._unit, self._candidate = np.array([move[:2] for move in moves]).T
         self._wide = wide[self._unit]
-        self._converted = np.array([seconds[layers, WIDE].sum() for layers in self._layers])
+        converted = np.array([seconds[layers, WIDE].sum() for layers in self._layers])
         narrow = np.array([seconds[layers, each].sum() for _, each, layers in moves])
-        self._time = self._wide - self._converted + narrow
+        self._time = self._wide - converted + narrow
+        costs = _PENALTY * np.minimum(seconds[:, WIDE], _MOST_GAIN * seconds.min(1))
+        self._penalties = costs
+        # Of each move: the penalty of its whole unit, and of the layers that it converts.
+        self._whole = np.array([costs[np.concatenate(unit)].sum() for unit in units])[self._unit]
+        self._converted = np.array([costs[layers].sum() for layers in self._layers])
         self._loss = np.array([harm[layers, each].sum(0) for _, each, layers in moves])
         self._sizes = np.array([sizes[np.concatenate(unit)].sum(0) for unit in units])
         self._rows = [row for unit in units for row in unit]
@@ -67,8 +74,8 @@ class Planner:
         def rank(choice: Choice) -> tuple[float, float]:
             apart = [r for r in self._rows if choice.picks[r[0]] != choice.base]
             # One row that stands out is no burden to a reader.
-            shares = sorted(self._seconds[row, WIDE].sum() for row in apart)[:-1]
-            time = choice.total(self._seconds) + _PENALTY * sum(shares)
+            shares = sorted(self._penalties[row].sum() for row in apart)[:-1]
+            time = choice.total(self._seconds) + sum(shares)
             return round(time / wide, 9), (choice.total(self._harm) / limits).sum()
 
         wide = self._seconds[:, WIDE].sum()
@@ -97,7 +104,7 @@ class Planner:
         whole = np.flatnonzero(is_base)[np.unique(unit[is_base], return_index=True)[1]]
         # Only high precision may set a layer apart for speed alone.
         time = np.where(is_wide, self._time, np.maximum(self._time, self._time[whole][unit]))
-        cost = time + _PENALTY * (self._wide - self._converted * is_base)
+        cost = time + self._whole - self._converted * is_base
         is_less = self._sizes[unit, self._candidate] < _CLEARLY_LESS * self._sizes[unit, base]
         is_open = is_base | is_wide | is_less.any(1)
         taken = np.where(cost[is_wide] < cost[whole], np.flatnonzero(is_wide), whole)

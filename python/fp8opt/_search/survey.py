@@ -41,8 +41,6 @@ class Layer:
     argument: int | None = None
     is_trained: bool = False
     is_in_loop: bool = False
-    # Whether it is a stack of experts, each of which takes its own rows.
-    is_grouped: bool = False
 
     @property
     def name(self) -> str:
@@ -134,7 +132,6 @@ def _add_site(survey: Survey, site: Mapping[str, Any], places: list[int], by_sli
             layer = survey.layers.setdefault(blank.name, blank)
             layer.seconds += seconds
             layer.is_trained |= site["trained"]
-            layer.is_grouped |= site["grouped"]
             layer.is_in_loop |= by_slice and len(suffixes) > 1
 
 

@@ -7,17 +7,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.mlir import ir
-from jax.interpreters import mlir
 
 from fp8opt._arguments import find_device, find_sharding
-from fp8opt._compiler import compile_module, run_passes
+from fp8opt._compiler import compile_module
 from fp8opt._errors import Error, spell
 from fp8opt._jit import describe_device, jit, lower_without_sources
 from fp8opt._module import Module, to_text
 from fp8opt._program import Program
 from fp8opt._search import meter, probe
 from fp8opt._search.driver import Run
+from fp8opt._search.jax_taps import Tapped, Tapper, split
 from fp8opt._search.meter import Tap
 from fp8opt._search.patterns import spell_options
 from fp8opt._search.plan import Plan, find_plan
@@ -30,8 +29,6 @@ from fp8opt._search.request import (
     read_request,
 )
 from fp8opt._search.survey import list_selecting_flags, take_survey
-
-_Tapped = tuple[float, list[tuple[str, Tap]]]
 
 
 def search(
@@ -88,7 +85,7 @@ class _Front:
         self._function = self._step if request.is_training else loss
         self._wide = jax.jit(self._function)
         self._graphs: dict[Any, str] = {}
-        self._tappers: dict[str, tuple[list[str], Callable[..., Any]]] = {}
+        self._tappers: dict[str, Tapper] = {}
         self._weigh = jax.jit(self._weigh_tap)
         self._plan: tuple[Choice, Callable[..., Any]] | None = None
 
@@ -99,8 +96,6 @@ class _Front:
         check_precision(results[0].dtype)
         device = describe_device(request.device, self._device)
         self.survey = take_survey(self._export(arguments), request, device, by_slice=True)
-        for name in [name for name, layer in self.survey.layers.items() if layer.is_grouped]:
-            self.survey.leave_out(name, "in JAX, a search cannot weigh routed experts")
 
     def _export(self, arguments: Any) -> str:
         leaves, tree = jax.tree.flatten(arguments)
@@ -110,36 +105,12 @@ class _Front:
             self._graphs[key] = to_text(lowered.compiler_ir())
         return self._graphs[key]
 
-    def _load_tapper(self, text: str) -> tuple[list[str], Callable[..., Any]]:
-        """The symbols of the tapped sites, and a function that gives the loss and their taps."""
-        lowering = "--fp8-tap-sites", "--fp8-pipeline=target=portable", "--mlir-print-debuginfo"
-        compiled = run_passes(text, [*list_selecting_flags(self._request), *lowering])
-        with mlir.make_ir_context():
-            attributes: Any = ir.Module.parse(compiled).operation.attributes
-            symbols = [each.value for each in attributes["fp8.taps"]]
-        program = Program(Module(compiled), None, ())
-
-        def run(*leaves: Any) -> Any:
-            results = program.call("main", *leaves)
-            return results[0], results[len(results) - 4 * len(symbols) :]
-
-        return symbols, jax.jit(run)
-
-    def _tap(self, params: Any, batch: Any) -> _Tapped:
+    def _tap(self, params: Any, batch: Any, routes: Any = None) -> Tapped:
         arguments = params, *list_arguments(self._loss, batch)
+        leaves = jax.tree.leaves(arguments)
         if (text := self._export(arguments)) not in self._tappers:
-            self._tappers[text] = self._load_tapper(text)
-        symbols, tapper = self._tappers[text]
-        loss, results = tapper(*jax.tree.leaves(arguments))
-        taps = []
-        for place, symbol in enumerate(symbols):
-            x, w, slices, dy = results[4 * place : 4 * place + 4]
-            names = self.survey.sites.get(symbol, [])
-            for run, index in enumerate(slices.tolist() if names else ()):
-                # A loop with too many slices to name has one name for all.
-                if (name := names[index % len(names)]) in self.survey.layers:
-                    taps.append((name, Tap(x[run], w[run], dy[-1 - run])))
-        return float(loss), taps
+            self._tappers[text] = Tapper(text, list_selecting_flags(self._request), len(leaves))
+        return self._tappers[text].run(leaves, self.survey, routes)
 
     def weigh(self, batch: Any, seed: int) -> tuple[float, Iterator[tuple[str, np.ndarray]]]:
         leaves, tree = jax.tree.flatten(self._params)
@@ -150,11 +121,15 @@ class _Front:
             _nudge(x, key) if held & {place, None} and x.ndim > 1 and _is_float(x) else x
             for place, (x, key) in enumerate(zip(leaves, keys, strict=True))
         ]
-        loss, taps = self._tap(self._params, batch)
-        pairs = zip(taps, self._tap(jax.tree.unflatten(tree, nudged), batch)[1], strict=True)
-        return loss, ((name, np.asarray(self._weigh(a, b))) for (name, a), (_, b) in pairs)
+        first = self._tap(self._params, batch)
+        second = self._tap(jax.tree.unflatten(tree, nudged), batch, first.routes)
+        return first.loss, (
+            (run.name, np.asarray(self._weigh(*part)))
+            for run, other in zip(first.runs, second.runs, strict=True)
+            for part in split(run, other)
+        )
 
-    def _weigh_tap(self, tap: Tap, nudged: Tap) -> Any:
+    def _weigh_tap(self, tap: Tap, nudged: Tap, used: Any) -> Any:
         roundings, is_training = self.survey.roundings, self._request.is_training
         roles = list(probe.ROLES) if is_training else ["fprop"]
         tap, nudged = (Tap(*(x.astype("float32") for x in each)) for each in (tap, nudged))
@@ -167,7 +142,7 @@ class _Front:
             return results[rounding * len(roles) + roles.index(role)]
 
         with jax.default_matmul_precision("highest"):
-            return jnp.array(meter.weigh(tap, nudged, multiply, len(roundings), is_training))
+            return jnp.array(meter.weigh(tap, nudged, multiply, len(roundings), is_training, used))
 
     def run(self, choice: Choice, batch: Any) -> Run:
         if not self._plan or self._plan[0] != choice:

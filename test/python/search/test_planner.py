@@ -53,6 +53,13 @@ def test_a_harm_that_dwarfs_the_rest_hides_none_of_it():
     assert choice.total(harm)[0] <= 1
 
 
+def test_experts_that_are_very_slow_when_wide_can_still_be_set_apart():
+    seconds, harm = np.array([[1, 1.05, 200]] * 2 + [[1, 1.4, 2]] * 6), np.zeros((8, 3, 2))
+    harm[:2, 0, 0] = 5
+    choice = Planner([[[i]] for i in range(8)], seconds, harm, harm, LIMITS).plan(LIMITS)
+    assert choice == Choice(0, (1, 1, 0, 0, 0, 0, 0, 0))
+
+
 BLOCKS = [f"h/{index}/{part}" for index in (0, 1, 2, 10) for part in ("up", "down")]
 ODD = ["a*", "ab", "x: #y", "p,q", '"', " s", "é", "on", "1"]
 

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import fp8opt
+import graphs
 from fp8opt._search import with_jax
 from fp8opt._search.driver import Run
+from fp8opt._search.planner import Choice, Planner
 from fp8opt._search.survey import WIDE
 from pages import Page
 
@@ -102,19 +104,6 @@ def test_batches_that_cannot_confirm_the_budget_give_a_warning():
     with pytest.warns(UserWarning, match=r"too few to confirm the budget.* about \d+ times"):
         plan = fp8opt.search(loss, params, few, budget=1e-3, recipes="current", quiet=True)
     assert plan.report["search"]["plan"]["verified"]["noise"] > 5e-4
-
-
-def test_routed_experts_stay_wide_and_the_table_says_so():
-    params = {"first": draw(WIDTH, WIDTH) / 8, "experts": draw(2, WIDTH, WIDTH) / 8}
-
-    def loss(params, x):
-        sizes = (ROWS * jax.nn.one_hot(x[0, :2].argmax(), 2)).astype(int)
-        return jnp.mean(jax.lax.ragged_dot(x @ params["first"], params["experts"], sizes) ** 2)
-
-    batches = list(draw(2, ROWS, WIDTH, seed=1))
-    plan = fp8opt.search(loss, params, batches, budget=0.2, recipes="current", quiet=True)
-    assert plan.options["exclude"] == "experts"
-    assert "'experts' was not searched and stays wide: in JAX, a search cannot" in plan.table()
 
 
 def test_the_verified_rise_is_that_of_batches_that_did_not_choose(task, plan):
@@ -210,6 +199,25 @@ def test_a_loss_that_no_rounding_suits_leaves_training_the_backward_products(mon
     assert plan.gain > 0 and "fprop" in plan.options["keep-gemms"]
     with pytest.warns(UserWarning, match="each plan that the search tried failed"):
         assert fp8opt.search(loss, params, batches, **options).gain == 0
+
+
+def test_a_training_plan_has_the_base_that_makes_its_file_short(monkeypatch):
+    # The third candidate is the first with its wgrad kept.
+    monkeypatch.setattr(Planner, "plan", lambda *_: Choice(0, (0, 2, 2, 2)))
+    params = {name: draw(WIDTH, WIDTH, seed=ord(name)) / 8 for name in "abcd"}
+
+    def loss(params, x):
+        return sum(jnp.mean((x * (2 + i) @ w) ** 2) for i, w in enumerate(params.values()))
+
+    batches = list(draw(2, ROWS, WIDTH))
+    options = {"budget": 0.05, "recipes": "current", "weight_only": False, "quiet": True}
+    plan = fp8opt.search(loss, params, batches, training=True, **options)
+    assert plan.options["layers"] == {"a": {"recipe": "current"}}
+    assert plan.table().startswith("3 of 4 layers run under current keep-gemms=wgrad, 1 under ")
+    assert "it would be slower under current keep-gemms=wgrad, and the budget" in plan.table()
+    step = fp8opt.jit(jax.value_and_grad(loss), **plan.options)
+    step.lower(params, batches[0])
+    assert graphs.sites(step.report) == {"a": "fw", "b": "f", "c": "f", "d": "f"}
 
 
 def branching(params, x):
