@@ -303,3 +303,15 @@ def test_convert_refuses(flags, message, tmp_path, capsys):
         convert.main([str(tmp_path / "wide"), str(tmp_path / "fp8"), *flags])
     assert message in f"{stop.value}{capsys.readouterr().err}"
     assert [path.name for path in tmp_path.iterdir()] == ["wide"]
+
+
+@slow
+def test_a_card_that_is_elsewhere_is_priced_with_pytorch_s_library():
+    """Blocks gain 34% with the products of cuBLASLt, and 16% with ours."""
+    model = nn.Sequential(nn.Linear(4096, 4096), nn.Tanh()).bfloat16()
+    batches = [torch.randn(8, 4096).bfloat16() for _ in range(4)]
+    options = {"target": "sm_90", "batch_scale": 1024, "recipes": "blockwise", "quiet": True}
+    plan = fp8opt.torch.search(
+        model, lambda m, x: m(x).float().square().mean(), batches, budget=0.05, **options
+    )
+    assert plan.gain > 0.25

@@ -89,6 +89,11 @@ def TapSites : FP8_Pass<"fp8-tap-sites"> {
     order. A branch that is not taken gives zeros. The module's attribute `fp8.taps`
     names these sites. It leaves out one that has no backward product, or that runs
     on several devices or in a loop of unknown length.
+
+    A grouped site's weight has an entry for each expert, and a fifth result has
+    the groups' ends `[runs, G]`. The indices from each top_k, argmax or sort of
+    floats come last. Each gets a new argument, which replaces them where it is
+    not negative, so that a second pass can route its tokens as the first did.
   }];
 }
 

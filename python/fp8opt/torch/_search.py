@@ -121,7 +121,9 @@ class _Front:
         if named_device in ("auto", "portable", _target.find_gpu(device)):
             priced = _target.add_options(request.device, device)
         else:
-            priced = request.device
+            # The card is elsewhere, but PyTorch will call its library there too.
+            is_gpu = named_device.startswith("sm_")
+            priced = {"library": "torch", **request.device} if is_gpu else request.device
         text, multiplied = self._describe(first, named)
         self.survey = take_survey(text, request, priced, by_slice=False)
         known = {*self.survey.layers, *(name.partition("#")[0] for name in self.survey.skipped)}
