@@ -2,6 +2,7 @@
 
 import copy
 import types
+import warnings
 
 import pytest
 import torch
@@ -166,6 +167,15 @@ def test_a_model_s_experts_are_converted_and_its_router_is_not(family, implement
     fp8opt.torch.compile(model, min_size=0, strict=True)
     assert_agree(get_gradients(model), expected, 0.2)
     assert_all_but_the_router_is_converted(model)
+
+
+@torch.no_grad()
+def test_dynamo_does_not_warn_of_the_forward_pass_that_we_choose():
+    model = Routed("eager").bfloat16()
+    torch._dynamo.utils.warn_once_cache.clear()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fp8opt.torch.compile(model)(torch.randn(50, 64).bfloat16())
+    assert not [each.message for each in caught if "lru_cache" in str(each.message)]
 
 
 def test_dpa_finds_attention_with_sinks():
