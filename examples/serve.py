@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=32, help=f"of {LENGTH} held-out tokens")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        convert.main([arguments.model, folder := str(Path(name, "fp8"))])
+        convert.main([arguments.model, folder := str(Path(name, "fp8")), "--fp8opt-only"])
         model = fp8opt.torch.from_pretrained(folder, strict=True)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     prompt = tokenizer("The capital of France is", return_tensors="pt")

@@ -38,6 +38,11 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         ("exclude", "layers to keep wide"),
     ):
         parser.add_argument(f"--{name}", action="append", metavar="GLOB", help=meaning)
+    parser.add_argument(
+        "--fp8opt-only",
+        action="store_true",
+        help="write experts in FP8 also where transformers would misread them",
+    )
     parser.add_argument("--revision", help="a branch, tag or commit on the hub")
     parser.add_argument(
         "--budget",
@@ -62,12 +67,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(_parse(arguments))
     source, folder, *rest = (options.pop(x) for x in ("source", "folder", "format", "revision"))
     share, text = options.pop("budget"), options.pop("text")
+    fp8opt_only = options.pop("fp8opt_only")
     try:
         require("transformers", "fp8opt.convert")
         from fp8opt.torch import _budget, _saving
 
         budget = _budget.Budget(share, text) if share else None
-        count, size = _saving.convert(source, folder, rest[0], rest[1], options, budget)
+        count, size = _saving.convert(
+            source, folder, rest[0], rest[1], options, budget, fp8opt_only=fp8opt_only
+        )
     except Error as error:
         sys.exit(f"fp8opt.convert: error: {error}")
     except KeyboardInterrupt:

@@ -119,19 +119,26 @@ def test_llama_4_s_experts_are_written_as_the_layers_that_transformers_reads(opt
 )
 def test_experts_that_share_a_tensor_are_read_back(family, inner, recipe, tmp_path):
     frozen = fp8opt.torch.freeze(make_mixture(family, "eager", inner).eval(), recipe=recipe)
-    with pytest.warns(UserWarning, match="transformers drops the scales of experts"):
-        fp8opt.torch.save_pretrained(frozen, tmp_path / "fp8")
-        model = fp8opt.torch.from_pretrained(tmp_path / "fp8")
-        fp8opt.torch.save_pretrained(model, tmp_path / "again")
+    fp8opt.torch.save_pretrained(frozen, tmp_path / "fp8", fp8opt_only=True)
+    assert any(x.dim() == 3 and x.itemsize == 1 for x in read_tensors(tmp_path / "fp8").values())
+    model = fp8opt.torch.from_pretrained(tmp_path / "fp8")
+    fp8opt.torch.save_pretrained(model, tmp_path / "again", fp8opt_only=True)
     assert_same_weights(model, frozen)
     assert_same_bytes(tmp_path / "fp8", tmp_path / "again")
 
 
-@pytest.mark.filterwarnings("error:fp8opt")
 @pytest.mark.parametrize("family", ["granitemoe", "gpt_oss"])
-def test_transformers_reads_such_a_model_if_its_experts_are_excluded(family, tmp_path):
-    fp8opt.torch.save_pretrained(make_mixture(family, "eager"), tmp_path, exclude="*.experts")
-    assert_same_weights(fp8opt.torch.from_pretrained(tmp_path), load_wide(tmp_path))
+def test_by_default_they_are_written_so_that_transformers_reads_them(family, tmp_path):
+    plain = make_mixture(family, "eager")
+    plain.save_pretrained(tmp_path / "wide")
+    with pytest.warns(UserWarning, match="share a tensor, so .* are written wide") as said:
+        convert.main([str(tmp_path / "wide"), str(tmp_path / "converted")])
+        fp8opt.torch.save_pretrained(fp8opt.torch.freeze(plain), tmp_path / "saved")
+    assert sum("share a tensor" in str(each.message) for each in said) == 2
+    for folder in tmp_path / "converted", tmp_path / "saved":
+        assert_same_weights(fp8opt.torch.from_pretrained(folder), load_wide(folder))
+    convert.main([str(tmp_path / "wide"), str(tmp_path / "ours"), "--fp8opt-only"])
+    assert_same_weights(fp8opt.torch.from_pretrained(tmp_path / "ours"), plain)
 
 
 def test_frozen_blocks_that_do_not_divide_a_weight_are_written_wide(tmp_path):

@@ -51,12 +51,16 @@ def split(model: Any, name: str, tensor: torch.Tensor) -> dict[str, torch.Tensor
     return split_all(model, {name: tensor})
 
 
+def split_blank(model: Any, name: str) -> dict[str, torch.Tensor]:
+    """The parts of a parameter, with no memory."""
+    return split(model, name, torch.empty(model.get_parameter(name).shape, device="meta"))
+
+
 def trace_names(model: Any, names: Collection[str]) -> dict[str, list[str]]:
     """For each layer's weight, those of `names` that it is made of, if there are any."""
     prefix, traced = f"{model.base_model_prefix}.", {}
     for name in _freeze.list_layers(model):
-        blank = torch.empty(model.get_parameter(name).shape, device="meta")
-        for parts in [name], list(split(model, name, blank)):
+        for parts in [name], list(split_blank(model, name)):
             forms = [(part, part.removeprefix(prefix), prefix + part) for part in parts]
             if found := [form for each in forms for form in each if form in names]:
                 traced[name] = list(dict.fromkeys(found))

@@ -45,14 +45,20 @@ def from_pretrained(
 
 
 def save_pretrained(
-    model: torch.nn.Module, folder: PathLike, *, format: str | None = None, **options: Any
+    model: torch.nn.Module,
+    folder: PathLike,
+    *,
+    format: str | None = None,
+    fp8opt_only: bool = False,
+    **options: Any,
 ) -> None:
     """Writes a model of transformers as an FP8 checkpoint. The model does not change.
 
     `format` is "compressed-tensors", the default, or "fp8" for DeepSeek's layout. Frozen weights
     keep their codes. The others are quantized by `options`, or else by the model's own.
+    With `fp8opt_only`, experts are FP8 also where transformers would misread them.
     """
     require("transformers", "fp8opt.torch.save_pretrained")
     from fp8opt.torch import _saving
 
-    _saving.save_pretrained(model, folder, format, options)
+    _saving.save_pretrained(model, folder, format, options, fp8opt_only=fp8opt_only)

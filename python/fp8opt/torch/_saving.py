@@ -91,8 +91,26 @@ class _Encoder:
         self._format, self._origin = format_, origin
         self._is_own_format = origin.settings.get("quant_method") == format_
         self._unstacks = format_ != "fp8" and _unstacking.is_needed(model)
-        self._stacks: list[str] = []
         self.schemes: dict[str, Scheme] = {}
+
+    def drop_stacks(
+        self, forms: dict[str, Form], list_parts: Callable[[str], Mapping[str, Any]]
+    ) -> None:
+        """transformers ignores the scales of experts that share a tensor of the checkpoint."""
+        stacks = [
+            name
+            for name in forms
+            for key, part in list_parts(name).items()
+            if len(part.shape) == 3 and not (self._unstacks and _unstacking.is_stack(key))
+        ]
+        if stacks:
+            warn(
+                f"transformers cannot read FP8 experts that share a tensor, so '{stacks[0]}' and "
+                "its like are written wide. If only fp8opt will load them, give fp8opt_only=True "
+                "or --fp8opt-only"
+            )
+        for name in set(stacks):
+            del forms[name]
 
     def unstack(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
         """From the tensors that a wide checkpoint has to those that the format has."""
@@ -115,7 +133,6 @@ class _Encoder:
             raise Error(f"a checkpoint holds E4M3, but '{name}' is {x.form.element}")
         rows, cols = x.form.block or schemes.TENSOR
         if x.dim() == 3:
-            self._stacks.append(name)
             # A scheme speaks of [outputs, inputs].
             rows, cols = (cols, rows) if cols == 1 else (rows, cols)
         self.schemes[get_module(name)] = Scheme((rows, cols), inputs, x.form.rule != "ratio")
@@ -148,12 +165,6 @@ class _Encoder:
     def finish(self, folder: Path, config: dict[str, Any], wide: Mapping[str, Any]) -> None:
         if not self.schemes:
             raise Error("no weight is in FP8 under these options, so there is nothing to write")
-        if self._stacks:
-            warn(
-                "transformers drops the scales of experts that share a tensor, such as "
-                f"'{self._stacks[0]}', and then computes nonsense. Load this checkpoint with "
-                "fp8opt.torch.from_pretrained, or write it with '*.experts' in exclude"
-            )
         modules = sorted(set(map(get_module, [*wide, *self.unstack(wide)])))
         settings = schemes.spell(self._format, self.schemes, modules)
         if self._is_own_format and "kv_cache_scheme" in self._origin.settings:
@@ -225,7 +236,9 @@ def _list_tensors(model: Any) -> dict[str, torch.Tensor]:
     return {name: tensor.detach() for name, tensor in tensors.items()}
 
 
-def save_pretrained(model: Any, folder: PathLike, format_: str | None, given: Any) -> None:
+def save_pretrained(
+    model: Any, folder: PathLike, format_: str | None, given: Any, *, fp8opt_only: bool
+) -> None:
     has_adapters = getattr(model, "peft_config", None) and any(
         ".base_layer." in name for name, _ in model.named_parameters()
     )
@@ -245,9 +258,11 @@ def save_pretrained(model: Any, folder: PathLike, format_: str | None, given: An
     # What a checkpoint had in FP8 is written as it was.
     chosen, read = (dict(forms), frozen) if origin.weights else (forms | frozen, {})
     _drop_ragged(model, chosen, {name: x.shape for name, x in tensors.items()}, format_)
+    encoder = _Encoder(model, format_, origin)
+    if not fp8opt_only:
+        encoder.drop_stacks(chosen, functools.partial(_plan.split_blank, model))
     narrow = [name for name in tensors if name in chosen or name in read]
-    inputs, encoder = _find_inputs(model, narrow, options), _Encoder(model, format_, origin)
-    scales = State(model).scales()
+    inputs, scales = _find_inputs(model, narrow, options), State(model).scales()
 
     def list_groups() -> Iterator[dict[str, torch.Tensor]]:
         wide = {k: widen(x).cpu() for k, x in tensors.items() if k not in inputs}
@@ -282,7 +297,9 @@ def convert(
     format_: str | None,
     revision: str | None,
     given: Any,
-    budget: Budget | None = None,
+    budget: Budget | None,
+    *,
+    fp8opt_only: bool,
 ) -> tuple[int, int]:
     """Returns the number of weights in FP8, and the bytes of the tensors that were written."""
     with writer.draft(folder) as draft:
@@ -302,10 +319,12 @@ def convert(
         chosen = _freeze.choose(skeleton, options, _freeze.leaves_numerics(given))
         forms = _plan.spread(chosen, traced)
         _drop_ragged(skeleton, forms, {k: x.shape for k, x in checkpoint.headers.items()}, format_)
+        encoder = _Encoder(skeleton, format_, Origin(""))
+        if not fp8opt_only:
+            encoder.drop_stacks(forms, lambda name: {name: checkpoint.headers[name]})
         narrow = [name for name, parts in traced.items() if forms.keys() >= set(parts)]
         inputs = _plan.spread(_find_inputs(skeleton, narrow, options), traced)
         forms = {name: forms[name] for name in inputs}
-        encoder = _Encoder(skeleton, format_, Origin(""))
         read = _loading.read_quantizing(checkpoint, forms)
         groups = (
             encoder.encode(key, x, inputs[name]) if isinstance(x, Stored) else {key: x}
