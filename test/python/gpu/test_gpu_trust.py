@@ -102,7 +102,7 @@ def test_a_crash_is_not_remembered(card, monkeypatch):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("recipe", ["delayed", "rowwise"])
+@pytest.mark.parametrize("recipe", ["delayed", "rowwise", "blockwise"])
 def test_every_kind_of_kernel_has_a_portable_form(card, monkeypatch, recipe):
     monkeypatch.setenv("FP8_TEST_FAULT", json.dumps({"def ": "tl.store(out0, tl.load(out0 - 1))"}))
     kernel, x = arguments(tokens=21)
