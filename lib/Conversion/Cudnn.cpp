@@ -74,15 +74,8 @@ public:
   Values callBackward(AttentionGradOp backward, bool isTorch);
 
 private:
-  using Body = function_ref<Value(ImplicitLocOpBuilder &, ValueRange)>;
-  /// Repeats each input to the shape of the first.
-  Value map(ValueRange inputs, Body body) {
-    Sizes sizes = b.getSizes(inputs.front());
-    auto whole = llvm::map_to_vector(
-        inputs, [&](Value x) { return b.broadcast(x, sizes); });
-    return b.map(whole, [&](ImplicitLocOpBuilder &inner, ValueRange in) {
-      return Values{body(inner, in)};
-    })[0];
+  Value map(ValueRange inputs, ElementFormula body) {
+    return mapRepeated(b, inputs, body);
   }
   template <typename Op>
   Value combine(Value x, Value y) {

@@ -226,6 +226,15 @@ static Value multiplyWide(HostBuilder &b, DotOp op) {
                    op.getType().getElementType());
 }
 
+Value fp8::mapRepeated(HostBuilder &b, ValueRange inputs, ElementFormula body) {
+  Sizes sizes = b.getSizes(inputs.front());
+  auto whole = llvm::map_to_vector(
+      inputs, [&](Value x) { return b.broadcast(x, sizes); });
+  return b.map(whole, [&](ImplicitLocOpBuilder &inner, ValueRange in) {
+    return Values{body(inner, in)};
+  })[0];
+}
+
 Value fp8::widenHeads(HostBuilder &b, Value heads, Value inverse) {
   return getElementTypeOrSelf(heads).isBF16()
              ? applyScale(b, widen(b, heads), inverse, {})

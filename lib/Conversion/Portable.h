@@ -29,6 +29,9 @@ Value applyScales(HostBuilder &b, Value product, DotOp dot);
 /// What buildPortable makes of an op with groups, and of attention.
 Value buildPortableGroups(HostBuilder &b, Operation *op, Products products);
 SmallVector<Value> buildPortableAttention(HostBuilder &b, Operation *op);
+using ElementFormula = function_ref<Value(ImplicitLocOpBuilder &, ValueRange)>;
+/// Repeats each input to the shape of the first.
+Value mapRepeated(HostBuilder &b, ValueRange inputs, ElementFormula body);
 /// Attention's codes or bf16 values, times their one inverse scale, in f32.
 Value widenHeads(HostBuilder &b, Value heads, Value inverse);
 

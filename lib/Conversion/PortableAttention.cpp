@@ -41,15 +41,8 @@ public:
   Values findAmax();
 
 private:
-  using Body = function_ref<Value(ImplicitLocOpBuilder &, ValueRange)>;
-  /// Repeats each input to the shape of the first.
-  Value map(ValueRange inputs, Body body) {
-    Sizes sizes = b.getSizes(inputs.front());
-    auto whole = llvm::map_to_vector(
-        inputs, [&](Value x) { return b.broadcast(x, sizes); });
-    return b.map(whole, [&](ImplicitLocOpBuilder &inner, ValueRange in) {
-      return Values{body(inner, in)};
-    })[0];
+  Value map(ValueRange inputs, ElementFormula body) {
+    return mapRepeated(b, inputs, body);
   }
   Value multiply(ValueRange factors) {
     return map(factors, [](ImplicitLocOpBuilder &b, ValueRange in) {
